@@ -1,0 +1,40 @@
+/* Devices: where kernels run. Calls that take a device also accept NULL, which means the calling
+ * thread alone, with the best instruction set. */
+#ifndef LOGITKIT_DEVICE_H
+#define LOGITKIT_DEVICE_H
+
+#include "base.h"
+
+LK_BEGIN_DECLS
+
+#define LK_MAX_THREADS 256
+
+/* Threads may share a device; their work on it takes turns. It must outlive all that uses it. */
+typedef struct lk_device lk_device;
+
+typedef struct lk_device_params {
+    size_t size;
+    const char *name; /* one of lk_device_name(); NULL: "cpu" */
+    const char *isa;  /* one of lk_isa_name(); NULL: the best. Results are the same bits at each */
+    size_t threads;   /* the caller's included; 0: one per CPU that the process may run on */
+} lk_device_params;
+
+#define LK_DEVICE_PARAMS_INIT                   \
+    {                                           \
+        sizeof(lk_device_params), NULL, NULL, 0 \
+    }
+
+/* The devices in this build, and the instruction sets that this CPU runs, from "scalar" up to the
+ * best. Both return NULL past the last. */
+LK_API const char *lk_device_name(size_t index);
+LK_API const char *lk_isa_name(size_t index);
+
+/* `params` may be NULL. LK_ERR_DEVICE: this build or machine lacks the device or the ISA. */
+LK_API lk_status lk_device_open(const lk_device_params *params, lk_device **device);
+LK_API void lk_device_close(lk_device *device);
+
+/* A line for people, such as "avx2, 8 threads". It lasts as long as the device. */
+LK_API const char *lk_device_describe(const lk_device *device);
+
+LK_END_DECLS
+#endif

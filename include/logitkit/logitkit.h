@@ -1,0 +1,15 @@
+/* All of liblogitkit. The model runtime, liblogitkit-model, adds model.h, tokenizer.h and hub.h. */
+#ifndef LOGITKIT_LOGITKIT_H
+#define LOGITKIT_LOGITKIT_H
+
+#include "base.h"
+#include "decoder.h"
+#include "device.h"
+#include "gate_up.h"
+#include "generate.h"
+#include "logits.h"
+#include "sample.h"
+#include "slot.h"
+#include "topk.h"
+
+#endif

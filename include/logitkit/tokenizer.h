@@ -1,0 +1,81 @@
+/* Text to tokens and back, as transformers does it. Link liblogitkit-model. */
+#ifndef LOGITKIT_TOKENIZER_H
+#define LOGITKIT_TOKENIZER_H
+
+#include "base.h"
+
+LK_BEGIN_DECLS
+
+/* It never changes, so threads may share one. */
+typedef struct lk_tokenizer lk_tokenizer;
+
+/* Loads the tokenizer of a transformers folder. */
+LK_API lk_status lk_tokenizer_load(const char *path, lk_tokenizer **tokenizer);
+LK_API void lk_tokenizer_destroy(lk_tokenizer *tokenizer);
+
+/* One more than the highest id. */
+LK_API size_t lk_tokenizer_vocab(const lk_tokenizer *tokenizer);
+
+/* The bytes that a token stands for in the middle of a text, which need not be whole characters;
+ * for a special token, its name. NULL if there is no such token. */
+LK_API const char *lk_tokenizer_piece(const lk_tokenizer *tokenizer, int32_t id, size_t *size);
+
+/* Nonzero for control tokens, such as EOS, which decoding leaves out. */
+LK_API int lk_tokenizer_is_special(const lk_tokenizer *tokenizer, int32_t id);
+
+#define LK_ENCODE_ADD_SPECIAL 1u   /* add the BOS or EOS that the model expects around a text */
+#define LK_ENCODE_PARSE_SPECIAL 2u /* a special token's name in the text becomes that token */
+#define LK_ENCODE_DEFAULT (LK_ENCODE_ADD_SPECIAL | LK_ENCODE_PARSE_SPECIAL) /* as transformers */
+
+/* Encodes `size` bytes of UTF-8 into (*ids)[*count]; free() them. */
+LK_API lk_status lk_tokenizer_encode(const lk_tokenizer *tokenizer, const char *text, size_t size,
+                                     uint32_t flags, int32_t **ids, size_t *count);
+
+typedef struct lk_message {
+    const char *role; /* "system", "user" or "assistant" */
+    const char *text; /* UTF-8; nothing in it becomes a control token */
+    size_t text_size;
+} lk_message;
+
+/* Encodes a conversation in the model's chat format, up to where the assistant answers.
+ * LK_ERR_UNSUPPORTED: the model has no chat template, or one of a format that logitkit lacks. */
+LK_API lk_status lk_tokenizer_encode_chat(const lk_tokenizer *tokenizer, const lk_message *messages,
+                                          size_t message_count, int32_t **ids, size_t *count);
+
+/* Turns one sequence's tokens into text as they come. It gives out whole UTF-8 characters only,
+ * with U+FFFD for bytes that form none, and never any part of a stop string. */
+typedef struct lk_text_stream lk_text_stream;
+
+typedef struct lk_text_stream_params {
+    size_t size;
+    const char *const *stops; /* the text ends before the first of these; copied */
+    size_t stop_count;
+    uint64_t flags; /* of LK_STREAM_ bits */
+} lk_text_stream_params;
+
+/* The tokens continue an earlier text, so a space at the start of the first one is kept. */
+#define LK_STREAM_CONTINUES 1u
+
+#define LK_TEXT_STREAM_PARAMS_INIT                \
+    {                                             \
+        sizeof(lk_text_stream_params), NULL, 0, 0 \
+    }
+
+/* The stream must not outlive the tokenizer. `params` may be NULL. */
+LK_API lk_status lk_text_stream_create(const lk_tokenizer *tokenizer,
+                                       const lk_text_stream_params *params,
+                                       lk_text_stream **stream);
+LK_API void lk_text_stream_destroy(lk_text_stream *stream);
+
+/* Adds a token, and returns the *size bytes that have become certain, followed by a NUL. They last
+ * until the next call. Special tokens and unknown ids add nothing. Allocates nothing. */
+LK_API const char *lk_text_stream_push(lk_text_stream *stream, int32_t token, size_t *size);
+
+/* Ends the text, and returns what was still held back. */
+LK_API const char *lk_text_stream_finish(lk_text_stream *stream, size_t *size);
+
+/* Nonzero once a stop string has occurred. Later tokens add nothing. */
+LK_API int lk_text_stream_stopped(const lk_text_stream *stream);
+
+LK_END_DECLS
+#endif

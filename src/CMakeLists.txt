@@ -1,0 +1,25 @@
+find_package(Threads REQUIRED)
+
+# Stateless helpers, of which each library takes a private copy.
+add_library(logitkit-support OBJECT base/memory.c)
+target_include_directories(logitkit-support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
+
+function(lk_library name)
+    add_library(${name} ${ARGN} $<TARGET_OBJECTS:logitkit-support>)
+    target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
+    target_link_libraries(${name} PRIVATE Threads::Threads m)
+    set_target_properties(${name} PROPERTIES VERSION ${PROJECT_VERSION}
+                                             SOVERSION ${PROJECT_VERSION_MAJOR})
+endfunction()
+
+lk_library(logitkit base/status.c)
+
+if(LK_RUNTIME)
+    find_package(PkgConfig REQUIRED)
+    pkg_check_modules(LK_DEPENDENCIES REQUIRED IMPORTED_TARGET GLOBAL
+                      jansson libpcre2-8 libutf8proc libcurl)
+    lk_library(logitkit-model format/file.c)
+    target_link_libraries(logitkit-model PUBLIC logitkit PRIVATE PkgConfig::LK_DEPENDENCIES)
+    add_subdirectory(hub)
+    add_subdirectory(text)
+endif()

@@ -1,0 +1,22 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+# lk_test(NAME LIBRARY SOURCES...): a cmocka program, which may also include the internal headers.
+function(lk_test name library)
+    add_executable(test_${name} ${ARGN})
+    target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src
+                                                    ${PROJECT_SOURCE_DIR}/tests)
+    target_compile_definitions(test_${name} PRIVATE TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
+    target_link_libraries(test_${name} PRIVATE ${library} PkgConfig::CMOCKA m)
+    set_target_properties(test_${name} PROPERTIES
+                          RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+    add_test(NAME ${name} COMMAND test_${name})
+endfunction()
+
+add_subdirectory(sampling)
+add_subdirectory(kernels)
+if(LK_RUNTIME)
+    add_subdirectory(conformance)
+    add_subdirectory(model)
+    add_subdirectory(text)
+endif()

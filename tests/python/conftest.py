@@ -1,0 +1,36 @@
+"""Fixtures that find the build. LK_BUILD names its folder; the default is build/."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture(scope="session")
+def build_dir():
+    return Path(os.environ.get("LK_BUILD", ROOT / "build")).resolve()
+
+
+@pytest.fixture(scope="session")
+def cli(build_dir):
+    """Runs logitkit. `env` adds to the environment, and a value of None removes a variable."""
+
+    def run(*args, input=None, env=None):
+        merged = {**os.environ, **(env or {})}
+        result = subprocess.run(
+            [build_dir / "logitkit", *map(str, args)],
+            input=(input or "").encode(),
+            env={name: str(value) for name, value in merged.items() if value is not None},
+            capture_output=True,
+            timeout=1800,
+            check=False,
+        )
+        # Decoded here, since subprocess's text mode would turn "\r" into "\n".
+        result.stdout = result.stdout.decode()
+        result.stderr = result.stderr.decode(errors="backslashreplace")
+        return result
+
+    return run

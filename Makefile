@@ -1,0 +1,77 @@
+# Short names for CMake, CTest and pytest runs. docs/development.md describes them.
+
+BUILD = build
+VECTORS = ../shared/vectors
+PYTHON = python3
+ORACLE_VENV = .venv-oracle
+
+export CMAKE_GENERATOR ?= Ninja
+export LK_BUILD = $(abspath $(BUILD))
+
+# These reach scripts/run.sh as they were typed: neither make nor the shell expands them.
+override MODEL := $(value MODEL)
+override PROMPT := $(value PROMPT)
+export MODEL PROMPT
+
+.PHONY: all setup run test ctest check-full conformance oracle emulate
+.PHONY: bench-peers bench lint format clean
+.NOTPARALLEL:
+
+all:
+	@scripts/setup.sh --check build
+	cmake -B $(BUILD) $(CMAKE_FLAGS)
+	cmake --build $(BUILD)
+
+setup:
+	@scripts/setup.sh build
+
+run: setup all
+	@scripts/run.sh $(BUILD)/logitkit
+
+test: ctest .venv/ready
+	.venv/bin/pytest -m "not oracle"
+
+ctest: setup all
+	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
+
+check-full: export LK_FULL = 1
+check-full: test conformance oracle emulate
+
+conformance: setup all
+	scripts/conformance.sh $(BUILD) $(VECTORS)
+
+oracle: setup $(ORACLE_VENV)/ready all
+	$(ORACLE_VENV)/bin/pytest -m oracle
+
+# Emulation is too slow for the full counts.
+emulate:
+	@scripts/setup.sh build emulate
+	env -u LK_FULL $(MAKE) ctest conformance BUILD=build-emulate CMAKE_FLAGS=-DLK_EMULATE=ON
+
+bench-peers: .venv/ready
+	@scripts/setup.sh build peers
+	PYTHON=.venv/bin/python bench/peers.sh
+
+bench: setup all
+	$(BUILD)/bench
+
+lint: setup .venv-lint/ready
+	@scripts/setup.sh lint
+	cmake -B $(BUILD) $(CMAKE_FLAGS)
+	scripts/lint.sh $(BUILD)
+
+format: .venv-lint/ready
+	@scripts/setup.sh lint
+	scripts/lint.sh --format
+
+clean:
+	rm -rf build build-*/
+
+.venv/ready: requirements/test.txt
+.venv-lint/ready: requirements/lint.txt requirements/test.txt
+$(ORACLE_VENV)/ready: requirements/oracle.txt requirements/test.txt
+.venv/ready .venv-lint/ready $(ORACLE_VENV)/ready:
+	@PYTHON=$(PYTHON) scripts/setup.sh python
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
+	@touch $@

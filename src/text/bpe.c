@@ -1,0 +1,215 @@
+#include "text/bpe.h"
+
+#include "text/utf8.h"
+
+/* A word is a linked list of these. Merging keeps the left one. */
+typedef struct lk_symbol {
+    int32_t id;             /* -1 once merged away */
+    int32_t previous, next; /* -1 at the ends */
+} lk_symbol;
+
+/* Printable Latin-1 bytes spell themselves. The other 68 take U+0100 onwards, in order. */
+static int32_t spell_byte(int32_t byte)
+{
+    if (byte <= ' ')
+        return 0x100 + byte;
+    if (byte >= 0x7f && byte <= 0xa0)
+        return 0x121 + byte - 0x7f;
+    return byte == 0xad ? 0x143 : byte;
+}
+
+/* The inverse, or -1. */
+static int32_t unspell_character(int32_t code)
+{
+    if (code < 0x100)
+        return spell_byte(code) == code ? code : -1;
+    if (code < 0x121)
+        return code - 0x100;
+    if (code < 0x143)
+        return 0x7f + code - 0x121;
+    return code == 0x143 ? 0xad : -1;
+}
+
+static lk_span spell(uint8_t byte, uint8_t buffer[4])
+{
+    return (lk_span){(const char *)buffer, (size_t)utf8proc_encode_char(spell_byte(byte), buffer)};
+}
+
+lk_status lk_bpe_unspell(lk_span name, lk_bytes *bytes)
+{
+    char piece[LK_MAX_TOKEN_SIZE];
+    size_t size = 0;
+    for (size_t at = 0; at < name.size;) {
+        const int32_t byte = unspell_character(lk_utf8_next(name, &at));
+        if (byte < 0)
+            return lk_bytes_add(bytes, name);
+        piece[size++] = (char)byte;
+    }
+    return lk_bytes_add(bytes, (lk_span){piece, size});
+}
+
+static lk_status add_merge(lk_bpe *bpe, const lk_merge_spec *merge, uint32_t rank)
+{
+    int32_t left, right, both;
+    LK_TRY(lk_vocab_require(bpe->vocab, merge->left, "a merge", &left));
+    LK_TRY(lk_vocab_require(bpe->vocab, merge->right, "a merge", &right));
+
+    char name[2 * LK_MAX_TOKEN_SIZE];
+    memcpy(name, merge->left.data, merge->left.size);
+    memcpy(name + merge->left.size, merge->right.data, merge->right.size);
+    const lk_span joined = {name, merge->left.size + merge->right.size};
+    LK_TRY(lk_vocab_require(bpe->vocab, joined, "a merge", &both));
+
+    lk_entry *entry;
+    LK_TRY(lk_map_add(&bpe->merges, (uint32_t)left, (uint32_t)right, &entry));
+    entry->index = rank;
+    entry->id = both;
+    return LK_OK;
+}
+
+lk_status lk_bpe_init(lk_bpe *bpe, const lk_vocab *vocab, const lk_tokenizer_spec *spec)
+{
+    bpe->vocab = vocab;
+    bpe->fuse_unknown = spec->fuse_unknown;
+    bpe->ignore_merges = spec->ignore_merges;
+    bpe->unknown = -1;
+    for (size_t byte = 0; byte < 256; byte++) {
+        uint8_t buffer[4];
+        bpe->byte_ids[byte] = lk_vocab_find(vocab, spell((uint8_t)byte, buffer));
+        if (bpe->byte_ids[byte] < 0 && spec->unknown.size)
+            LK_TRY(lk_vocab_require(vocab, spec->unknown, "unknown text", &bpe->unknown));
+    }
+    LK_TRY(lk_map_reserve(&bpe->merges, spec->merge_count));
+    for (size_t rank = 0; rank < spec->merge_count; rank++)
+        LK_TRY(add_merge(bpe, &spec->merges[rank], (uint32_t)rank));
+    return LK_OK;
+}
+
+void lk_bpe_free(lk_bpe *bpe)
+{
+    free(bpe->merges.slots);
+}
+
+void lk_bpe_scratch_free(lk_bpe_scratch *scratch)
+{
+    free(scratch->symbols);
+    free(scratch->heap);
+    free(scratch->name.data);
+}
+
+static lk_status heap_push(lk_bpe_scratch *scratch, uint64_t item)
+{
+    size_t at = scratch->heap_count;
+    LK_TRY(lk_reserve(&scratch->heap, &scratch->heap_capacity, at + 1, sizeof item));
+    scratch->heap_count++;
+    for (; at && scratch->heap[(at - 1) / 2] > item; at = (at - 1) / 2)
+        scratch->heap[at] = scratch->heap[(at - 1) / 2];
+    scratch->heap[at] = item;
+    return LK_OK;
+}
+
+static uint64_t heap_pop(lk_bpe_scratch *scratch)
+{
+    uint64_t *heap = scratch->heap;
+    const size_t count = --scratch->heap_count;
+    const uint64_t least = heap[0], last = heap[count];
+    size_t at = 0;
+    for (size_t child = 1; child < count; at = child, child = 2 * at + 1) {
+        child += heap[child + 1] < heap[child]; /* heap[count] is `last`, which ends the loop */
+        if (last <= heap[child])
+            break;
+        heap[at] = heap[child];
+    }
+    heap[at] = last;
+    return least;
+}
+
+/* The merge of the symbol at `at` with the next one, or NULL. */
+static const lk_entry *find_merge(const lk_bpe *bpe, const lk_symbol *symbols, int32_t at)
+{
+    if (at < 0 || symbols[at].id < 0 || symbols[at].next < 0)
+        return NULL;
+    return lk_map_find(&bpe->merges, (uint32_t)symbols[at].id,
+                       (uint32_t)symbols[symbols[at].next].id);
+}
+
+static lk_status offer(const lk_bpe *bpe, lk_bpe_scratch *scratch, int32_t at, unsigned barred)
+{
+    const lk_entry *merge = find_merge(bpe, scratch->symbols, at);
+    if (!merge || bpe->vocab->flags[merge->id] & barred)
+        return LK_OK;
+    return heap_push(scratch, (uint64_t)merge->index << 32 | (uint32_t)at);
+}
+
+/* Applies the merge of lowest rank, leftmost first, until there is none. */
+static lk_status merge_all(const lk_bpe *bpe, lk_bpe_scratch *scratch, int32_t count,
+                           unsigned barred)
+{
+    lk_symbol *symbols = scratch->symbols;
+    scratch->heap_count = 0;
+    for (int32_t at = 0; at < count; at++)
+        LK_TRY(offer(bpe, scratch, at, barred));
+    while (scratch->heap_count) {
+        const uint64_t item = heap_pop(scratch);
+        const int32_t at = (int32_t)(uint32_t)item;
+        const lk_entry *merge = find_merge(bpe, symbols, at);
+        if (!merge || merge->index != item >> 32)
+            continue; /* one of the two has changed since the offer */
+        lk_symbol *left = &symbols[at], *right = &symbols[left->next];
+        left->id = merge->id;
+        left->next = right->next;
+        right->id = -1;
+        if (left->next >= 0)
+            symbols[left->next].previous = at;
+        LK_TRY(offer(bpe, scratch, left->previous, barred));
+        LK_TRY(offer(bpe, scratch, at, barred));
+    }
+    return LK_OK;
+}
+
+/* Makes a symbol of each byte, and returns their number. */
+static int32_t list_bytes(const lk_bpe *bpe, lk_span word, lk_symbol *symbols)
+{
+    int32_t count = 0;
+    int fusing = 0;
+    for (size_t i = 0; i < word.size; i++) {
+        const int32_t known = bpe->byte_ids[(uint8_t)word.data[i]];
+        const int32_t id = known >= 0 ? known : fusing ? -1 : bpe->unknown;
+        fusing = known < 0 && bpe->fuse_unknown;
+        if (id >= 0) {
+            symbols[count] = (lk_symbol){id, count - 1, count + 1};
+            count++;
+        }
+    }
+    if (count)
+        symbols[count - 1].next = -1;
+    return count;
+}
+
+static lk_status find_whole(const lk_bpe *bpe, lk_bytes *name, lk_span word, int32_t *id)
+{
+    name->size = 0;
+    for (size_t i = 0; i < word.size; i++) {
+        uint8_t buffer[4];
+        LK_TRY(lk_bytes_add(name, spell((uint8_t)word.data[i], buffer)));
+    }
+    *id = lk_vocab_find(bpe->vocab, lk_bytes_span(name));
+    return LK_OK;
+}
+
+lk_status lk_bpe_encode(const lk_bpe *bpe, lk_bpe_scratch *scratch, lk_span word, unsigned barred,
+                        lk_ids *ids)
+{
+    if (bpe->ignore_merges && word.size <= LK_MAX_TOKEN_SIZE) {
+        int32_t id;
+        LK_TRY(find_whole(bpe, &scratch->name, word, &id));
+        if (id >= 0 && !(bpe->vocab->flags[id] & barred))
+            return lk_ids_add(ids, id);
+    }
+    LK_TRY(lk_reserve(&scratch->symbols, &scratch->symbol_capacity, word.size, sizeof(lk_symbol)));
+    const int32_t count = list_bytes(bpe, word, scratch->symbols);
+    LK_TRY(merge_all(bpe, scratch, count, barred));
+    for (int32_t at = count ? 0 : -1; at >= 0; at = scratch->symbols[at].next)
+        LK_TRY(lk_ids_add(ids, scratch->symbols[at].id));
+    return LK_OK;
+}

@@ -1,0 +1,147 @@
+/* Conversations in ChatML. Markers go in by id, and only the text between them is encoded, so no
+ * message can forge one. */
+#include "text/encode.h"
+
+#include "text/utf8.h"
+
+#define THINK LK_SPAN("<think>")
+#define END_THINK LK_SPAN("</think>")
+
+typedef struct writer {
+    lk_encoder encoder;
+    lk_bytes text;     /* since the last marker */
+    unsigned previous; /* that marker's flags */
+} writer;
+
+static lk_status put_text(writer *out, lk_span text)
+{
+    return lk_bytes_add(&out->text, text);
+}
+
+/* Encodes the text that stands before a token with these flags. */
+static lk_status flush(writer *out, unsigned flags)
+{
+    lk_span text = lk_bytes_span(&out->text);
+    if (out->previous & LK_TOKEN_RSTRIP)
+        text = lk_trim_start(text);
+    if (flags & LK_TOKEN_LSTRIP)
+        text = lk_trim_end(text);
+    out->text.size = 0;
+    out->previous = flags;
+    return lk_encoder_add(&out->encoder, text);
+}
+
+static lk_status put_marker(writer *out, int32_t id)
+{
+    LK_TRY(flush(out, out->encoder.tokenizer->vocab.flags[id]));
+    return lk_ids_add(&out->encoder.ids, id);
+}
+
+static lk_status open_message(writer *out, const char *role)
+{
+    LK_TRY(put_marker(out, out->encoder.tokenizer->chat_start));
+    LK_TRY(put_text(out, lk_span_of(role)));
+    return put_text(out, LK_SPAN("\n"));
+}
+
+static lk_status close_message(writer *out, lk_span text)
+{
+    LK_TRY(put_text(out, text));
+    LK_TRY(put_marker(out, out->encoder.tokenizer->chat_end));
+    return put_text(out, LK_SPAN("\n"));
+}
+
+static lk_span after_last(lk_span text, lk_span part)
+{
+    for (size_t at; (at = lk_span_find(text, part)) < text.size;)
+        text = lk_span_from(text, at + part.size);
+    return text;
+}
+
+static lk_span skip_newlines(lk_span text)
+{
+    while (text.size && text.data[0] == '\n')
+        text = lk_span_from(text, 1);
+    return text;
+}
+
+/* Qwen3 takes the thought out of an answer. If no question follows, it puts it back in a fixed
+ * form, and the last message has that form even without a thought. Leaves the rest in *text. */
+static lk_status put_thought(writer *out, int current, int last, lk_span *text)
+{
+    lk_span thought = LK_SPAN("");
+    const size_t end = lk_span_find(*text, END_THINK);
+    if (end < text->size) {
+        thought = skip_newlines(after_last(lk_span_cut(*text, 0, end), THINK));
+        while (lk_span_ends(thought, LK_SPAN("\n")))
+            thought.size--;
+        *text = skip_newlines(after_last(*text, END_THINK));
+    }
+    if (!current || !(last || thought.size))
+        return LK_OK;
+    *text = skip_newlines(*text);
+    LK_TRY(put_text(out, LK_SPAN("<think>\n")));
+    LK_TRY(put_text(out, thought));
+    return put_text(out, LK_SPAN("\n</think>\n\n"));
+}
+
+/* Also finds the latest question: a user's message that is no tool's response, else the last. */
+static lk_status check_messages(const lk_message *messages, size_t count, size_t *question)
+{
+    if (!messages || !count)
+        return lk_fail(LK_ERR_ARGUMENT, "a conversation needs at least one message");
+    *question = count - 1;
+    for (size_t i = 0; i < count; i++) {
+        const char *role = messages[i].role ? messages[i].role : "";
+        const int from_user = strcmp(role, "user") == 0;
+        if (!from_user && strcmp(role, "system") != 0 && strcmp(role, "assistant") != 0)
+            return lk_fail(LK_ERR_ARGUMENT,
+                           "message %zu has the role \"%.60s\"; expected system, user or assistant",
+                           i, role);
+        lk_span text;
+        LK_TRY(lk_text_check(messages[i].text, messages[i].text_size, "a message's text", &text));
+        if (from_user && !(lk_span_starts(text, LK_SPAN("<tool_response>")) &&
+                           lk_span_ends(text, LK_SPAN("</tool_response>"))))
+            *question = i;
+    }
+    return LK_OK;
+}
+
+static lk_status put_conversation(writer *out, const lk_message *messages, size_t count)
+{
+    const lk_tokenizer *tokenizer = out->encoder.tokenizer;
+    const lk_chat_format *format = &tokenizer->chat;
+    if (format->refusal[0])
+        return lk_fail(LK_ERR_UNSUPPORTED, "%s", format->refusal);
+    size_t question;
+    LK_TRY(check_messages(messages, count, &question));
+
+    if (format->starts_with_bos && tokenizer->chat_bos >= 0)
+        LK_TRY(put_marker(out, tokenizer->chat_bos));
+    if (format->has_default_system && strcmp(messages[0].role, "system") != 0) {
+        LK_TRY(open_message(out, "system"));
+        LK_TRY(close_message(out, lk_bytes_span(&format->default_system)));
+    }
+    for (size_t i = 0; i < count; i++) {
+        lk_span text = {messages[i].text, messages[i].text_size};
+        LK_TRY(open_message(out, messages[i].role));
+        if (format->reasons && strcmp(messages[i].role, "assistant") == 0)
+            LK_TRY(put_thought(out, i > question, i == count - 1, &text));
+        LK_TRY(close_message(out, text));
+    }
+    LK_TRY(put_marker(out, tokenizer->chat_start));
+    LK_TRY(put_text(out, lk_bytes_span(&format->opening)));
+    return flush(out, 0);
+}
+
+lk_status lk_tokenizer_encode_chat(const lk_tokenizer *tokenizer, const lk_message *messages,
+                                   size_t message_count, int32_t **ids, size_t *count)
+{
+    if (!tokenizer || !ids || !count)
+        return lk_fail(LK_ERR_ARGUMENT, "tokenizer, ids and count must not be NULL");
+    writer out = {
+        .encoder = {.tokenizer = tokenizer, .barred = LK_TOKEN_SPECIAL | LK_TOKEN_MARKER}};
+    const lk_status status = put_conversation(&out, messages, message_count);
+    free(out.text.data);
+    return lk_encoder_finish(&out.encoder, status, ids, count);
+}

@@ -1,0 +1,183 @@
+/* Building a tokenizer from its description, and looking up its tokens. */
+#include "text/tokenizer.h"
+
+#include "text/utf8.h"
+
+#include <stdio.h>
+
+lk_status lk_tokenizer_normalize(const lk_tokenizer *tokenizer, lk_span *text, lk_bytes *buffer)
+{
+    if (tokenizer->normalizer == LK_NORMALIZE_NONE)
+        return LK_OK;
+    buffer->size = 0;
+    if (tokenizer->normalizer == LK_NORMALIZE_NFC)
+        LK_TRY(lk_nfc(*text, buffer));
+    else
+        LK_TRY(lk_charsmap_apply(&tokenizer->charsmap, *text, buffer));
+    *text = lk_bytes_span(buffer);
+    return LK_OK;
+}
+
+static lk_status add_token(lk_tokenizer *tokenizer, const lk_tokenizer_spec *spec,
+                           const lk_added_spec *token, lk_bytes *buffer)
+{
+    lk_vocab *vocab = &tokenizer->vocab;
+    const int normalized = token->flags & LK_TOKEN_NORMALIZED;
+    lk_span text = token->name;
+    if (normalized)
+        LK_TRY(lk_tokenizer_normalize(tokenizer, &text, buffer));
+    int32_t id = lk_vocab_find(vocab, token->name);
+    if (id < 0) {
+        id = (int32_t)vocab->names.count;
+        LK_TRY(lk_vocab_append(vocab, text));
+    }
+    vocab->flags[id] = token->flags;
+
+    if (lk_span_equals(token->name, spec->bos))
+        tokenizer->chat_bos = id;
+    if (lk_span_equals(token->name, LK_SPAN(LK_CHATML_START)))
+        tokenizer->chat_start = id;
+    if (lk_span_equals(token->name, LK_SPAN(LK_CHATML_END)))
+        tokenizer->chat_end = id;
+    return lk_trie_add(normalized ? &tokenizer->added_normalized : &tokenizer->added_raw, text, id);
+}
+
+static lk_status add_tokens(lk_tokenizer *tokenizer, const lk_tokenizer_spec *spec)
+{
+    lk_bytes buffer = {0};
+    lk_status status = LK_OK;
+    tokenizer->chat_bos = tokenizer->chat_start = tokenizer->chat_end = -1;
+    for (size_t i = 0; i < spec->added_count && status == LK_OK; i++)
+        if (spec->added[i].name.size)
+            status = add_token(tokenizer, spec, &spec->added[i], &buffer);
+    free(buffer.data);
+    return status;
+}
+
+static lk_status unspell_spaces(lk_span name, lk_bytes *bytes)
+{
+    for (size_t at; (at = lk_span_find(name, LK_METASPACE)) < name.size;) {
+        LK_TRY(lk_bytes_add(bytes, lk_span_cut(name, 0, at)));
+        LK_TRY(lk_bytes_add(bytes, LK_SPAN(" ")));
+        name = lk_span_from(name, at + LK_METASPACE.size);
+    }
+    return lk_bytes_add(bytes, name);
+}
+
+static lk_status make_pieces(lk_tokenizer *tokenizer)
+{
+    const lk_vocab *vocab = &tokenizer->vocab;
+    lk_strings *pieces = &tokenizer->pieces;
+    for (size_t id = 0; id < vocab->names.count; id++) {
+        const lk_span name = lk_strings_at(&vocab->names, id);
+        if (vocab->flags[id] & LK_TOKEN_SPECIAL)
+            LK_TRY(lk_bytes_add(&pieces->bytes, name));
+        else if (tokenizer->algorithm == LK_BYTE_BPE)
+            LK_TRY(lk_bpe_unspell(name, &pieces->bytes));
+        else
+            LK_TRY(unspell_spaces(name, &pieces->bytes));
+        LK_TRY(lk_strings_add(pieces, LK_SPAN("")));
+        tokenizer->longest_piece = lk_max(tokenizer->longest_piece, lk_strings_at(pieces, id).size);
+    }
+    return LK_OK;
+}
+
+static lk_status take_affix(const lk_tokenizer *tokenizer, const lk_affix *given, lk_affix *affix)
+{
+    for (size_t i = 0; i < given->count; i++)
+        if (!lk_tokenizer_piece(tokenizer, given->ids[i], NULL))
+            return lk_fail(LK_ERR_FORMAT,
+                           "the tokenizer adds id %d to texts, but has no such token",
+                           given->ids[i]);
+    *affix = *given;
+    return LK_OK;
+}
+
+static lk_status set_up_chat(lk_tokenizer *tokenizer, lk_span template)
+{
+    lk_chat_format *chat = &tokenizer->chat;
+    LK_TRY(lk_chat_format_init(chat, template));
+    if (chat->refusal[0])
+        return LK_OK;
+    if (tokenizer->chat_start < 0 || tokenizer->chat_end < 0) {
+        snprintf(chat->refusal, sizeof chat->refusal,
+                 "the model's chat template is ChatML, which needs the added tokens %s and %s",
+                 LK_CHATML_START, LK_CHATML_END);
+        return LK_OK;
+    }
+    tokenizer->vocab.flags[tokenizer->chat_start] |= LK_TOKEN_MARKER;
+    tokenizer->vocab.flags[tokenizer->chat_end] |= LK_TOKEN_MARKER;
+    return LK_OK;
+}
+
+static lk_status build(lk_tokenizer *tokenizer, const lk_tokenizer_spec *spec)
+{
+    tokenizer->algorithm = spec->algorithm;
+    tokenizer->normalizer = spec->normalizer;
+    tokenizer->strip_first_token = spec->strip_first_token;
+    tokenizer->tidy_spaces = spec->tidy_spaces;
+    LK_TRY(lk_vocab_init(&tokenizer->vocab, spec));
+    if (spec->normalizer == LK_NORMALIZE_CHARSMAP)
+        LK_TRY(lk_charsmap_init(&tokenizer->charsmap, spec->charsmap));
+    LK_TRY(lk_splitter_init(&tokenizer->splitter, spec));
+    if (spec->algorithm == LK_BYTE_BPE)
+        LK_TRY(lk_bpe_init(&tokenizer->bpe, &tokenizer->vocab, spec));
+    else
+        LK_TRY(lk_unigram_init(&tokenizer->unigram, &tokenizer->vocab, spec));
+    LK_TRY(add_tokens(tokenizer, spec));
+    LK_TRY(make_pieces(tokenizer));
+    LK_TRY(take_affix(tokenizer, &spec->prefix, &tokenizer->prefix));
+    LK_TRY(take_affix(tokenizer, &spec->suffix, &tokenizer->suffix));
+    return set_up_chat(tokenizer, spec->chat_template);
+}
+
+lk_status lk_tokenizer_build(const lk_tokenizer_spec *spec, lk_tokenizer **tokenizer)
+{
+    *tokenizer = lk_alloc(1, sizeof **tokenizer);
+    const lk_status status = *tokenizer ? build(*tokenizer, spec) : LK_ERR_MEMORY;
+    if (status != LK_OK) {
+        lk_tokenizer_destroy(*tokenizer);
+        *tokenizer = NULL;
+    }
+    return status;
+}
+
+void lk_tokenizer_destroy(lk_tokenizer *tokenizer)
+{
+    if (!tokenizer)
+        return;
+    lk_vocab_free(&tokenizer->vocab);
+    lk_strings_free(&tokenizer->pieces);
+    free(tokenizer->added_raw.slots);
+    free(tokenizer->added_normalized.slots);
+    lk_charsmap_free(&tokenizer->charsmap);
+    lk_splitter_free(&tokenizer->splitter);
+    lk_bpe_free(&tokenizer->bpe);
+    lk_unigram_free(&tokenizer->unigram);
+    lk_chat_format_free(&tokenizer->chat);
+    free(tokenizer);
+}
+
+size_t lk_tokenizer_vocab(const lk_tokenizer *tokenizer)
+{
+    return tokenizer->pieces.count;
+}
+
+static int in_range(const lk_tokenizer *tokenizer, int32_t id)
+{
+    return id >= 0 && (size_t)id < tokenizer->pieces.count;
+}
+
+const char *lk_tokenizer_piece(const lk_tokenizer *tokenizer, int32_t id, size_t *size)
+{
+    const lk_span piece =
+        in_range(tokenizer, id) ? lk_strings_at(&tokenizer->pieces, (size_t)id) : LK_SPAN("");
+    if (size)
+        *size = piece.size;
+    return piece.size ? piece.data : NULL;
+}
+
+int lk_tokenizer_is_special(const lk_tokenizer *tokenizer, int32_t id)
+{
+    return in_range(tokenizer, id) && tokenizer->vocab.flags[id] & LK_TOKEN_SPECIAL;
+}

@@ -12,7 +12,7 @@ LK_BEGIN_DECLS
 typedef struct lk_hub_params {
     size_t size;
     uint64_t parts;              /* of LK_HUB_ bits: what must be there afterwards */
-    lk_progress_fn *on_progress; /* or NULL */
+    lk_progress_fn *on_progress; /* or NULL. Gets a file's name; also called while waiting */
     void *user;
 } lk_hub_params;
 
@@ -23,7 +23,14 @@ typedef struct lk_hub_params {
 
 /* Sets *path to where the model `name` is on disk; free() it. An existing path is returned as it
  * is. Otherwise `name` is "owner/model": the hub's cache is searched first, and what it lacks is
- * downloaded into it. `params` may be NULL. */
+ * downloaded into it. A model that is whole there needs no network, and is never updated. A
+ * download that stops is resumed by the next call. `params` may be NULL.
+ *
+ * The cache is that of transformers, and threads and processes may share it. HF_HOME, HF_HUB_CACHE,
+ * HF_ENDPOINT, HF_TOKEN and HF_HUB_OFFLINE are honoured. The token goes to the endpoint alone.
+ *
+ * LK_ERR_NOT_FOUND: there is no such model that this user may read, or it lacks one of `parts`.
+ * LK_ERR_NETWORK: the hub could not be reached, or a download failed. */
 LK_API lk_status lk_hub_resolve(const char *name, const lk_hub_params *params, char **path);
 
 LK_END_DECLS

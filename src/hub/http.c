@@ -1,0 +1,316 @@
+#include "hub/http.h"
+
+#include "base/memory.h"
+
+#include <curl/curl.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define CONNECT_SECONDS 15L
+#define STALL_SECONDS 120L
+#define MAX_REDIRECTS 10L
+#define MAX_ATTEMPTS 8 /* at one file in one call */
+
+/* The hub redirects a large file to a storage host, whose ETag is its own. The headers of the
+ * redirect describe the file, so they are gathered over all responses. */
+typedef struct headers {
+    char commit[LK_HUB_VALUE_SIZE];
+    char linked_etag[LK_HUB_VALUE_SIZE];
+    char linked_size[LK_HUB_VALUE_SIZE];
+    char error_code[LK_HUB_VALUE_SIZE];
+    char etag[LK_HUB_VALUE_SIZE]; /* of the last response only */
+} headers;
+
+typedef struct request {
+    const char *name;
+    const char *path; /* where the body goes; NULL asks for the headers alone */
+    int descriptor;
+    uint64_t done, size;
+    lk_status status; /* why a callback ended the transfer */
+    long code;
+    headers headers;
+} request;
+
+struct lk_hub_http {
+    const lk_hub_settings *settings;
+    const lk_hub_params *params;
+    const char *repo;
+    CURL *curl;
+    char error[CURL_ERROR_SIZE];
+    request request;
+};
+
+lk_status lk_hub_http_report(const lk_hub_http *http, const char *name, uint64_t done,
+                             uint64_t size)
+{
+    const lk_hub_params *params = http->params;
+    if (params->on_progress &&
+        params->on_progress(params->user, name, done, size == LK_HUB_NO_SIZE ? 0 : size))
+        return lk_fail(LK_ERR_CANCELLED, "the download of %s was cancelled", http->repo);
+    return LK_OK;
+}
+
+static lk_status fail_to_write(const char *path)
+{
+    return lk_fail(LK_ERR_IO, "cannot write %s: %s", path, strerror(errno));
+}
+
+/* If `line` is the header `key`, copies its value, without quotes or the mark of a weak ETag. */
+static void take_header(const char *line, const char *key, char *value)
+{
+    if (strncasecmp(line, key, strlen(key)) != 0)
+        return;
+    line += strlen(key);
+    line += strspn(line, " \t");
+    line += strncmp(line, "W/", 2) == 0 ? 2 : 0;
+    line += *line == '"';
+    (void)snprintf(value, LK_HUB_VALUE_SIZE, "%.*s", (int)strcspn(line, "\" \t\r\n"), line);
+}
+
+static size_t on_header(const char *data, size_t one, size_t size, void *user)
+{
+    headers *seen = user;
+    char line[LK_HUB_VALUE_SIZE];
+    (void)snprintf(line, sizeof line, "%.*s", (int)size, data);
+    if (strncmp(line, "HTTP/", 5) == 0)
+        seen->etag[0] = '\0';
+    take_header(line, "x-repo-commit:", seen->commit);
+    take_header(line, "x-linked-etag:", seen->linked_etag);
+    take_header(line, "x-linked-size:", seen->linked_size);
+    take_header(line, "x-error-code:", seen->error_code);
+    take_header(line, "etag:", seen->etag);
+    return one * size;
+}
+
+static uint64_t content_length(const lk_hub_http *http)
+{
+    curl_off_t length = -1;
+    (void)curl_easy_getinfo(http->curl, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length);
+    return length < 0 ? LK_HUB_NO_SIZE : (uint64_t)length;
+}
+
+/* Bytes go to their own offset, and are never appended: where locks do not work, as on some network
+ * file systems, two processes then write the same file and not a mixture. */
+static lk_status store(lk_hub_http *http, const char *data, size_t size)
+{
+    request *r = &http->request;
+    if (r->size == LK_HUB_NO_SIZE)
+        r->size = content_length(http);
+    if (r->size == LK_HUB_NO_SIZE)
+        return lk_fail(LK_ERR_NETWORK, "the hub does not say how large %s is", r->name);
+    if (size > r->size - r->done) {
+        (void)unlink(r->path); /* whatever this is, it is no first part of the file */
+        return lk_fail(LK_ERR_NETWORK, "the hub sent more of %s than its %" PRIu64 " bytes",
+                       r->name, r->size);
+    }
+    for (const char *end = data + size; data < end;) {
+        const ssize_t wrote = pwrite(r->descriptor, data, (size_t)(end - data), (off_t)r->done);
+        if (wrote < 0)
+            return fail_to_write(r->path);
+        data += wrote;
+        r->done += (uint64_t)wrote;
+    }
+    return LK_OK;
+}
+
+static size_t on_body(const char *data, size_t one, size_t size, void *user)
+{
+    lk_hub_http *http = user;
+    http->request.status = store(http, data, size);
+    return http->request.status == LK_OK ? one * size : 0;
+}
+
+/* libcurl also calls this while it waits, so a stalled transfer can be cancelled. */
+static int on_progress(void *user, curl_off_t down_total, curl_off_t down, curl_off_t up_total,
+                       curl_off_t up)
+{
+    (void)down_total, (void)down, (void)up_total, (void)up;
+    lk_hub_http *http = user;
+    request *r = &http->request;
+    if (r->status == LK_OK)
+        r->status = lk_hub_http_report(http, r->name, r->done, r->size);
+    return r->status != LK_OK;
+}
+
+/* A redirect may not lead from HTTPS to anything less. */
+static CURLcode limit_protocols(CURL *curl, int secure)
+{
+#if LIBCURL_VERSION_NUM >= 0x075500
+    return curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, secure ? "https" : "http,https");
+#else
+    return curl_easy_setopt(curl, CURLOPT_PROTOCOLS,
+                            (long)(CURLPROTO_HTTPS | (secure ? 0 : CURLPROTO_HTTP)));
+#endif
+}
+
+static int configure(lk_hub_http *http)
+{
+    CURL *curl = http->curl;
+    const lk_hub_settings *settings = http->settings;
+    /* libcurl keeps a bearer token from any other host, port or scheme that a redirect names. */
+    if (*settings->token && (curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER) ||
+                             curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, settings->token)))
+        return 0;
+    if (settings->certificates && curl_easy_setopt(curl, CURLOPT_CAINFO, settings->certificates))
+        return 0;
+    return !(limit_protocols(curl, strncasecmp(settings->endpoint, "https:", 6) == 0) ||
+             curl_easy_setopt(curl, CURLOPT_USERAGENT, "logitkit/" LK_VERSION) ||
+             curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L) ||
+             curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L) ||
+             curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L) ||
+             curl_easy_setopt(curl, CURLOPT_MAXREDIRS, MAX_REDIRECTS) ||
+             curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS) ||
+             curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L) ||
+             curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, STALL_SECONDS) ||
+             curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, http->error) ||
+             curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header) ||
+             curl_easy_setopt(curl, CURLOPT_HEADERDATA, &http->request.headers) ||
+             curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body) ||
+             curl_easy_setopt(curl, CURLOPT_WRITEDATA, http) ||
+             curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress) ||
+             curl_easy_setopt(curl, CURLOPT_XFERINFODATA, http) ||
+             curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L));
+}
+
+lk_status lk_hub_http_create(const lk_hub_settings *settings, const lk_hub_params *params,
+                             const char *repo, lk_hub_http **http)
+{
+    if (!(*http = lk_alloc(1, sizeof **http)))
+        return LK_ERR_MEMORY;
+    **http = (lk_hub_http){
+        .settings = settings, .params = params, .repo = repo, .curl = curl_easy_init()};
+    if ((*http)->curl && configure(*http))
+        return LK_OK;
+    lk_hub_http_destroy(*http);
+    *http = NULL;
+    return lk_fail(LK_ERR_NETWORK, "cannot set up libcurl");
+}
+
+void lk_hub_http_destroy(lk_hub_http *http)
+{
+    if (http)
+        curl_easy_cleanup(http->curl);
+    free(http);
+}
+
+/* Makes the request that http->request describes, from byte `done` on. */
+static CURLcode perform(lk_hub_http *http, const char *revision)
+{
+    request *r = &http->request;
+    char url[2 * LK_PATH_SIZE];
+    (void)snprintf(url, sizeof url, "%s/%s/resolve/%s/%s", http->settings->endpoint, http->repo,
+                   revision, r->name);
+    (void)curl_easy_setopt(http->curl, CURLOPT_NOBODY, (long)!r->path);
+    (void)curl_easy_setopt(http->curl, CURLOPT_RESUME_FROM_LARGE, (curl_off_t)r->done);
+    CURLcode result = curl_easy_setopt(http->curl, CURLOPT_URL, url);
+    if (result == CURLE_OK)
+        result = curl_easy_perform(http->curl);
+    (void)curl_easy_getinfo(http->curl, CURLINFO_RESPONSE_CODE, &r->code);
+    return result;
+}
+
+static lk_status explain(const lk_hub_http *http, CURLcode result)
+{
+    const request *r = &http->request;
+    if (r->status != LK_OK)
+        return r->status;
+    if (strcmp(r->headers.error_code, "GatedRepo") == 0)
+        return lk_fail(LK_ERR_NOT_FOUND,
+                       "%s is gated: accept its terms on the hub, and set HF_TOKEN to a token of "
+                       "that account",
+                       http->repo);
+    /* The hub does not let strangers tell a private repository from a missing one. */
+    if (!r->path && (r->code == 401 || r->code == 403 || r->code == 404))
+        return lk_fail(LK_ERR_NOT_FOUND,
+                       "%s is neither a file or folder here nor a model on the hub (HTTP %ld); %s",
+                       http->repo, r->code,
+                       *http->settings->token ? "if it is private, check your token"
+                                              : "a private one needs HF_TOKEN");
+
+    char cause[CURL_ERROR_SIZE];
+    if (r->code >= 300 && (result == CURLE_OK || result == CURLE_HTTP_RETURNED_ERROR))
+        (void)snprintf(cause, sizeof cause, "HTTP %ld", r->code);
+    else
+        (void)snprintf(cause, sizeof cause, "%s",
+                       result == CURLE_OK ? "the file ended early"
+                       : *http->error     ? http->error
+                                          : curl_easy_strerror(result));
+    if (!r->path)
+        return lk_fail(LK_ERR_NETWORK,
+                       "%s is not a file or folder here, and asking the hub for its %s failed: %s",
+                       http->repo, r->name, cause);
+    return lk_fail(LK_ERR_NETWORK,
+                   "the download of %s from %s stopped at byte %" PRIu64
+                   " (%s); try again to resume it",
+                   r->name, http->repo, r->done, cause);
+}
+
+lk_status lk_hub_http_ask(lk_hub_http *http, const char *revision, const char *name,
+                          lk_hub_entry *entry)
+{
+    http->request = (request){.name = name};
+    const CURLcode result = perform(http, revision);
+    const request *r = &http->request;
+    const headers *seen = &r->headers;
+    LK_TRY(r->status);
+
+    const int answered = result == CURLE_OK && r->code == 200;
+    /* Whether the storage host answers a HEAD request does not matter. */
+    *entry = (lk_hub_entry){.exists = answered || *seen->linked_etag};
+    /* Mirrors give a bare 404. */
+    const int absent =
+        r->code == 404 && (!*seen->error_code || strcmp(seen->error_code, "EntryNotFound") == 0);
+    if (!entry->exists && !absent)
+        return explain(http, result);
+
+    memcpy(entry->commit, seen->commit, sizeof entry->commit);
+    memcpy(entry->etag, *seen->linked_etag ? seen->linked_etag : seen->etag, sizeof entry->etag);
+    entry->size = *seen->linked_size ? strtoull(seen->linked_size, NULL, 10)
+                  : answered         ? content_length(http)
+                                     : LK_HUB_NO_SIZE;
+    return LK_OK;
+}
+
+static lk_status complete(lk_hub_http *http, const char *commit)
+{
+    request *r = &http->request;
+    struct stat info;
+    if (fstat(r->descriptor, &info) != 0)
+        return fail_to_write(r->path);
+    if (r->size != LK_HUB_NO_SIZE && (uint64_t)info.st_size <= r->size)
+        r->done = (uint64_t)info.st_size;
+    else if (ftruncate(r->descriptor, 0) != 0)
+        return fail_to_write(r->path);
+
+    /* A connection that breaks is tried again for as long as each attempt gains something. */
+    for (int attempt = 1; r->done != r->size; attempt++) {
+        const uint64_t start = r->done;
+        const CURLcode result = perform(http, commit);
+        LK_TRY(r->status);
+        if (r->done != r->size &&
+            (attempt == MAX_ATTEMPTS || (r->done == start && result != CURLE_RANGE_ERROR)))
+            return explain(http, result);
+        if (result == CURLE_RANGE_ERROR)
+            r->done = 0; /* this server only sends whole files */
+    }
+    if (fsync(r->descriptor) != 0)
+        return fail_to_write(r->path);
+    return lk_hub_http_report(http, r->name, r->done, r->size);
+}
+
+lk_status lk_hub_http_download(lk_hub_http *http, const char *commit, const char *name,
+                               uint64_t size, const char *path)
+{
+    const int descriptor = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
+    if (descriptor < 0)
+        return fail_to_write(path);
+    http->request = (request){.name = name, .path = path, .descriptor = descriptor, .size = size};
+    const lk_status status = complete(http, commit);
+    (void)close(descriptor);
+    return status;
+}

@@ -1,0 +1,6 @@
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+
+add_executable(logitkit-cli console.c devices.c generate.c json.c load.c main.c options.c
+                            printer.c prompts.c tokenize.c)
+target_link_libraries(logitkit-cli PRIVATE logitkit-model PkgConfig::JANSSON)
+set_target_properties(logitkit-cli PROPERTIES OUTPUT_NAME logitkit)

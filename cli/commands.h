@@ -1,0 +1,10 @@
+#ifndef CLI_COMMANDS_H
+#define CLI_COMMANDS_H
+
+#include "options.h"
+
+outcome run_generate(const options *o);
+outcome run_tokenize(const options *o);
+outcome run_devices(const options *o);
+
+#endif

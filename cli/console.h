@@ -1,0 +1,43 @@
+/* Messages, exit codes, signals and standard output. */
+#ifndef CLI_CONSOLE_H
+#define CLI_CONSOLE_H
+
+#include <logitkit/base.h>
+
+#include <stdlib.h>
+
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Functions that return one of these have already said what went wrong. */
+typedef enum outcome { SUCCESS = 0, FAILURE = 1, WRONG_USAGE = 2 } outcome;
+
+/* Prints one line on standard error, whatever characters the arguments hold. */
+void complain(const char *format, ...) LK_PRINTF(1, 2);
+
+#define fail(...) (complain(__VA_ARGS__), (outcome)FAILURE)
+#define wrong_usage(...) (complain(__VA_ARGS__), (outcome)WRONG_USAGE)
+
+/* Turns the status of a library call into an outcome. */
+static inline outcome check(lk_status status)
+{
+    if (status == LK_OK)
+        return SUCCESS;
+    return fail("%s", status == LK_ERR_CANCELLED ? "interrupted" : lk_last_error());
+}
+
+/* Returns from the function if `call` fails. Only for code that holds nothing to release. */
+#define TRY(call)                     \
+    do {                              \
+        const outcome tried = (call); \
+        if (tried != SUCCESS)         \
+            return tried;             \
+    } while (0)
+
+/* From now on the first Ctrl-C only makes interrupted() true. The second ends the process. */
+void catch_interrupt(void);
+int interrupted(void);
+
+/* Writes to stdout go unchecked until this. It complains once, and not at all of a closed pipe. */
+outcome flush_output(void);
+
+#endif

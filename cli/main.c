@@ -1,0 +1,79 @@
+#include "commands.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+typedef struct command {
+    const char *name;
+    unsigned bit;
+    outcome (*run)(const options *o);
+    const char *summary, *arguments, *details;
+} command;
+
+static const command commands[] = {
+    {"generate", GENERATE, run_generate, "Continue or answer prompts",
+     " -m MODEL [OPTION...] (PROMPT... | --prompts FILE | --ids 1,2,3)",
+     "Several prompts run as one batch, and each gives what it gives alone. Defaults\n"
+     "come from the model's generation_config.json; without any, decoding is greedy.\n"
+     "Text goes to standard output, and progress and timings to standard error.\n\n"
+     "Example:\n"
+     "  logitkit generate -m HuggingFaceTB/SmolLM2-135M-Instruct --chat \"Why is ice "
+     "slippery?\"\n"},
+    {"tokenize", TOKENIZE, run_tokenize, "Turn texts into token ids, or ids into text",
+     " -m MODEL [OPTION...] (TEXT... | --prompts FILE | --ids 1,2,3)",
+     "Prints a line for each input. Of a model on the hub it fetches only the tokenizer.\n"},
+    {"devices", DEVICES, run_devices, "List the devices and instruction sets", "",
+     "The names are those that generate takes for --device and --isa.\n"},
+};
+
+static void print_overview(FILE *out)
+{
+    fputs("Usage: logitkit COMMAND [OPTION...]\n\nCommands:\n", out);
+    for (size_t i = 0; i < COUNT(commands); i++)
+        fprintf(out, "  %-10s %s\n", commands[i].name, commands[i].summary);
+    fputs("\n`logitkit COMMAND --help` lists its options, and `logitkit --version` the version.\n"
+          "The exit code is 0 on success, 2 for wrong usage and 1 otherwise.\n",
+          out);
+}
+
+static outcome run_command(const command *c, char **arguments)
+{
+    options o;
+    outcome result = options_parse(&o, c->bit, c->name, arguments);
+    if (result == SUCCESS && o.help) {
+        printf("Usage: logitkit %s%s\n\n%s.\n%s", c->name, c->arguments, c->summary, c->details);
+        options_print_help(c->bit);
+    } else if (result == SUCCESS) {
+        result = c->run(&o);
+    }
+    options_free(&o);
+    return result;
+}
+
+static outcome dispatch(const char *word, char **arguments)
+{
+    for (size_t i = 0; i < COUNT(commands); i++)
+        if (strcmp(word, commands[i].name) == 0)
+            return run_command(&commands[i], arguments);
+    if (strcmp(word, "--version") == 0)
+        printf("logitkit %s\n", lk_version());
+    else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0)
+        print_overview(stdout);
+    else
+        return wrong_usage("there is no command %.100s; --help lists them", word);
+    return SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_overview(stderr);
+        return WRONG_USAGE;
+    }
+    /* A closed pipe and a file size limit become failed writes, like a full disk. */
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
+    const outcome result = dispatch(argv[1], argv + 2), flushed = flush_output();
+    return (int)(result != SUCCESS ? result : flushed);
+}

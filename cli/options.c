@@ -1,0 +1,368 @@
+#include "options.h"
+
+#include "json.h"
+
+#include <errno.h>
+#include <float.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#define HELP_COLUMN 28
+
+typedef struct option option;
+typedef outcome parse_fn(const option *row, const char *text, void *field);
+
+struct option {
+    const char *name;  /* NULL: a heading in the help */
+    const char *value; /* its name in the help; NULL for a switch */
+    uint64_t commands; /* those that take it */
+    const char *help;
+    parse_fn *parse;
+    size_t offset, size; /* of its field in `options` */
+    struct {
+        uint64_t low, high;
+    } whole;
+    struct {
+        float low, high;
+        const char *words;
+    } real;
+    char letter;
+    bool samples; /* giving it turns sampling on */
+};
+
+static outcome refuse(const option *row, const char *text, const char *expected)
+{
+    return wrong_usage("--%s is \"%.100s\"; expected %s", row->name, text, expected);
+}
+
+/* Stores an integer or enumeration of 4 or 8 bytes. */
+static outcome store_whole(const option *row, uint64_t value, void *field)
+{
+    const uint32_t narrow = (uint32_t)value;
+    memcpy(field, row->size == sizeof narrow ? (const void *)&narrow : &value, row->size);
+    return SUCCESS;
+}
+
+/* Reads the digits at *text, and moves past them. strtoull() alone would accept a minus sign. */
+static bool read_whole(const char **text, uint64_t high, uint64_t *value)
+{
+    char *end;
+    if (**text < '0' || **text > '9')
+        return false;
+    errno = 0;
+    *value = strtoull(*text, &end, 10);
+    *text = end;
+    return errno == 0 && *value <= high;
+}
+
+static outcome parse_whole(const option *row, const char *text, void *field)
+{
+    uint64_t value;
+    const char *end = text;
+    if (read_whole(&end, row->whole.high, &value) && !*end && value >= row->whole.low)
+        return store_whole(row, value, field);
+    char expected[80];
+    (void)snprintf(expected, sizeof expected, "a whole number from %" PRIu64 " to %" PRIu64,
+                   row->whole.low, row->whole.high);
+    return refuse(row, text, expected);
+}
+
+static outcome parse_real(const option *row, const char *text, void *field)
+{
+    char *end;
+    const float value = strtof(text, &end);
+    if (end == text || *end || !(value >= row->real.low && value <= row->real.high))
+        return refuse(row, text, row->real.words);
+    *(float *)field = value;
+    return SUCCESS;
+}
+
+/* The value's name lists the words, as in "a|b", in the order of the enumeration. */
+static outcome parse_word(const option *row, const char *text, void *field)
+{
+    const char *word = row->value;
+    for (uint64_t index = 0; *word; index++) {
+        const size_t size = strcspn(word, "|");
+        if (strlen(text) == size && strncmp(text, word, size) == 0)
+            return store_whole(row, index, field);
+        word += size + (word[size] == '|');
+    }
+    return refuse(row, text, row->value);
+}
+
+static outcome parse_switch(const option *row, const char *text, void *field)
+{
+    (void)row, (void)text;
+    *(bool *)field = true;
+    return SUCCESS;
+}
+
+static outcome parse_name(const option *row, const char *text, void *field)
+{
+    *(const char **)field = text;
+    return *text ? SUCCESS : wrong_usage("--%s is empty", row->name);
+}
+
+static outcome parse_text(const option *row, const char *text, void *field)
+{
+    *(const char **)field = text;
+    return is_utf8(text) ? SUCCESS : wrong_usage("--%s is not valid UTF-8", row->name);
+}
+
+/* The list has room for every argument, as has the one below. */
+static outcome add_text(const option *row, const char *text, void *field)
+{
+    text_list *list = field;
+    const char **item = &list->items[list->count++];
+    TRY(parse_name(row, text, item));
+    return parse_text(row, text, item);
+}
+
+static outcome parse_ids(const option *row, const char *text, void *field)
+{
+    id_list *list = field;
+    free(list->ids);
+    *list = (id_list){.ids = calloc(strlen(text) / 2 + 1, sizeof *list->ids)};
+    if (!list->ids)
+        return fail("out of memory");
+    for (const char *next = text; *next;) {
+        uint64_t id;
+        if (list->count && *next == ',')
+            next += 1 + strspn(next + 1, " ");
+        if (!read_whole(&next, INT32_MAX, &id))
+            return refuse(row, text, "token ids with commas between them, such as 1,2,3");
+        list->ids[list->count++] = (int32_t)id;
+    }
+    return SUCCESS;
+}
+
+static outcome add_ids(const option *row, const char *text, void *field)
+{
+    id_lists *lists = field;
+    return parse_ids(row, text, &lists->items[lists->count++]);
+}
+
+static outcome parse_ids_or_none(const option *row, const char *text, void *field)
+{
+    return parse_ids(row, strcmp(text, "none") == 0 ? "" : text, field);
+}
+
+#define FIELD(function, member) \
+    .parse = (function), .offset = offsetof(options, member), .size = sizeof(((options *)0)->member)
+#define HEADING(text, bits) .commands = (bits), .help = (text)
+#define WHOLE(member, low, high) FIELD(parse_whole, member), .whole = {low, high}
+#define REAL(member, low, words) FIELD(parse_real, member), .real = {low, FLT_MAX, words}
+#define FRACTION(member) FIELD(parse_real, member), .real = {0, 1, "a number from 0 to 1"}
+
+static const option table[] = {
+    {HEADING("Input", GENERATE | TOKENIZE)},
+    {"model", "MODEL", GENERATE | TOKENIZE, "a transformers folder, or owner/model on the hub",
+     FIELD(parse_name, model), .letter = 'm'},
+    {"prompts", "FILE", GENERATE | TOKENIZE, "one text a line; - is standard input",
+     FIELD(parse_name, prompts_file)},
+    {"ids", "1,2,3", GENERATE, "a prompt as token ids; may be repeated", FIELD(add_ids, ids)},
+    {"ids", "1,2,3", TOKENIZE, "token ids to turn into text; may be repeated", FIELD(add_ids, ids)},
+    {"chat", NULL, GENERATE | TOKENIZE, "put each text in the model's chat format",
+     FIELD(parse_switch, chat)},
+    {"system", "TEXT", GENERATE | TOKENIZE, "the system message; implies --chat",
+     FIELD(parse_text, system)},
+    {"no-special", NULL, TOKENIZE, "add no BOS or EOS token", FIELD(parse_switch, no_special)},
+
+    {HEADING("Length", GENERATE)},
+    {"max-tokens", "N", GENERATE, "generate at most N tokens (the model's limit, else 256)",
+     WHOLE(generate.max_tokens, 1, LK_MAX_HISTORY)},
+    {"min-tokens", "N", GENERATE, "allow no EOS among the first N tokens",
+     WHOLE(sampling.min_new_tokens, 0, LK_MAX_HISTORY)},
+    {"eos", "2,5|none", GENERATE, "the tokens that end a text", FIELD(parse_ids_or_none, eos)},
+    {"stop", "TEXT", GENERATE, "end before this text; may be repeated", FIELD(add_text, stops)},
+
+    {HEADING("Sampling (each of these but --seed turns it on)", GENERATE)},
+    {"temperature", "T", GENERATE, "divide the logits by T (1); 0 is greedy",
+     REAL(sampling.temperature, 0, "a number, 0 or more")},
+    {"top-k", "K", GENERATE, "keep the K best tokens; 0 is off",
+     WHOLE(sampling.top_k, 0, INT32_MAX), .samples = true},
+    {"top-p", "P", GENERATE, "keep the best tokens up to probability P; 1 is off",
+     FRACTION(sampling.top_p), .samples = true},
+    {"min-p", "P", GENERATE, "keep those P times as likely as the best; 0 is off",
+     FRACTION(sampling.min_p), .samples = true},
+    {"typical-p", "P", GENERATE, "keep the most typical ones up to P; 1 is off",
+     FRACTION(sampling.typical_p), .samples = true},
+    {"samples", "N", GENERATE, "draw N results for each prompt",
+     WHOLE(generate.samples, 1, LK_MAX_ROWS), .samples = true},
+    {"seed", "S", GENERATE, "the same seed gives the same text (random)",
+     WHOLE(sampling.seed, 0, LK_SEED_RANDOM - 1)},
+
+    {HEADING("Penalties (these also apply to greedy decoding)", GENERATE)},
+    {"repetition-penalty", "R", GENERATE, "weaken tokens seen so far by a factor; 1 is off",
+     REAL(sampling.repetition_penalty, FLT_MIN, "a number above 0")},
+    {"frequency-penalty", "F", GENERATE, "subtract F for each time a token was generated",
+     REAL(sampling.frequency_penalty, -FLT_MAX, "a number")},
+    {"presence-penalty", "P", GENERATE, "subtract P if a token was generated",
+     REAL(sampling.presence_penalty, -FLT_MAX, "a number")},
+    {"no-repeat-ngram", "N", GENERATE, "let no run of N tokens occur twice; 0 is off",
+     WHOLE(sampling.no_repeat_ngram, 0, LK_MAX_HISTORY)},
+
+    {HEADING("Hardware", GENERATE)},
+    {"device", "NAME", GENERATE, "one that `logitkit devices` lists (cpu)",
+     FIELD(parse_name, device.name)},
+    {"threads", "N", GENERATE, "CPU threads (0: one for each CPU)",
+     WHOLE(device.threads, 0, LK_MAX_THREADS)},
+    {"isa", "NAME", GENERATE, "the CPU's instruction set (the best)",
+     FIELD(parse_name, device.isa)},
+    {"quantize", "none|q4_k", GENERATE, "quantise the weights while loading (none)",
+     FIELD(parse_word, load.quantize)},
+    {"precision", "auto|f32|fast", GENERATE, "of the products (auto: fast if quantised)",
+     FIELD(parse_word, load.precision)},
+    {"context", "N", GENERATE, "the most tokens in a sequence (the model's)",
+     WHOLE(load.context, 1, LK_MAX_HISTORY)},
+
+    {HEADING("Output", GENERATE | TOKENIZE | DEVICES)},
+    {"jsonl", NULL, GENERATE | TOKENIZE, "print one JSON object for each result",
+     FIELD(parse_switch, jsonl)},
+    {"quiet", NULL, GENERATE | TOKENIZE, "print no progress or timings", FIELD(parse_switch, quiet),
+     .letter = 'q'},
+    {"help", NULL, GENERATE | TOKENIZE | DEVICES, "print this help", FIELD(parse_switch, help),
+     .letter = 'h'},
+};
+
+_Static_assert(COUNT(table) <= 64, "options.given has a bit for each row");
+_Static_assert(LK_QUANTIZE_NONE == 0 && LK_QUANTIZE_Q4_K == 1 && LK_PRECISION_AUTO == 0 &&
+                   LK_PRECISION_F32 == 1 && LK_PRECISION_FAST == 2,
+               "parse_word() numbers the words from 0");
+
+/* Finds the option that the first `size` characters of `argument` name. */
+static const option *find(unsigned command, const char *argument, size_t size)
+{
+    for (const option *row = table; row < table + COUNT(table); row++) {
+        if (!row->name || !(row->commands & command))
+            continue;
+        if (argument[1] == '-'
+                ? strlen(row->name) == size - 2 && strncmp(argument + 2, row->name, size - 2) == 0
+                : size == 2 && argument[1] == row->letter)
+            return row;
+    }
+    return NULL;
+}
+
+/* Parses the option at **cursor, and leaves *cursor on the last argument that it took. */
+static outcome parse_option(options *o, unsigned command, const char *name, char ***cursor)
+{
+    const char *argument = **cursor;
+    const size_t size = strcspn(argument, "=");
+    const option *row = find(command, argument, size);
+    if (!row)
+        return wrong_usage("%s has no option %.100s; %s", name, argument,
+                           strchr(argument, ' ') ? "put -- before a text that starts with a dash"
+                                                 : "--help lists them");
+    const char *text = argument[size] ? argument + size + 1 : NULL;
+    if (text && !row->value)
+        return wrong_usage("--%s takes no value", row->name);
+    if (!text && row->value && !(text = *++*cursor))
+        return wrong_usage("--%s needs a value: %s", row->name, row->value);
+    o->given |= UINT64_C(1) << (row - table);
+    return row->parse(row, text, (char *)o + row->offset);
+}
+
+static outcome check_combination(const options *o, unsigned command, const char *name)
+{
+    if (command == DEVICES)
+        return o->texts.count ? wrong_usage("%s takes no arguments", name) : SUCCESS;
+    if (!o->model)
+        return wrong_usage("%s needs a model: -m FOLDER or -m owner/model", name);
+    const int sources = (o->texts.count > 0) + (o->prompts_file != NULL) + (o->ids.count > 0);
+    if (sources != 1)
+        return wrong_usage("%s needs %s of these: texts as arguments, --prompts FILE or --ids",
+                           name, sources ? "just one" : "one");
+    if (o->ids.count && (o->chat || o->no_special))
+        return wrong_usage("--%s applies to text, not to --ids",
+                           o->system ? "system" : (o->chat ? "chat" : "no-special"));
+    if (o->chat && o->no_special)
+        return wrong_usage("--no-special does not go with a chat, whose format sets the tokens");
+    for (size_t i = 0; i < o->ids.count; i++)
+        if (command == GENERATE && !o->ids.items[i].count)
+            return wrong_usage("--ids is empty; a prompt needs at least one token");
+    return SUCCESS;
+}
+
+outcome options_parse(options *o, unsigned command, const char *name, char **arguments)
+{
+    size_t room = 1;
+    while (arguments[room - 1])
+        room++;
+    *o = (options){.texts.items = calloc(room, sizeof *o->texts.items),
+                   .ids.items = calloc(room, sizeof *o->ids.items),
+                   .stops.items = calloc(room, sizeof *o->stops.items),
+                   .sampling = LK_SAMPLE_PARAMS_INIT,
+                   .generate = LK_GENERATE_PARAMS_INIT,
+                   .load = LK_MODEL_PARAMS_INIT,
+                   .device = LK_DEVICE_PARAMS_INIT};
+    if (!o->texts.items || !o->ids.items || !o->stops.items)
+        return fail("out of memory");
+
+    bool texts_only = false;
+    for (; *arguments && !o->help; arguments++) {
+        const char *argument = *arguments;
+        if (texts_only || argument[0] != '-' || !argument[1])
+            o->texts.items[o->texts.count++] = argument;
+        else if (strcmp(argument, "--") == 0)
+            texts_only = true;
+        else
+            TRY(parse_option(o, command, name, &arguments));
+    }
+    o->chat |= o->system != NULL;
+    return o->help ? SUCCESS : check_combination(o, command, name);
+}
+
+void options_free(options *o)
+{
+    for (size_t i = 0; i < o->ids.count; i++)
+        free(o->ids.items[i].ids);
+    free(o->ids.items);
+    free(o->texts.items);
+    free(o->stops.items);
+    free(o->eos.ids);
+}
+
+bool options_given(const options *o, const void *field)
+{
+    for (size_t i = 0; i < COUNT(table); i++)
+        if (o->given >> i & 1 && (const char *)o + table[i].offset == field)
+            return true;
+    return false;
+}
+
+void options_override(const options *o, lk_sample_params *sampling)
+{
+    const size_t start = offsetof(options, sampling);
+    const bool greedy = sampling->temperature <= 0 && !options_given(o, &o->sampling.temperature);
+    for (size_t i = 0; i < COUNT(table); i++) {
+        const option *row = &table[i];
+        if (!(o->given >> i & 1))
+            continue;
+        if (row->offset >= start && row->offset < start + sizeof *sampling)
+            memcpy((char *)sampling + (row->offset - start), (const char *)o + row->offset,
+                   row->size);
+        if (row->samples && greedy)
+            sampling->temperature = 1;
+    }
+    if (options_given(o, &o->eos)) {
+        sampling->eos_ids = o->eos.ids;
+        sampling->eos_count = o->eos.count;
+    }
+}
+
+void options_print_help(unsigned command)
+{
+    for (const option *row = table; row < table + COUNT(table); row++) {
+        if (!(row->commands & command))
+            continue;
+        if (!row->name) {
+            printf("\n%s:\n", row->help);
+            continue;
+        }
+        int width = row->letter ? printf("  -%c, ", row->letter) : printf("  ");
+        width += printf("--%s %s", row->name, row->value ? row->value : "");
+        printf("%*s %s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 0, "", row->help);
+    }
+}

@@ -1,0 +1,60 @@
+/* The command line. An option is a field here and a row of the table in options.c. */
+#ifndef CLI_OPTIONS_H
+#define CLI_OPTIONS_H
+
+#include "console.h"
+
+#include <logitkit/model.h>
+
+#include <stdbool.h>
+
+/* The commands, as bits. */
+enum { GENERATE = 1, TOKENIZE = 2, DEVICES = 4 };
+
+typedef struct text_list {
+    const char **items; /* they point into argv */
+    size_t count;
+} text_list;
+
+typedef struct id_list {
+    int32_t *ids;
+    size_t count;
+} id_list;
+
+typedef struct id_lists {
+    id_list *items;
+    size_t count;
+} id_lists;
+
+typedef struct options {
+    const char *model;
+    text_list texts;
+    const char *prompts_file;
+    id_lists ids;
+    const char *system;
+    bool chat, no_special;
+
+    id_list eos;
+    text_list stops;
+    lk_sample_params sampling; /* the values given; see options_override() */
+    lk_generate_params generate;
+    lk_model_params load;
+    lk_device_params device;
+
+    bool jsonl, quiet, help;
+    uint64_t given; /* a bit for each row of the table */
+} options;
+
+/* Parses what follows the command's name. Call options_free() whatever the outcome. */
+outcome options_parse(options *o, unsigned command, const char *name, char **arguments);
+void options_free(options *o);
+
+/* Whether the command line set `field`, which points into *o. */
+bool options_given(const options *o, const void *field);
+
+/* Lays the command line over a model's defaults. The lists stay those of *o. */
+void options_override(const options *o, lk_sample_params *sampling);
+
+void options_print_help(unsigned command);
+
+#endif

@@ -1,0 +1,151 @@
+#include "prompts.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+/* Returns a new zeroed prompt at the end, or NULL. */
+static prompt *append(prompts *list)
+{
+    if (list->count == list->capacity) {
+        const size_t capacity = 2 * list->capacity + 16;
+        prompt *items = realloc(list->items, capacity * sizeof *items);
+        if (!items)
+            return NULL;
+        list->items = items;
+        list->capacity = capacity;
+    }
+    list->items[list->count] = (prompt){0};
+    return &list->items[list->count++];
+}
+
+static outcome add_text(prompts *list, const char *text, size_t size, size_t line)
+{
+    prompt *item = append(list);
+    if (!item || !(item->text = strndup(text, size)))
+        return fail("out of memory");
+    item->line = line;
+    return SUCCESS;
+}
+
+static outcome add_ids(prompts *list, const id_list *given)
+{
+    prompt *item = append(list);
+    if (!item || !(item->ids = calloc(given->count + 1, sizeof *item->ids)))
+        return fail("out of memory");
+    memcpy(item->ids, given->ids, given->count * sizeof *item->ids);
+    item->count = given->count;
+    return SUCCESS;
+}
+
+/* Lines end with LF, CRLF or CR. Those that hold only white space are no prompts. */
+static outcome add_lines(prompts *list, const char *text)
+{
+    for (size_t line = 1; *text; line++) {
+        if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+            text += strlen(BYTE_ORDER_MARK); /* on any line, since files get concatenated */
+        const size_t size = strcspn(text, "\r\n");
+        if (strspn(text, " \t") < size)
+            TRY(add_text(list, text, size, line));
+        text += size;
+        text += *text == '\r';
+        text += *text == '\n';
+    }
+    return SUCCESS;
+}
+
+static outcome read_stream(prompts *list, FILE *file, const char *name)
+{
+    char *text = NULL;
+    size_t capacity = 0;
+    outcome result = SUCCESS;
+    const ssize_t size = getdelim(&text, &capacity, '\0', file); /* text has no NUL: reads it all */
+    if (ferror(file) || (size < 0 && !feof(file)))
+        result = fail("cannot read %s: %s", name, strerror(errno));
+    else if (size > 0 && text[size - 1] == '\0')
+        result = fail("%s holds a zero byte, as UTF-16 does; save it as UTF-8 text", name);
+    else if (size > 0)
+        result = add_lines(list, text);
+    free(text);
+    return result == SUCCESS && !list->count ? fail("%s holds no prompts", name) : result;
+}
+
+static outcome read_file(prompts *list, const char *path)
+{
+    if (strcmp(path, "-") == 0)
+        return read_stream(list, stdin, "standard input");
+    FILE *file = fopen(path, "rb");
+    if (!file)
+        return fail("cannot open %s: %s", path, strerror(errno));
+    const outcome result = read_stream(list, file, path);
+    (void)fclose(file);
+    return result;
+}
+
+outcome prompts_read(prompts *list, const options *o)
+{
+    for (size_t i = 0; i < o->texts.count; i++)
+        TRY(add_text(list, o->texts.items[i], strlen(o->texts.items[i]), 0));
+    for (size_t i = 0; i < o->ids.count; i++)
+        TRY(add_ids(list, &o->ids.items[i]));
+    return o->prompts_file ? read_file(list, o->prompts_file) : SUCCESS;
+}
+
+void prompts_free(prompts *list)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        free(list->items[i].text);
+        free(list->items[i].ids);
+        free(list->items[i].error);
+    }
+    free(list->items);
+}
+
+outcome prompts_reject(prompts *list, size_t index, const char *why)
+{
+    prompt *item = &list->items[index];
+    if (item->error)
+        return SUCCESS;
+    if (!(item->error = strdup(why)))
+        return fail("out of memory");
+    list->failed++;
+    if (item->line)
+        complain("prompt %zu (line %zu): %s", index, item->line, why);
+    else if (list->count > 1)
+        complain("prompt %zu: %s", index, why);
+    else
+        complain("%s", why);
+    return SUCCESS;
+}
+
+static lk_status encode(prompt *item, const options *o, const lk_tokenizer *tokenizer)
+{
+    const size_t size = strlen(item->text);
+    if (!o->chat)
+        return lk_tokenizer_encode(tokenizer, item->text, size,
+                                   o->no_special ? LK_ENCODE_PARSE_SPECIAL : LK_ENCODE_DEFAULT,
+                                   &item->ids, &item->count);
+    lk_message messages[2];
+    size_t count = 0;
+    if (o->system)
+        messages[count++] = (lk_message){"system", o->system, strlen(o->system)};
+    messages[count++] = (lk_message){"user", item->text, size};
+    return lk_tokenizer_encode_chat(tokenizer, messages, count, &item->ids, &item->count);
+}
+
+outcome prompts_encode(prompts *list, const options *o, const lk_tokenizer *tokenizer)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        prompt *item = &list->items[i];
+        if (!item->text)
+            continue;
+        const lk_status status = interrupted() ? LK_ERR_CANCELLED : encode(item, o, tokenizer);
+        if (status == LK_ERR_ARGUMENT || status == LK_ERR_LIMIT)
+            TRY(prompts_reject(list, i, lk_last_error()));
+        else
+            TRY(check(status));
+    }
+    return list->failed < list->count ? SUCCESS : FAILURE;
+}

@@ -1,0 +1,34 @@
+/* The inputs of a command, from its arguments, a file or --ids. */
+#ifndef CLI_PROMPTS_H
+#define CLI_PROMPTS_H
+
+#include "options.h"
+
+#include <logitkit/tokenizer.h>
+
+typedef struct prompt {
+    char *text;  /* NULL if it came as ids */
+    size_t line; /* in its file, from 1; else 0 */
+    int32_t *ids;
+    size_t count;
+    char *error; /* why it failed, once that has been reported; else NULL */
+} prompt;
+
+typedef struct prompts {
+    prompt *items;
+    size_t count, capacity;
+    size_t failed;
+} prompts;
+
+/* `list` starts zeroed. Call prompts_free() whatever the outcome. */
+outcome prompts_read(prompts *list, const options *o);
+void prompts_free(prompts *list);
+
+/* Gives each text its ids. One that cannot be encoded is rejected alone and keeps none; the outcome
+ * is a failure only if there is no point in going on. */
+outcome prompts_encode(prompts *list, const options *o, const lk_tokenizer *tokenizer);
+
+/* Reports why one prompt failed, unless it has failed before. */
+outcome prompts_reject(prompts *list, size_t index, const char *why);
+
+#endif

@@ -1,0 +1,86 @@
+#include "commands.h"
+#include "json.h"
+#include "load.h"
+#include "prompts.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static void write_text(FILE *out, const prompt *item, lk_text_stream *stream)
+{
+    for (size_t i = 0; i <= item->count; i++) {
+        size_t size;
+        const char *text = i < item->count ? lk_text_stream_push(stream, item->ids[i], &size)
+                                           : lk_text_stream_finish(stream, &size);
+        fwrite(text, 1, size, out);
+    }
+}
+
+/* Sets the text of a prompt that came as ids, and *size, as the text may hold zero bytes. */
+static outcome decode(prompts *list, size_t index, const lk_tokenizer *tokenizer, size_t *size)
+{
+    prompt *item = &list->items[index];
+    for (size_t i = 0; i < item->count; i++) {
+        size_t piece_size;
+        if (lk_tokenizer_piece(tokenizer, item->ids[i], &piece_size))
+            continue;
+        char why[96];
+        (void)snprintf(why, sizeof why, "there is no token %" PRId32 "; the highest id is %zu",
+                       item->ids[i], lk_tokenizer_vocab(tokenizer) - 1);
+        return prompts_reject(list, index, why);
+    }
+
+    lk_text_stream *stream;
+    TRY(check(lk_text_stream_create(tokenizer, NULL, &stream)));
+    FILE *out = open_memstream(&item->text, size);
+    if (out)
+        write_text(out, item, stream);
+    lk_text_stream_destroy(stream);
+    return out && fclose(out) == 0 ? SUCCESS : fail("out of memory");
+}
+
+static void print_line(const options *o, const prompt *item, size_t index, size_t text_size)
+{
+    if (o->jsonl) {
+        print_json_start(stdout, index, item->text, item->error ? 0 : text_size, item->ids,
+                         item->count);
+        if (item->error) {
+            fputs(",\"error\":", stdout);
+            print_json_string(stdout, item->error, strlen(item->error));
+        }
+        putchar('}');
+    } else if (!o->ids.count) {
+        print_ids(stdout, item->ids, item->count);
+    } else if (!item->error) {
+        fwrite(item->text, 1, text_size, stdout);
+    }
+    putchar('\n');
+}
+
+static outcome tokenize(prompts *list, lk_tokenizer **tokenizer, const options *o)
+{
+    TRY(prompts_read(list, o));
+    catch_interrupt();
+    TRY(check(load_tokenizer(o, tokenizer)));
+    TRY(prompts_encode(list, o, *tokenizer));
+    for (size_t i = 0; i < list->count; i++) {
+        const prompt *item = &list->items[i];
+        size_t text_size = item->text ? strlen(item->text) : 0;
+        if (!item->text)
+            TRY(decode(list, i, *tokenizer, &text_size));
+        if (list->count > 1 || !item->error)
+            print_line(o, item, i, text_size);
+        TRY(interrupted() ? check(LK_ERR_CANCELLED) : flush_output());
+    }
+    return list->failed ? FAILURE : SUCCESS;
+}
+
+outcome run_tokenize(const options *o)
+{
+    prompts list = {0};
+    lk_tokenizer *tokenizer = NULL;
+    const outcome result = tokenize(&list, &tokenizer, o);
+    lk_tokenizer_destroy(tokenizer);
+    prompts_free(&list);
+    return result;
+}

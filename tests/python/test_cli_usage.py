@@ -1,0 +1,90 @@
+"""Help, wrong usage and `devices`: all that needs no model."""
+
+import re
+from pathlib import Path
+
+import pytest
+from cli_checks import assert_one_line, succeeded
+
+COMMANDS = ["generate", "tokenize", "devices"]
+OPTION = re.compile(r"--[a-z][a-z-]*")
+
+
+def test_version(cli):
+    assert re.fullmatch(r"logitkit \d+\.\d+\.\d+\n", succeeded(cli("--version")))
+
+
+def test_the_overview_lists_the_commands(cli):
+    overview = succeeded(cli("--help"))
+    assert re.findall(r"^  (\w+) ", overview, re.MULTILINE) == COMMANDS
+    bare = cli()
+    assert (bare.returncode, bare.stdout, bare.stderr) == (2, "", overview)
+
+
+def test_the_manual_and_the_help_name_the_same_options(cli):
+    manual = (Path(__file__).parents[2] / "docs/cli.md").read_text(encoding="utf-8")
+    helps = "".join(succeeded(cli(*words, "--help")) for words in [[], *zip(COMMANDS)])
+    assert set(OPTION.findall(manual)) == set(OPTION.findall(helps))
+
+
+def test_devices(cli):
+    output = succeeded(cli("devices"))
+    assert output.startswith("cpu: ")
+    assert "\ninstruction sets: scalar" in output
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [
+        ("--max-tokens", "0"),
+        ("--max-tokens", "-1"),
+        ("--max-tokens", "1e3"),
+        ("--max-tokens", ""),
+        ("--top-k", "2147483648"),
+        ("--seed", "18446744073709551615"),
+        ("--seed", "99999999999999999999"),
+        ("--samples", "0"),
+        ("--threads", "257"),
+        ("--temperature", "nan"),
+        ("--temperature", "inf"),
+        ("--temperature", "0,7"),
+        ("--top-p", "1.5"),
+        ("--min-p", "-0.1"),
+        ("--typical-p", ""),
+        ("--repetition-penalty", "0"),
+        ("--eos", "1,,2"),
+        ("--eos", "1,"),
+        ("--eos", "1 2"),
+        ("--eos", "-1"),
+        ("--quantize", "q4"),
+        ("--precision", "f32|fast"),
+        ("--precision", "two\nlines"),
+        ("--stop", ""),
+        ("--stop", "\udcff"),
+        ("--system", "\udcff"),
+    ],
+)
+def test_a_bad_value_is_refused_before_the_model_is_sought(cli, option, value):
+    assert_one_line(cli("generate", "-m", "/no/model", "hi", option, value), 2, option)
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("gnerate", "no command gnerate"),
+        ("generate hi", "needs a model"),
+        ("generate -m /no/model", "needs one of"),
+        ("generate -m /no/model hi --ids 1", "just one"),
+        ("generate -m /no/model hi --prompts -", "just one"),
+        ("generate -m /no/model --ids 1 --chat", "--chat applies to text"),
+        ("generate -m /no/model --ids=", "--ids is empty"),
+        ("generate -m /no/model hi --top", "no option --top"),
+        ("generate -m /no/model hi --top-k", "needs a value"),
+        ("generate -m /no/model hi --jsonl=yes", "takes no value"),
+        ("tokenize -m /no/model hi --top-k 3", "no option --top-k"),
+        ("tokenize -m /no/model hi --chat --no-special", "--no-special"),
+        ("devices cpu", "no arguments"),
+    ],
+)
+def test_wrong_usage(cli, line, words):
+    assert_one_line(cli(*line.split()), 2, words)

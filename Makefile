@@ -53,7 +53,7 @@ bench-peers: .venv/ready
 	PYTHON=.venv/bin/python bench/peers.sh
 
 bench: setup all
-	$(BUILD)/bench
+	$(BUILD)/logitkit-bench $(BENCH_FLAGS)
 
 lint: setup .venv-lint/ready
 	@scripts/setup.sh lint

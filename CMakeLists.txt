@@ -32,6 +32,10 @@ if(LK_SANITIZE)
     add_link_options(-fsanitize=${LK_SANITIZE})
 endif()
 
+if(LK_RUNTIME OR LK_TESTS)
+    find_package(PkgConfig REQUIRED)
+endif()
+
 add_subdirectory(src)
 if(LK_RUNTIME)
     add_subdirectory(cli)

@@ -1,7 +1,7 @@
 find_package(Threads REQUIRED)
 
 # Stateless helpers, of which each library takes a private copy.
-add_library(logitkit-support OBJECT base/memory.c)
+add_library(logitkit-support OBJECT base/blocks.c base/memory.c base/pool.c device/arena.c)
 target_include_directories(logitkit-support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 
 function(lk_library name)
@@ -12,10 +12,13 @@ function(lk_library name)
                                              SOVERSION ${PROJECT_VERSION_MAJOR})
 endfunction()
 
-lk_library(logitkit base/status.c)
+lk_library(logitkit
+    base/status.c decode/decoder.c decode/generate.c decode/group.c decode/host_decoder.c
+    decode/params.c decode/results.c decode/sampler.c decode/slot.c device/device.c
+    device/gate_up.c)
+add_subdirectory(cpu)
 
 if(LK_RUNTIME)
-    find_package(PkgConfig REQUIRED)
     pkg_check_modules(LK_DEPENDENCIES REQUIRED IMPORTED_TARGET GLOBAL
                       jansson libpcre2-8 libutf8proc libcurl)
     lk_library(logitkit-model format/file.c)

@@ -1,4 +1,3 @@
-find_package(PkgConfig REQUIRED)
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
 # lk_test(NAME LIBRARY SOURCES...): a cmocka program, which may also include the internal headers.

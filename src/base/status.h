@@ -19,18 +19,39 @@
             return tried;               \
     } while (0)
 
-/* Copies a caller's struct, which starts with its size, over the defaults in `own`, which keeps its
- * own size. `given` may be NULL. `name` is the struct's, for the message. */
-static inline lk_status lk_adopt(void *own, const void *given, const char *name)
+/* Refuses a NULL argument by its name. */
+#define LK_NEED(pointer) ((pointer) ? LK_OK : lk_fail(LK_ERR_ARGUMENT, "%s is NULL", #pointer))
+
+/* The same for the place of a new handle, which is set to NULL. */
+#define LK_CLEAR(place) ((place) ? (*(place) = NULL, LK_OK) : LK_NEED(place))
+
+static inline lk_status lk_check_count(const char *name, size_t count, size_t most)
 {
-    if (!given)
-        return LK_OK;
-    const size_t own_size = *(const size_t *)own, size = *(const size_t *)given;
-    if (size <= sizeof size || size > own_size)
+    if (count < 1 || count > most)
+        return lk_fail(LK_ERR_ARGUMENT, "%s is %zu; expected 1 to %zu", name, count, most);
+    return LK_OK;
+}
+
+/* Checks the size that a caller's struct starts with. `name` is the struct's, for the message. */
+static inline lk_status lk_check_size(size_t own_size, const void *given, const char *name)
+{
+    const size_t size = *(const size_t *)given;
+    if (size <= sizeof size || size > own_size || size % 4)
         return lk_fail(LK_ERR_ARGUMENT,
                        "%s.size is %zu; expected %zu, as its _INIT macro sets in this version",
                        name, size, own_size);
-    memcpy((char *)own + sizeof size, (const char *)given + sizeof size, size - sizeof size);
+    return LK_OK;
+}
+
+/* Copies such a struct over the defaults in `own`, which keeps its own size. `given` may be NULL.
+ */
+static inline lk_status lk_adopt(void *own, const void *given, const char *name)
+{
+    const size_t skipped = sizeof(size_t);
+    if (!given)
+        return LK_OK;
+    LK_TRY(lk_check_size(*(const size_t *)own, given, name));
+    memcpy((char *)own + skipped, (const char *)given + skipped, *(const size_t *)given - skipped);
     return LK_OK;
 }
 

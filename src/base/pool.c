@@ -1,0 +1,204 @@
+#include "base/pool.h"
+
+#include "base/clock.h"
+#include "base/float_mode.h"
+#include "base/memory.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+/* A phase of a decode step lasts microseconds, so waiting starts as a spin. It soon yields, since
+ * the awaited thread may need this very core, and at last sleeps. */
+#define SPINS 128
+#define YIELD_SECONDS 200e-6
+
+/* Looking at a range costs a cache miss, so a worker helps with only a few. */
+#define RANGES_VISITED 4
+
+struct lk_worker {
+    /* Items gone from this worker's range, by the phase's parity: the idle one is reset. */
+    _Alignas(LK_CACHE_LINE) atomic_size_t taken[2];
+    _Alignas(LK_CACHE_LINE) lk_pool *pool;
+    size_t index;
+    size_t visited; /* ranges that it has found empty in this phase */
+    unsigned phase;
+    pthread_t thread;
+};
+
+struct lk_pool {
+    _Alignas(LK_CACHE_LINE) atomic_size_t arrived;
+    _Alignas(LK_CACHE_LINE) atomic_uint phase;
+    atomic_uint round; /* counts tasks */
+    atomic_uint sleepers;
+    _Alignas(LK_CACHE_LINE) lk_task_fn *task; /* NULL tells the threads to end */
+    void *context;
+    size_t threads;
+    size_t started; /* worker 0 included */
+    pthread_mutex_t turn, sleep;
+    pthread_cond_t wake;
+    lk_worker workers[];
+};
+
+size_t lk_cpu_count(void)
+{
+#ifdef CPU_COUNT
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+        return (size_t)CPU_COUNT(&allowed);
+#endif
+    const long online = sysconf(_SC_NPROCESSORS_ONLN);
+    return online > 0 ? (size_t)online : 1;
+}
+
+static void relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+static void await_change(lk_pool *pool, atomic_uint *counter, unsigned old)
+{
+    for (int spin = 0; spin < SPINS; spin++) {
+        if (atomic_load(counter) != old)
+            return;
+        relax();
+    }
+    for (const double end = lk_seconds() + YIELD_SECONDS; lk_seconds() < end;) {
+        if (atomic_load(counter) != old)
+            return;
+        (void)sched_yield();
+    }
+    pthread_mutex_lock(&pool->sleep);
+    atomic_fetch_add(&pool->sleepers, 1);
+    while (atomic_load(counter) == old)
+        pthread_cond_wait(&pool->wake, &pool->sleep);
+    atomic_fetch_sub(&pool->sleepers, 1);
+    pthread_mutex_unlock(&pool->sleep);
+}
+
+static void announce(lk_pool *pool, atomic_uint *counter)
+{
+    atomic_fetch_add(counter, 1);
+    if (atomic_load(&pool->sleepers)) {
+        pthread_mutex_lock(&pool->sleep);
+        pthread_cond_broadcast(&pool->wake);
+        pthread_mutex_unlock(&pool->sleep);
+    }
+}
+
+void lk_worker_sync(lk_worker *worker)
+{
+    lk_pool *pool = worker->pool;
+    const unsigned phase = worker->phase++;
+    worker->visited = 0;
+    atomic_store_explicit(&worker->taken[worker->phase & 1], 0, memory_order_relaxed);
+    if (pool->threads == 1)
+        return;
+    if (atomic_fetch_add(&pool->arrived, 1) + 1 < pool->threads) {
+        await_change(pool, &pool->phase, phase);
+    } else {
+        atomic_store_explicit(&pool->arrived, 0, memory_order_relaxed);
+        announce(pool, &pool->phase);
+    }
+}
+
+int lk_worker_take(lk_worker *worker, size_t total, size_t *item)
+{
+    lk_pool *pool = worker->pool;
+    const size_t threads = pool->threads;
+    for (; worker->visited < lk_min(threads, RANGES_VISITED); worker->visited++) {
+        const size_t owner = (worker->index + worker->visited) % threads;
+        const size_t begin = lk_div_up(total * owner, threads);
+        const size_t size = lk_div_up(total * (owner + 1), threads) - begin;
+        if (size <= (worker->visited ? 1 : 0)) /* a lone item is its owner's */
+            continue;
+        const size_t taken = atomic_fetch_add_explicit(
+            &pool->workers[owner].taken[worker->phase & 1], 1, memory_order_relaxed);
+        if (taken < size) {
+            *item = begin + taken;
+            return 1;
+        }
+    }
+    return 0;
+}
+
+size_t lk_worker_index(const lk_worker *worker)
+{
+    return worker->index;
+}
+
+static void work(lk_worker *worker)
+{
+    const lk_float_mode mode = lk_float_mode_enter();
+    worker->pool->task(worker->pool->context, worker);
+    lk_float_mode_leave(mode);
+    lk_worker_sync(worker);
+}
+
+static void *serve(void *argument)
+{
+    lk_worker *worker = argument;
+    for (unsigned round = 0;; round++) {
+        await_change(worker->pool, &worker->pool->round, round);
+        if (!worker->pool->task)
+            return NULL;
+        work(worker);
+    }
+}
+
+void lk_pool_run(lk_pool *pool, lk_task_fn *task, void *context)
+{
+    pthread_mutex_lock(&pool->turn);
+    pool->task = task;
+    pool->context = context;
+    announce(pool, &pool->round);
+    work(&pool->workers[0]);
+    pthread_mutex_unlock(&pool->turn);
+}
+
+static size_t pool_size(size_t threads)
+{
+    return sizeof(lk_pool) + threads * sizeof(lk_worker);
+}
+
+lk_status lk_pool_create(size_t threads, lk_pool **out)
+{
+    lk_pool *pool = lk_pages_alloc(pool_size(threads), 0);
+    *out = NULL;
+    if (!pool)
+        return LK_ERR_MEMORY;
+    pool->threads = threads;
+    pool->turn = pool->sleep = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    pool->wake = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    for (; pool->started < threads; pool->started++) {
+        lk_worker *worker = &pool->workers[pool->started];
+        worker->pool = pool;
+        worker->index = pool->started;
+        const int error = worker->index ? pthread_create(&worker->thread, NULL, serve, worker) : 0;
+        if (error) {
+            lk_pool_destroy(pool);
+            return lk_fail(LK_ERR_DEVICE, "cannot start %zu threads: %s", threads, strerror(error));
+        }
+    }
+    *out = pool;
+    return LK_OK;
+}
+
+void lk_pool_destroy(lk_pool *pool)
+{
+    if (!pool)
+        return;
+    pool->task = NULL;
+    announce(pool, &pool->round);
+    for (size_t i = 1; i < pool->started; i++)
+        pthread_join(pool->workers[i].thread, NULL);
+    pthread_mutex_destroy(&pool->turn);
+    pthread_mutex_destroy(&pool->sleep);
+    pthread_cond_destroy(&pool->wake);
+    lk_pages_free(pool, pool_size(pool->threads));
+}

@@ -1,0 +1,58 @@
+/* Float arithmetic that every level reproduces bit for bit; cpu/vec.h has the vector forms. */
+#ifndef LK_CPU_MATH_SCALAR_H
+#define LK_CPU_MATH_SCALAR_H
+
+#include "exact/bits.h"
+
+#include <math.h>
+
+/* Adding this rounds to an integer, and leaves it in the low bits. */
+#define LK_ROUNDER 0x1.8p23f
+
+#define LK_EXP_LEAST (-88.0f) /* gives 0 */
+#define LK_EXP_MOST 89.0f     /* gives infinity */
+#define LK_LOG2E 0x1.715476p0f
+#define LK_LN2_HIGH 0x1.62e43p-1f
+#define LK_LN2_LOW (-0x1.05c61p-29f)
+
+/* Taylor's series, from the sixth power down. */
+static const float lk_exp_terms[] = {1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1, 1};
+#define LK_EXP_TERMS 7
+
+/* tanh-GELU is g * sigmoid(g * (A + B g^2)). */
+#define LK_GELU_A 1.5957691216057308f
+#define LK_GELU_B 0.07135481627260025f
+
+/* These return `y` if either is NaN. */
+static inline float lk_greater(float x, float y)
+{
+    return x > y ? x : y;
+}
+
+static inline float lk_lesser(float x, float y)
+{
+    return x < y ? x : y;
+}
+
+/* Within 3e-7 of exp(x), relatively, for x up to LK_EXP_MOST. NaN gives 0. */
+static inline float lk_exp(float x)
+{
+    x = lk_greater(x, LK_EXP_LEAST);
+    const float rounded = fmaf(x, LK_LOG2E, LK_ROUNDER), n = rounded - LK_ROUNDER;
+    const float r = fmaf(n, -LK_LN2_LOW, fmaf(n, -LK_LN2_HIGH, x));
+    float p = lk_exp_terms[0];
+    for (int i = 1; i < LK_EXP_TERMS; i++)
+        p = fmaf(p, r, lk_exp_terms[i]);
+    return p * lk_bits_float((lk_float_bits(rounded) + 127) << 23);
+}
+
+/* A long sum runs in 16 parts, term i going to part i % 16. This ends it, and spoils the parts. */
+static inline float lk_sum16(float parts[16])
+{
+    for (int half = 8; half; half /= 2)
+        for (int i = 0; i < half; i++)
+            parts[i] += parts[i + half];
+    return parts[0];
+}
+
+#endif

@@ -1,0 +1,98 @@
+/* The ops that move a batch from one step to the next. */
+#include "base/memory.h"
+#include "cpu/backend.h"
+#include "device/sequence.h"
+
+static int is_first(const lk_job *job)
+{
+    return lk_worker_index(job->worker) == 0;
+}
+
+void lk_cpu_extend(const lk_op *op, const lk_job *job)
+{
+    const uint32_t *rows = lk_address(op->extend.rows);
+    lk_row_state *states = lk_address(op->extend.states);
+    uint32_t *slots = lk_address(op->extend.table.slots);
+    lk_cursor *cursors = lk_address(op->extend.cursors);
+    for (size_t i = 0; is_first(job) && i < job->inputs; i++) {
+        lk_row_state *state = &states[rows[i]];
+        slots[rows[i] * op->extend.table.stride + state->length] = state->slot_base + state->length;
+        cursors[i] = (lk_cursor){rows[i], state->length++};
+    }
+}
+
+lk_needs lk_cpu_reorder_needs(const lk_op *op, size_t max_inputs)
+{
+    return (lk_needs){.shared = lk_mul(max_inputs, op->reorder.table.stride * sizeof(uint32_t))};
+}
+
+void lk_cpu_reorder(const lk_op *op, const lk_job *job)
+{
+    const uint32_t *rows = lk_address(op->reorder.rows), *parents = lk_address(op->reorder.parents);
+    const lk_row_state *states = lk_address(op->reorder.states);
+    const size_t stride = op->reorder.table.stride;
+    uint32_t *slots = lk_address(op->reorder.table.slots), *saved = job->shared;
+    for (size_t i; lk_worker_take(job->worker, job->inputs, &i);)
+        memcpy(saved + i * stride, slots + parents[i] * stride,
+               states[rows[i]].length * sizeof *slots);
+    lk_worker_sync(job->worker);
+    for (size_t i; lk_worker_take(job->worker, job->inputs, &i);)
+        memcpy(slots + rows[i] * stride, saved + i * stride,
+               states[rows[i]].length * sizeof *slots);
+}
+
+static lk_sequence *sequence_of(const lk_batch *batch, size_t input)
+{
+    return (lk_sequence *)lk_address(batch->sequences) +
+           ((const uint32_t *)lk_address(batch->rows))[input];
+}
+
+lk_needs lk_cpu_sample_needs(const lk_op *op, size_t max_inputs)
+{
+    (void)max_inputs;
+    return (lk_needs){.vocab = op->sample.vocab};
+}
+
+void lk_cpu_sample(const lk_op *general, const lk_job *job)
+{
+    const lk_sample_op *op = &general->sample;
+    for (size_t i; lk_worker_take(job->worker, job->inputs, &i);) {
+        const lk_sample_params params =
+            lk_sequence_params(sequence_of(&op->batch, i), lk_address(op->batch.pool));
+        lk_pick *pick = (lk_pick *)lk_address(op->batch.picks) + i;
+        lk_logits logits = LK_LOGITS_INIT;
+        logits.data = (const float *)lk_address(op->logits) + i * op->vocab;
+        logits.vocab = op->vocab;
+        lk_sample_output output = LK_SAMPLE_OUTPUT_INIT;
+        output.tokens = &pick->token;
+        output.flags = &pick->flags;
+        output.logprobs = op->logprobs ? &pick->logprob : NULL;
+        (void)lk_row_sample(job->sampling, &logits, 0, &params, NULL,
+                            &output); /* the token tells */
+    }
+}
+
+static lk_finish append(lk_sequence *sequence, int32_t *pool, const lk_pick *pick)
+{
+    if (pick->token < 0 || pick->flags & LK_FLAG_NAN)
+        return LK_FINISH_ERROR;
+    const lk_sample_params params = lk_sequence_params(sequence, pool);
+    pool[sequence->history + sequence->prompt_count + sequence->generated++] = pick->token;
+    if (lk_is_eos(&params, pick->token))
+        return LK_FINISH_EOS;
+    return sequence->generated == sequence->max_tokens ? LK_FINISH_LENGTH : LK_FINISH_NONE;
+}
+
+void lk_cpu_advance(const lk_op *general, const lk_job *job)
+{
+    const lk_advance_op *op = &general->advance;
+    lk_pick *picks = lk_address(op->batch.picks);
+    int32_t *tokens = lk_address(op->tokens);
+    for (size_t i = 0; is_first(job) && i < job->inputs; i++) {
+        lk_sequence *sequence = sequence_of(&op->batch, i);
+        if (sequence->finish == LK_FINISH_NONE)
+            sequence->finish = append(sequence, lk_address(op->batch.pool), &picks[i]);
+        picks[i].finish = sequence->finish;
+        tokens[i] = picks[i].token < 0 ? 0 : picks[i].token;
+    }
+}

@@ -1,0 +1,176 @@
+/* One row, from its logits to the caller's outputs. */
+#include "base/memory.h"
+#include "cpu/choose.h"
+#include "cpu/workspace.h"
+#include "exact/philox.h"
+
+static double uniform_of(const lk_sample_params *p, lk_mt *mt)
+{
+    if (p->draw == LK_DRAW_PHILOX) {
+        const uint64_t subsequence = p->subsequence == LK_SUBSEQUENCE_PER_DRAW
+                                         ? p->position + ((uint64_t)p->stream << 32)
+                                         : p->subsequence;
+        return lk_word_uniform(lk_philox(p->seed, p->offset, subsequence).words[0]);
+    }
+    if (p->draw == LK_DRAW_MT19937)
+        return lk_mt_uniform(
+            lk_mt_output(mt, p->seed + p->stream * (uint64_t)0x9E3779B97F4A7C15, p->position));
+    return p->draw == LK_DRAW_UNIFORM ? p->uniform : -1;
+}
+
+/* Fills row `row` of two [rows][width] arrays from the list, with values (score - best) - shift. */
+static void write_ranked(const lk_list *list, float best, double shift, size_t row, size_t width,
+                         int32_t *ids, float *values)
+{
+    for (size_t i = 0; i < width; i++) {
+        const int used = i < list->count;
+        if (ids)
+            ids[row * width + i] = used ? (int32_t)list->ids[i] : -1;
+        if (values)
+            values[row * width + i] =
+                used ? (float)((double)lk_key_score(list->keys[i]) - best - shift) : -INFINITY;
+    }
+}
+
+static void write_kept(const lk_list *list, size_t row, const lk_sample_output *out)
+{
+    const size_t width = out->kept_ids || out->kept_probs ? out->kept_capacity : 0;
+    const double total = out->kept_probs ? (double)lk_list_mass(list) : 0;
+    if (out->kept_counts)
+        out->kept_counts[row] = (uint32_t)list->count;
+    for (size_t i = 0; i < width; i++) {
+        const int used = i < list->count;
+        if (out->kept_ids)
+            out->kept_ids[row * width + i] = used ? (int32_t)list->ids[i] : -1;
+        if (out->kept_probs)
+            out->kept_probs[row * width + i] = used ? (float)((double)list->weights[i] / total) : 0;
+    }
+}
+
+/* The logarithm of the sum of exp(score - best). */
+static double log_sum(const lk_scores *scores)
+{
+    _Alignas(LK_CACHE_LINE) float room[LK_CHUNK];
+    double sum = 0;
+    for (size_t chunk = 0; chunk < scores->chunks; chunk++)
+        sum += scores->kernels->exp_sum(lk_scores_chunk(scores, chunk, room), scores->best);
+    return log(sum);
+}
+
+static void write_logprobs(lk_scores *scores, lk_list *list, int32_t token, size_t row,
+                           const lk_sample_output *out)
+{
+    const size_t top_count = out->top_ids || out->top_logprobs ? out->top_count : 0;
+    double shift = 0, logprob = -INFINITY;
+    list->count = 0;
+    if (token >= 0 && (out->logprobs || top_count)) {
+        _Alignas(LK_CACHE_LINE) float room[LK_CHUNK];
+        lk_scores_unmask(scores);
+        shift = log_sum(scores);
+        const float score =
+            lk_scores_chunk(scores, (size_t)token / LK_CHUNK, room)[token % LK_CHUNK];
+        logprob = (double)lk_score_normalize(score) - scores->best - shift;
+        if (top_count) {
+            lk_list_gather_top(list, scores, top_count, 1);
+            lk_list_sort(list);
+        }
+    }
+    if (out->logprobs)
+        out->logprobs[row] = (float)logprob;
+    write_ranked(list, scores->best, shift, row, top_count, out->top_ids, out->top_logprobs);
+}
+
+static lk_status prepare(lk_scores *scores, const lk_logits *logits, size_t row,
+                         const lk_sample_params *params)
+{
+    LK_TRY(lk_scores_open(scores, logits, row));
+    lk_scores_penalize(scores, params);
+    lk_scores_scan(scores);
+    if (scores->best > LK_BANNED)
+        return LK_OK;
+    return lk_fail(LK_ERR_EMPTY, "no token is left to choose: all are masked, banned or NaN");
+}
+
+lk_status lk_row_sample(lk_workspace *space, const lk_logits *logits, size_t row,
+                        const lk_sample_params *params, lk_mt *mt, const lk_sample_output *out)
+{
+    lk_scores *scores = &space->scores;
+    lk_list *list = &space->list;
+    scores->nan = 0;
+    const lk_status status = params ? prepare(scores, logits, row, params) : LK_ERR_ARGUMENT;
+
+    int32_t token = -1;
+    double uniform = -1;
+    if (status != LK_OK) {
+        list->count = 0;
+    } else if (params->temperature > 0) {
+        uniform = uniform_of(params, mt ? mt : &space->mt);
+        token = lk_choose(scores, list, params, uniform,
+                          out->kept_counts || out->kept_ids || out->kept_probs);
+    } else {
+        lk_list_gather_best(list, scores);
+        list->weights[0] = LK_WEIGHT_ONE;
+        token = (int32_t)list->ids[0];
+    }
+
+    out->tokens[row] = token;
+    if (out->flags)
+        out->flags[row] = scores->nan ? LK_FLAG_NAN : 0;
+    if (out->uniforms)
+        out->uniforms[row] = uniform;
+    write_kept(list, row, out);
+    write_logprobs(scores, list, token, row, out);
+    return status;
+}
+
+/* Where even the unmasked row has no candidate, its values still have an order. */
+static int32_t best_banned(const lk_logits *logits, size_t row, const float *bias)
+{
+    int32_t best = -1;
+    float best_value = 0;
+    for (size_t i = 0; i < (logits->ids ? logits->candidates : logits->vocab); i++) {
+        const size_t at = row * logits->stride + i;
+        const int32_t id = logits->ids ? logits->ids[at] : (int32_t)i;
+        if ((size_t)id >= logits->vocab)
+            continue;
+        const float value = lk_float_at(logits->type, logits->data, at) + (bias ? bias[id] : 0);
+        if (best < 0 ? !isnan(value) : value > best_value || (value == best_value && id < best)) {
+            best = id;
+            best_value = value;
+        }
+    }
+    return best;
+}
+
+static int32_t best_raw(lk_workspace *space, const lk_logits *logits, size_t row)
+{
+    lk_scores_unmask(&space->scores);
+    if (space->scores.best <= LK_BANNED)
+        return best_banned(logits, row, space->scores.span.bias);
+    lk_list_gather_best(&space->list, &space->scores);
+    return (int32_t)space->list.ids[0];
+}
+
+lk_status lk_row_topk(lk_workspace *space, const lk_logits *logits, size_t row,
+                      const lk_topk_output *out)
+{
+    lk_scores *scores = &space->scores;
+    lk_list *list = &space->list;
+    const lk_status status = lk_scores_open(scores, logits, row);
+    list->count = 0;
+    if (status == LK_OK) {
+        lk_scores_scan(scores);
+        lk_list_gather_top(list, scores, out->k, 1);
+        lk_list_sort(list);
+    }
+
+    write_ranked(list, 0, 0, row, out->k, out->ids, out->values);
+    write_ranked(list, 0, 0, row, 1, out->best_allowed, NULL);
+    if (out->counts)
+        out->counts[row] = (uint32_t)list->count;
+    if (out->flags)
+        out->flags[row] = status == LK_OK && scores->nan ? LK_FLAG_NAN : 0;
+    if (out->best_raw)
+        out->best_raw[row] = status == LK_OK ? best_raw(space, logits, row) : -1;
+    return status;
+}

@@ -1,0 +1,45 @@
+/* One row's scores, without building them. The logits are read where they lie; only the few chunks
+ * that a penalty touches are copied. One scan then leaves each chunk's maxima, which tell later
+ * passes what to skip. */
+#ifndef LK_CPU_SCORES_H
+#define LK_CPU_SCORES_H
+
+#include "cpu/kernels.h"
+
+#include <logitkit/sample.h>
+
+typedef struct lk_scores {
+    const lk_score_kernels *kernels;
+    size_t vocab, chunks;
+    lk_span span;                      /* the whole row; no logits if it is a list of candidates */
+    uint32_t last_mask[LK_CHUNK / 32]; /* the last chunk's, padded */
+    float *copies;                     /* [chunks][LK_CHUNK]: unmasked scores, where `copied` */
+    uint8_t *copied;                   /* [chunks] */
+    uint32_t *tally;                   /* [vocab]: scratch, all zero between uses */
+
+    /* After lk_scores_scan(). */
+    float *maxima, *raw_maxima; /* [maxima_count], as in lk_scan */
+    size_t maxima_count;        /* padded with bans to a multiple of 64 */
+    float best;                 /* normalised; minus infinity if no token is left */
+    int nan;
+} lk_scores;
+
+/* Starts on a row of a batch whose strides are filled in. Fails for a bad mask mode or a repeated
+ * candidate. */
+lk_status lk_scores_open(lk_scores *scores, const lk_logits *logits, size_t row);
+
+/* The unmasked score of a token, to be changed before the scan. */
+float *lk_scores_edit(lk_scores *scores, size_t id);
+
+/* Applies the sequence biases, penalties and bans. */
+void lk_scores_penalize(lk_scores *scores, const lk_sample_params *params);
+
+void lk_scores_scan(lk_scores *scores);
+
+/* Drops the mask after the scan, without another one. */
+void lk_scores_unmask(lk_scores *scores);
+
+/* A chunk's scores, not normalised, and banned past the vocabulary. May use room[LK_CHUNK]. */
+const float *lk_scores_chunk(const lk_scores *scores, size_t chunk, float *room);
+
+#endif

@@ -1,0 +1,68 @@
+/* The definition of the score kernels. */
+#include "cpu/kernels.h"
+#include "cpu/math_scalar.h"
+
+static void scan(const lk_span *span, size_t first, size_t count, lk_scan *out)
+{
+    for (size_t chunk = 0; chunk < count; chunk++) {
+        for (size_t lane = 0; lane < LK_MAXIMA; lane++) {
+            float top = -INFINITY, raw_top = -INFINITY;
+            for (size_t i = chunk * LK_CHUNK + lane; i < (chunk + 1) * LK_CHUNK; i += LK_MAXIMA) {
+                const float score = lk_span_score(span, i);
+                out->nan |= isnan(score) != 0;
+                top = lk_greater(score, top);
+                raw_top = lk_greater(lk_span_raw(span, i), raw_top);
+            }
+            out->top[lane] = lk_greater(top, out->top[lane]);
+            out->maxima[(first + chunk) * LK_MAXIMA + lane] = top;
+            if (span->mask)
+                out->raw_maxima[(first + chunk) * LK_MAXIMA + lane] = raw_top;
+        }
+    }
+}
+
+static void load(const lk_span *span, size_t count, float *out)
+{
+    for (size_t i = 0; i < count; i++)
+        out[i] = lk_span_score(span, i);
+}
+
+static void fold(const float *values, size_t count, size_t groups, float *out)
+{
+    for (size_t group = 0; group < groups; group++) {
+        out[group] = -INFINITY;
+        for (size_t i = group; i < count; i += groups)
+            out[group] = lk_greater(values[i], out[group]);
+    }
+}
+
+static void mark(const float *values, size_t count, float threshold, uint64_t *bits)
+{
+    memset(bits, 0, count / 8);
+    for (size_t i = 0; i < count; i++)
+        bits[i / 64] |= (uint64_t)(values[i] >= threshold) << i % 64;
+}
+
+static uint64_t mass(const float *scores, const lk_weigher *weigher)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < LK_CHUNK; i++)
+        sum += lk_gap_weight(lk_gap_q25(weigher, lk_score_normalize(scores[i])));
+    return sum;
+}
+
+static void weigh(const uint32_t *keys, size_t count, const lk_weigher *weigher, uint64_t *weights)
+{
+    for (size_t i = 0; i < count; i++)
+        weights[i] = lk_gap_weight(lk_gap_q25(weigher, lk_key_score(keys[i])));
+}
+
+static float exp_sum(const float *scores, float best)
+{
+    float parts[16] = {0};
+    for (size_t i = 0; i < LK_CHUNK; i++)
+        parts[i % 16] += lk_exp(lk_lesser(FLT_MAX, scores[i]) - best);
+    return lk_sum16(parts);
+}
+
+const lk_score_kernels lk_scores_scalar = {scan, load, fold, mark, mass, weigh, exp_sum};

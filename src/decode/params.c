@@ -1,0 +1,153 @@
+#include "decode/params.h"
+
+#include "base/float_mode.h"
+#include "base/memory.h"
+
+#include <errno.h>
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <sys/random.h>
+
+/* The conditions are written so that NaN fails them. */
+#define EXPECT(field, format, condition, expected) \
+    if (!(condition))                              \
+    return lk_fail(LK_ERR_ARGUMENT, #field " is " format "; expected " expected, p->field)
+
+static lk_status check_filters(const lk_sample_params *p)
+{
+    EXPECT(temperature, "%g", !isnan(p->temperature), "a number");
+    EXPECT(top_p, "%g", p->top_p >= 0 && p->top_p <= 1, "0 to 1");
+    EXPECT(min_p, "%g", p->min_p >= 0 && p->min_p <= 1, "0 to 1");
+    EXPECT(typical_p, "%g", p->typical_p >= 0 && p->typical_p <= 1, "0 to 1");
+    EXPECT(min_keep, "%d", p->min_keep >= 1, "1 or more");
+    return LK_OK;
+}
+
+static lk_status check_penalties(const lk_sample_params *p)
+{
+    EXPECT(repetition_penalty, "%g", p->repetition_penalty > 0 && p->repetition_penalty <= FLT_MAX,
+           "a finite number above 0");
+    EXPECT(frequency_penalty, "%g", isfinite(p->frequency_penalty), "a finite number");
+    EXPECT(presence_penalty, "%g", isfinite(p->presence_penalty), "a finite number");
+    EXPECT(no_repeat_ngram, "%d", p->no_repeat_ngram >= 0, "0 or more");
+    EXPECT(min_length, "%d", p->min_length >= 0, "0 or more");
+    EXPECT(min_new_tokens, "%d", p->min_new_tokens >= 0, "0 or more");
+    EXPECT(prompt_count, "%zu", p->prompt_count <= p->history_count, "at most history_count");
+    return LK_OK;
+}
+
+static lk_status check_draw(const lk_sample_params *p)
+{
+    EXPECT(draw, "%d", (unsigned)p->draw <= LK_DRAW_MT19937, "an lk_draw");
+    EXPECT(order, "%d", (unsigned)p->order <= LK_ORDER_RANK, "an lk_order");
+    EXPECT(uniform, "%g", p->uniform >= 0 && p->uniform <= 1, "0 to 1");
+    if (p->draw == LK_DRAW_MT19937 && p->position > LK_MAX_HISTORY)
+        return lk_fail(LK_ERR_LIMIT, "position is %" PRIu64 "; the limit for MT19937 is %d",
+                       p->position, LK_MAX_HISTORY);
+    return LK_OK;
+}
+
+static lk_status check_list(const char *name, const void *list, size_t count)
+{
+    if (count > LK_MAX_HISTORY)
+        return lk_fail(LK_ERR_LIMIT, "%s has %zu entries; the limit is %d", name, count,
+                       LK_MAX_HISTORY);
+    if (count && !list)
+        return lk_fail(LK_ERR_ARGUMENT, "%s is NULL, but has %zu entries", name, count);
+    return LK_OK;
+}
+
+static size_t id_count(const lk_sequences *sequences)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < sequences->count; i++)
+        count = lk_add(count, sequences->lengths[i]);
+    return count;
+}
+
+static lk_status check_sequences(const char *name, const lk_sequences *sequences)
+{
+    LK_TRY(check_list(name, sequences->lengths, sequences->count));
+    for (size_t i = 0; i < sequences->count; i++)
+        if (!sequences->lengths[i])
+            return lk_fail(LK_ERR_ARGUMENT, "%s.lengths[%zu] is 0; expected 1 or more", name, i);
+    return check_list(name, sequences->ids, id_count(sequences));
+}
+
+static lk_status check_lists(const lk_sample_params *p)
+{
+    LK_TRY(check_list("history", p->history, p->history_count));
+    LK_TRY(check_list("eos_ids", p->eos_ids, p->eos_count));
+    LK_TRY(check_sequences("biased", &p->biased));
+    LK_TRY(check_sequences("banned", &p->banned));
+    LK_TRY(check_list("biases", p->biases, p->biased.count));
+    for (size_t i = 0; i < p->biased.count; i++)
+        if (isnan(p->biases[i]))
+            return lk_fail(LK_ERR_ARGUMENT, "biases[%zu] is nan; expected a number", i);
+    return LK_OK;
+}
+
+static lk_status check(const lk_sample_params *p)
+{
+    LK_TRY(check_filters(p));
+    LK_TRY(check_penalties(p));
+    LK_TRY(check_draw(p));
+    return check_lists(p);
+}
+
+lk_status lk_params_adopt(lk_sample_params *params, const lk_sample_params *given)
+{
+    *params = (lk_sample_params)LK_SAMPLE_PARAMS_INIT;
+    LK_TRY(lk_adopt(params, given, "lk_sample_params"));
+    const lk_float_mode mode = lk_float_mode_enter();
+    const lk_status status = check(params);
+    lk_float_mode_leave(mode);
+    return status;
+}
+
+lk_status lk_sample_params_check(const lk_sample_params *params)
+{
+    lk_sample_params own;
+    LK_TRY(LK_NEED(params));
+    return lk_params_adopt(&own, params);
+}
+
+lk_status lk_seed_resolve(uint64_t *seed)
+{
+    if (*seed != LK_SEED_RANDOM)
+        return LK_OK;
+    if (getentropy(seed, sizeof *seed) != 0)
+        return lk_fail(LK_ERR_IO, "the system gives no random seed (%s); set one", strerror(errno));
+    *seed >>= 11; /* so that it survives JSON readers that hold numbers as doubles */
+    return LK_OK;
+}
+
+size_t lk_params_list_words(const lk_sample_params *p)
+{
+    return p->eos_count + id_count(&p->biased) + 2 * p->biased.count + id_count(&p->banned) +
+           p->banned.count;
+}
+
+static const void *move(int32_t **words, const void *list, size_t count)
+{
+    int32_t *copy = *words;
+    if (count)
+        memcpy(copy, list, count * sizeof *copy);
+    *words += count;
+    return copy;
+}
+
+static void move_sequences(int32_t **words, lk_sequences *sequences)
+{
+    sequences->ids = move(words, sequences->ids, id_count(sequences));
+    sequences->lengths = move(words, sequences->lengths, sequences->count);
+}
+
+void lk_params_move_lists(lk_sample_params *p, int32_t *words)
+{
+    p->eos_ids = move(&words, p->eos_ids, p->eos_count);
+    p->biases = move(&words, p->biases, p->biased.count);
+    move_sequences(&words, &p->biased);
+    move_sequences(&words, &p->banned);
+}

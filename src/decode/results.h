@@ -1,0 +1,34 @@
+/* The results of a generation, as they grow. */
+#ifndef LK_DECODE_RESULTS_H
+#define LK_DECODE_RESULTS_H
+
+#include <logitkit/generate.h>
+
+typedef struct lk_entry {
+    lk_result result; /* points at the fields below */
+    int32_t *tokens;
+    float *logprobs;
+    size_t token_capacity, logprob_capacity;
+    char *message;
+} lk_entry;
+
+struct lk_results {
+    lk_timings timings;
+    size_t count;
+    lk_entry entries[];
+};
+
+/* `each` running results for each prompt. NULL when out of memory. */
+lk_results *lk_results_create(size_t prompts, size_t each);
+
+/* `logprob` is NULL if they are not kept. */
+lk_status lk_entry_append(lk_entry *entry, int32_t token, const float *logprob);
+
+/* Ends a result with `status` and the thread's message. */
+void lk_entry_fail(lk_entry *entry, lk_status status);
+
+/* Ends what still runs, and gives the call's status: `status` if that is an error, else that of the
+ * first result that failed. */
+lk_status lk_results_close(lk_results *results, lk_status status);
+
+#endif

@@ -1,0 +1,27 @@
+/* Batches of host logits, for the calls that differ in where a row's parameters come from. */
+#ifndef LK_DECODE_SAMPLER_H
+#define LK_DECODE_SAMPLER_H
+
+#include "cpu/workspace.h"
+
+/* A batch whose structs are checked and filled in. */
+typedef struct lk_sample_call {
+    lk_logits logits;
+    lk_sample_output output;
+    const void *source;
+} lk_sample_call;
+
+/* Serves one row, on any of the sampler's threads. */
+typedef lk_status lk_row_fn(lk_workspace *space, const void *call, size_t row);
+
+lk_status lk_sample_call_init(lk_sample_call *call, const lk_sampler *sampler,
+                              const lk_logits *logits, const lk_sample_output *output);
+
+/* Samples a row with checked parameters, or if `status` is an error only marks it as failed. */
+lk_status lk_sample_call_row(const lk_sample_call *call, lk_workspace *space, size_t row,
+                             lk_status status, const lk_sample_params *params, lk_mt *mt);
+
+/* Serves all rows, and returns the first failure. */
+lk_status lk_sampler_run(lk_sampler *sampler, size_t rows, lk_row_fn *serve, const void *call);
+
+#endif

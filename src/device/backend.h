@@ -1,0 +1,61 @@
+/* What a back end provides. Writes, runs and reads take effect in the order of their calls, but
+ * only a read waits for the device. Callers validate; a back end trusts its arguments. */
+#ifndef LK_DEVICE_BACKEND_H
+#define LK_DEVICE_BACKEND_H
+
+#include "device/op.h"
+
+/* matrix_write() takes rows in multiples of this. */
+#define LK_STRIP 32
+
+/* A flat list of ops, ready to run as one wake-up, graph or pass. */
+typedef struct lk_plan lk_plan;
+
+typedef struct lk_backend {
+    const char *name;
+    lk_status (*open)(const lk_device_params *params, lk_device **device);
+    void (*close)(lk_device *device);
+
+    /* A new buffer is zeroed. */
+    lk_status (*buffer_create)(lk_device *device, size_t size, lk_buffer **buffer);
+    void (*buffer_destroy)(lk_device *device, lk_buffer *buffer);
+    lk_status (*write)(lk_device *device, lk_memory to, const void *from);
+    lk_status (*read)(lk_device *device, lk_memory from, void *to);
+
+    lk_status (*matrix_create)(lk_device *device, lk_type type, size_t rows, size_t columns,
+                               lk_matrix **matrix);
+    void (*matrix_destroy)(lk_device *device, lk_matrix *matrix);
+    /* Packs `count` rows in GGUF layout. They start at a multiple of LK_STRIP, and end at one or at
+     * the last row. Threads may write different rows at once. */
+    lk_status (*matrix_write)(lk_device *device, lk_matrix *matrix, size_t first, size_t count,
+                              const void *rows);
+
+    /* Copies the ops. What they refer to must last as long as the plan runs. */
+    lk_status (*plan_create)(lk_device *device, const lk_op *ops, size_t op_count,
+                             size_t max_inputs, lk_plan **plan);
+    void (*plan_destroy)(lk_device *device, lk_plan *plan);
+    /* Allocates nothing. */
+    lk_status (*plan_run)(lk_device *device, lk_plan *plan, size_t inputs);
+} lk_backend;
+
+/* A back end's own struct starts with this one. The _destroy functions accept NULL. */
+struct lk_device {
+    const lk_backend *backend;
+    size_t threads; /* that work on the host may use */
+    char description[96];
+};
+
+/* Resolves the NULL that public calls accept for a device: then *own is opened, for the handle to
+ * close. */
+static inline lk_status lk_device_or_own(lk_device **device, lk_device **own)
+{
+    lk_device_params params = LK_DEVICE_PARAMS_INIT;
+    params.threads = 1;
+    if (*device)
+        return LK_OK;
+    const lk_status status = lk_device_open(&params, own);
+    *device = *own;
+    return status;
+}
+
+#endif

@@ -1,0 +1,73 @@
+/* A generating sequence as every back end holds it. There are no pointers: lists are word offsets
+ * into one pool of 32-bit words that a batch shares. */
+#ifndef LK_DEVICE_SEQUENCE_H
+#define LK_DEVICE_SEQUENCE_H
+
+#include <logitkit/generate.h>
+
+/* The fields that lk_sample_params has under the same name. */
+#define LK_SEQUENCE_SETTINGS(X)                                                               \
+    X(uint64_t, seed)                                                                         \
+    X(uint64_t, subsequence) X(uint64_t, offset) X(float, temperature) X(int32_t, top_k)      \
+        X(int32_t, top_k_exact) X(float, top_p) X(float, min_p) X(float, typical_p)           \
+            X(int32_t, min_keep) X(float, repetition_penalty) X(float, frequency_penalty)     \
+                X(float, presence_penalty) X(int32_t, no_repeat_ngram) X(int32_t, min_length) \
+                    X(int32_t, min_new_tokens) X(uint32_t, stream) X(lk_draw, draw)           \
+                        X(lk_order, order)
+
+typedef struct lk_pool_list {
+    uint32_t ids, lengths, count; /* as lk_sequences */
+} lk_pool_list;
+
+typedef struct lk_sequence {
+#define LK_DECLARE(type, name) type name;
+    LK_SEQUENCE_SETTINGS(LK_DECLARE)
+#undef LK_DECLARE
+    lk_pool_list biased, banned;
+    uint32_t biases;
+    uint32_t eos_ids, eos_count;
+    uint32_t history; /* with room for prompt_count + max_tokens */
+    uint32_t prompt_count;
+    uint32_t max_tokens;
+    uint32_t generated;
+    lk_finish finish;
+} lk_sequence;
+
+/* What a step chose for one input. */
+typedef struct lk_pick {
+    int32_t token; /* -1: nothing was left */
+    float logprob;
+    uint32_t flags;   /* LK_FLAG_ bits */
+    lk_finish finish; /* set by LK_OP_ADVANCE */
+} lk_pick;
+
+/* The sequence as the parameters of its next token. */
+static inline lk_sample_params lk_sequence_params(const lk_sequence *sequence, const int32_t *pool)
+{
+    lk_sample_params p = LK_SAMPLE_PARAMS_INIT;
+#define LK_COPY(type, name) p.name = sequence->name;
+    LK_SEQUENCE_SETTINGS(LK_COPY)
+#undef LK_COPY
+    const uint32_t *lengths = (const uint32_t *)pool;
+    const lk_pool_list biased = sequence->biased, banned = sequence->banned;
+    p.biased = (lk_sequences){pool + biased.ids, lengths + biased.lengths, biased.count};
+    p.banned = (lk_sequences){pool + banned.ids, lengths + banned.lengths, banned.count};
+    p.biases = (const float *)(pool + sequence->biases);
+    p.eos_ids = pool + sequence->eos_ids;
+    p.eos_count = sequence->eos_count;
+    p.history = pool + sequence->history;
+    p.prompt_count = sequence->prompt_count;
+    p.history_count = p.prompt_count + sequence->generated;
+    p.position = sequence->generated;
+    return p;
+}
+
+static inline int lk_is_eos(const lk_sample_params *params, int32_t token)
+{
+    for (size_t i = 0; i < params->eos_count; i++)
+        if (params->eos_ids[i] == token)
+            return 1;
+    return 0;
+}
+
+#endif

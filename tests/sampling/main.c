@@ -1,0 +1,19 @@
+/* test_sampling [PATTERN] runs the tests whose names match. LK_FULL=1 selects the full counts. */
+#include "harness.h"
+
+int main(int argc, char **argv)
+{
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
+    harness_open(argv[0]);
+    int failures = run_golden_tests();
+    failures += run_fault_tests();
+    failures += run_argument_tests();
+    failures += run_reference_tests();
+    failures += run_topk_tests();
+    failures += run_slot_tests();
+    failures += run_invariance_tests();
+    failures += run_distribution_tests();
+    harness_close();
+    return failures != 0;
+}

@@ -1,4 +1,4 @@
-/* The model runtime: Llama, Qwen3 and T5 checkpoints as decoders. Link liblogitkit-model. */
+/* The model runtime: Llama, Qwen and T5 checkpoints as decoders. Link liblogitkit-model. */
 #ifndef LOGITKIT_MODEL_H
 #define LOGITKIT_MODEL_H
 
@@ -31,7 +31,7 @@ typedef struct lk_model_params {
 
 /* The model owns this, and later versions may add fields at the end. */
 typedef struct lk_model_info {
-    const char *architecture; /* "llama", "qwen3" or "t5" */
+    const char *architecture; /* "llama", "qwen2", "qwen3" or "t5" */
     size_t vocab;             /* logits a row; the tokenizer may have fewer tokens */
     size_t context;
     uint64_t parameters;
@@ -39,7 +39,6 @@ typedef struct lk_model_info {
     lk_precision precision; /* never AUTO */
     int32_t start_token;    /* an encoder-decoder model's first decoder input; else -1 */
     size_t max_tokens;      /* max_new_tokens of generation_config.json; 0 if it has none */
-    int64_t do_sample;      /* nonzero if that file turns sampling on */
 } lk_model_info;
 
 /* Loads a transformers folder: config.json and safetensors weights. lk_hub_resolve() turns a hub

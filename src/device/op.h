@@ -53,6 +53,13 @@ static inline size_t lk_cache_width(const lk_cache *cache)
     return (cache->head_size + 15) / 16 * 16;
 }
 
+/* The bytes of the keys, and of the values. */
+static inline size_t lk_cache_size(const lk_cache *cache)
+{
+    return cache->heads * cache->capacity * lk_cache_width(cache) *
+           (cache->type == LK_TYPE_F32 ? 4 : 2);
+}
+
 /* out = matrix[token] */
 typedef struct lk_embed_op {
     const lk_matrix *matrix;

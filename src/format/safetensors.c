@@ -1,0 +1,148 @@
+/* A safetensors file is a 64-bit length, that much JSON describing the tensors, then their bytes.
+ */
+#include "format/safetensors.h"
+
+#include "base/memory.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define MAX_HEADER ((uint64_t)16 << 20) /* about 100,000 tensors */
+#define MAX_OFFSET ((int64_t)1 << 53)
+
+struct lk_safetensors {
+    char path[LK_PATH_SIZE];
+    int descriptor;
+    uint64_t size, data_offset;
+    json_t *header;
+};
+
+/* The element size is 0 for types that we know nothing of. */
+static size_t find_type(const char *name, lk_type *type)
+{
+    static const struct {
+        const char *name;
+        size_t size;
+        lk_type type;
+    } types[] = {
+        {"F32", 4, LK_TYPE_F32},   {"F16", 2, LK_TYPE_F16},   {"BF16", 2, LK_TYPE_BF16},
+        {"F64", 8, LK_TYPE_OTHER}, {"I64", 8, LK_TYPE_OTHER}, {"U64", 8, LK_TYPE_OTHER},
+        {"I32", 4, LK_TYPE_OTHER}, {"U32", 4, LK_TYPE_OTHER}, {"U8", 1, LK_TYPE_OTHER},
+    };
+    *type = LK_TYPE_OTHER;
+    for (size_t i = 0; i < LK_COUNT(types); i++) {
+        if (strcmp(name, types[i].name) == 0) {
+            *type = types[i].type;
+            return types[i].size;
+        }
+    }
+    return 0;
+}
+
+/* Returns 0 if the entry is malformed. */
+static int describe(const lk_safetensors *file, const json_t *entry, lk_tensor *tensor)
+{
+    const json_t *shape = json_object_get(entry, "shape");
+    const json_t *offsets = json_object_get(entry, "data_offsets");
+    int64_t begin, end, extent;
+    *tensor = (lk_tensor){.type_name = json_string_value(json_object_get(entry, "dtype")),
+                          .rank = json_array_size(shape),
+                          .path = file->path,
+                          .descriptor = file->descriptor};
+    if (!tensor->type_name || !json_is_array(shape) || tensor->rank > LK_MAX_RANK ||
+        !lk_json_whole(json_array_get(offsets, 0), 0, MAX_OFFSET, &begin) ||
+        !lk_json_whole(json_array_get(offsets, 1), begin, MAX_OFFSET, &end))
+        return 0;
+    tensor->offset = file->data_offset + (uint64_t)begin;
+    tensor->size = (size_t)(end - begin);
+
+    const size_t element_size = find_type(tensor->type_name, &tensor->type);
+    size_t size = element_size;
+    for (size_t i = 0; i < tensor->rank; i++) {
+        if (!lk_json_whole(json_array_get(shape, i), 0, MAX_OFFSET, &extent))
+            return 0;
+        tensor->shape[i] = (size_t)extent;
+        size = lk_mul(size, tensor->shape[i]);
+    }
+    return !element_size || size == tensor->size;
+}
+
+static lk_status check_tensors(const lk_safetensors *file)
+{
+    uint64_t needed = 0;
+    const char *name;
+    json_t *entry;
+    json_object_foreach (file->header, name, entry) {
+        lk_tensor tensor;
+        if (strcmp(name, "__metadata__") == 0)
+            continue;
+        if (!describe(file, entry, &tensor))
+            return lk_fail(LK_ERR_FORMAT, "%s is damaged: the entry of tensor %.200s is malformed",
+                           file->path, name);
+        if (tensor.offset + tensor.size > needed)
+            needed = tensor.offset + tensor.size;
+    }
+    if (needed > file->size)
+        return lk_fail(LK_ERR_FORMAT, "%s is truncated: it has %" PRIu64 " of %" PRIu64 " bytes",
+                       file->path, file->size, needed);
+    return LK_OK;
+}
+
+static lk_status read_header(lk_safetensors *file)
+{
+    uint64_t size;
+    LK_TRY(lk_file_read(file->descriptor, file->path, 0, sizeof size, &size));
+    if (memcmp(&size, "version ", sizeof size) == 0)
+        return lk_fail(LK_ERR_FORMAT,
+                       "%s is a Git LFS pointer, not the weights; run `git lfs pull`", file->path);
+    if (size > MAX_HEADER)
+        return lk_fail(LK_ERR_FORMAT, "%s is not a safetensors file, or its header is over %d MiB",
+                       file->path, (int)(MAX_HEADER >> 20));
+    char *text = lk_alloc((size_t)size, 1);
+    if (!text)
+        return LK_ERR_MEMORY;
+    const lk_status status =
+        lk_file_read(file->descriptor, file->path, sizeof size, (size_t)size, text);
+    if (status == LK_OK)
+        file->header = json_loadb(text, (size_t)size, JSON_DECODE_INT_AS_REAL, NULL);
+    free(text);
+    LK_TRY(status);
+    if (!json_is_object(file->header))
+        return lk_fail(LK_ERR_FORMAT, "%s is damaged: its header is not a JSON object", file->path);
+    file->data_offset = sizeof size + size;
+    return check_tensors(file);
+}
+
+lk_status lk_safetensors_open(const char *path, lk_safetensors **out)
+{
+    lk_safetensors *file = lk_alloc(1, sizeof *file);
+    *out = NULL;
+    if (!file)
+        return LK_ERR_MEMORY;
+    (void)snprintf(file->path, sizeof file->path, "%s", path);
+    lk_status status = lk_file_open(path, &file->descriptor, &file->size);
+    if (status == LK_OK)
+        status = read_header(file);
+    if (status == LK_OK)
+        *out = file;
+    else
+        lk_safetensors_close(file);
+    return status;
+}
+
+void lk_safetensors_close(lk_safetensors *file)
+{
+    if (!file)
+        return;
+    if (file->descriptor >= 0)
+        (void)close(file->descriptor);
+    json_decref(file->header);
+    free(file);
+}
+
+int lk_safetensors_find(const lk_safetensors *file, const char *name, lk_tensor *tensor)
+{
+    return strcmp(name, "__metadata__") != 0 &&
+           describe(file, json_object_get(file->header, name), tensor);
+}

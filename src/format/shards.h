@@ -1,0 +1,21 @@
+/* The weights of a transformers folder: one safetensors file, or several with an index. */
+#ifndef LK_FORMAT_SHARDS_H
+#define LK_FORMAT_SHARDS_H
+
+#include "format/safetensors.h"
+
+#define LK_MAX_SHARDS 512
+
+typedef struct lk_shards {
+    size_t count;
+    lk_safetensors *files[LK_MAX_SHARDS];
+} lk_shards;
+
+/* `shards` starts zeroed, and needs closing after a failure too. */
+lk_status lk_shards_open(const char *folder, lk_shards *shards);
+void lk_shards_close(lk_shards *shards);
+
+/* Returns 0 if there is no such tensor. */
+int lk_shards_find(const lk_shards *shards, const char *name, lk_tensor *tensor);
+
+#endif

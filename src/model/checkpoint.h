@@ -1,0 +1,21 @@
+/* A model's open files. */
+#ifndef LK_MODEL_CHECKPOINT_H
+#define LK_MODEL_CHECKPOINT_H
+
+#include "format/shards.h"
+#include "model/names.h"
+
+typedef struct lk_checkpoint {
+    const char *path;
+    const lk_names *names;
+    lk_shards shards;
+} lk_checkpoint;
+
+/* Also reads the configuration. Both start zeroed, and need their clean-up after a failure too. */
+lk_status lk_checkpoint_open(const char *path, lk_checkpoint *checkpoint, lk_config *config);
+void lk_checkpoint_close(lk_checkpoint *checkpoint);
+
+/* Returns 0 if there is no such tensor. */
+int lk_checkpoint_find(const lk_checkpoint *checkpoint, const char *name, lk_tensor *tensor);
+
+#endif

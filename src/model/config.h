@@ -1,0 +1,64 @@
+/* What a model is, whatever file it came from. */
+#ifndef LK_MODEL_CONFIG_H
+#define LK_MODEL_CONFIG_H
+
+#include "device/op.h"
+
+#include <logitkit/sample.h>
+
+#define LK_MAX_LAYERS 1024
+#define LK_MAX_REACH 65536 /* of T5's relative positions */
+
+typedef enum lk_family {
+    LK_FAMILY_LLAMA,
+    LK_FAMILY_QWEN2,
+    LK_FAMILY_QWEN3,
+    LK_FAMILY_T5,
+    LK_FAMILIES
+} lk_family;
+
+/* Whether the output matrix is the embedding. */
+typedef enum lk_tying { LK_TIED_IF_ABSENT, LK_TIED, LK_UNTIED } lk_tying;
+
+/* The defaults for generation. `sampling` points into `words`. */
+typedef struct lk_defaults {
+    lk_sample_params sampling;
+    int32_t *words;
+    size_t max_tokens;
+} lk_defaults;
+
+typedef struct lk_config {
+    lk_family family;
+    size_t vocab, context;
+    size_t width, inner_width; /* of the residual stream, and of the feed-forward layers */
+    size_t layers, encoder_layers;
+    size_t query_heads, cache_heads, head_size;
+    float epsilon;
+    lk_activation activation;
+    int gated; /* else the feed-forward layer has no second matrix */
+    lk_tying tying;
+    float output_scale;  /* on the last norm */
+    int32_t start_token; /* -1 unless there is an encoder */
+
+    /* Positions: T5 has buckets, and the others rotations. */
+    size_t buckets, bucket_reach;
+    float frequencies[LK_MAX_HEAD_SIZE / 2];
+
+    lk_defaults defaults;
+} lk_config;
+
+const char *lk_family_name(lk_family family);
+
+/* LK_ERR_UNSUPPORTED lists the families that we have. `where` is for the message. */
+lk_status lk_family_find(const char *name, const char *where, lk_family *family);
+
+/* Sets the frequencies of plain rotary positions. */
+void lk_config_set_rotations(lk_config *config, double theta);
+
+/* Checks how the sizes fit together; readers check each one's range. */
+lk_status lk_config_check(const lk_config *config, const char *where);
+
+/* Reads a transformers folder. On failure too, free config->defaults.words. */
+lk_status lk_config_read(const char *folder, lk_config *config);
+
+#endif

@@ -1,0 +1,208 @@
+/* config.json and generation_config.json. Fallbacks are those of transformers. */
+#include "base/memory.h"
+#include "format/settings.h"
+#include "model/config.h"
+
+#include <math.h>
+
+static lk_activation activation_named(lk_settings *s, const char *key, const char *name)
+{
+    if (strcmp(name, "gelu_new") == 0 || strcmp(name, "gelu_pytorch_tanh") == 0)
+        return LK_ACTIVATION_GELU;
+    if (strcmp(name, "relu") == 0)
+        return LK_ACTIVATION_RELU;
+    if (strcmp(name, "silu") != 0 && strcmp(name, "swish") != 0)
+        lk_setting_refuse(s, LK_ERR_UNSUPPORTED, key,
+                          "\"%.100s\" is not supported; silu, gelu_new and relu are", name);
+    return LK_ACTIVATION_SILU;
+}
+
+/* Llama 3 slows the waves that are long against its first context, and blends in between. */
+static void scale_llama3(lk_settings *rope, lk_config *c, float factor)
+{
+    const float low = (float)lk_setting_real(rope, "low_freq_factor", 0, 1);
+    const float high = (float)lk_setting_real(rope, "high_freq_factor", low + 1e-3, 4);
+    const float context = (float)lk_setting_count(rope, "original_max_position_embeddings",
+                                                  LK_MAX_HISTORY, c->context);
+    for (size_t i = 0; i < c->head_size / 2; i++) {
+        const float turns = context * c->frequencies[i] / 6.2831853f;
+        const float kept = fminf(fmaxf((turns - low) / (high - low), 0), 1);
+        c->frequencies[i] = (1 - kept) * c->frequencies[i] / factor + kept * c->frequencies[i];
+    }
+}
+
+static void read_rotations(lk_settings *s, lk_config *c)
+{
+    const double theta = lk_setting_real(s, "rope_theta", 1, 10000);
+    const double part = lk_setting_real(s, "partial_rotary_factor", 0, 1);
+    const json_t *scaling = lk_setting(s, "rope_scaling");
+    lk_settings rope = {scaling ? scaling : lk_setting(s, "rope_parameters"), s->where, s->status};
+    lk_config_set_rotations(c, lk_setting_real(&rope, "rope_theta", 1, theta));
+    if (lk_setting_real(&rope, "partial_rotary_factor", 0, part) != 1)
+        lk_setting_refuse(&rope, LK_ERR_UNSUPPORTED, "partial_rotary_factor", "is not supported");
+
+    const char *type =
+        lk_setting_text(&rope, "rope_type", lk_setting_text(&rope, "type", "default"));
+    const float factor = (float)lk_setting_real(&rope, "factor", 1, 1);
+    if (strcmp(type, "llama3") == 0) {
+        scale_llama3(&rope, c, factor);
+    } else if (strcmp(type, "linear") == 0) {
+        for (size_t i = 0; i < c->head_size / 2; i++)
+            c->frequencies[i] /= factor;
+    } else if (strcmp(type, "default") != 0) {
+        lk_setting_refuse(&rope, LK_ERR_UNSUPPORTED, "rope_type",
+                          "\"%.100s\" is not supported; default, linear and llama3 are", type);
+    }
+    s->status = rope.status;
+}
+
+static void read_llama(lk_settings *s, lk_config *c)
+{
+    c->width = lk_setting_count(s, "hidden_size", LK_MAX_EXTENT, LK_REQUIRED);
+    c->inner_width = lk_setting_count(s, "intermediate_size", LK_MAX_EXTENT, LK_REQUIRED);
+    c->layers = lk_setting_count(s, "num_hidden_layers", LK_MAX_LAYERS, LK_REQUIRED);
+    c->query_heads = lk_setting_count(s, "num_attention_heads", LK_MAX_EXTENT, LK_REQUIRED);
+    c->cache_heads = lk_setting_count(s, "num_key_value_heads", LK_MAX_EXTENT, c->query_heads);
+    c->head_size = lk_setting_count(s, "head_dim", LK_MAX_HEAD_SIZE,
+                                    c->family == LK_FAMILY_QWEN3 ? 128 : c->width / c->query_heads);
+    c->context = lk_setting_count(s, "max_position_embeddings", LK_MAX_HISTORY,
+                                  c->family == LK_FAMILY_LLAMA ? 2048 : 32768);
+    c->epsilon = (float)lk_setting_real(s, "rms_norm_eps", 0, 1e-6);
+    c->activation = activation_named(s, "hidden_act", lk_setting_text(s, "hidden_act", "silu"));
+    c->gated = 1;
+    c->tying = lk_setting_flag(s, "tie_word_embeddings", 0) ? LK_TIED : LK_UNTIED;
+    c->output_scale = 1;
+    c->start_token = -1;
+    if (lk_setting_flag(s, "mlp_bias", 0))
+        lk_setting_refuse(s, LK_ERR_UNSUPPORTED, "mlp_bias", "is not supported");
+    if (lk_setting_flag(s, "use_sliding_window", 0))
+        lk_setting_refuse(s, LK_ERR_UNSUPPORTED, "use_sliding_window", "is not supported");
+    read_rotations(s, c);
+}
+
+static void read_t5(lk_settings *s, lk_config *c)
+{
+    c->width = lk_setting_count(s, "d_model", LK_MAX_EXTENT, LK_REQUIRED);
+    c->inner_width = lk_setting_count(s, "d_ff", LK_MAX_EXTENT, LK_REQUIRED);
+    c->encoder_layers = lk_setting_count(s, "num_layers", LK_MAX_LAYERS, LK_REQUIRED);
+    c->layers = lk_setting_count(s, "num_decoder_layers", LK_MAX_LAYERS, c->encoder_layers);
+    c->query_heads = c->cache_heads = lk_setting_count(s, "num_heads", LK_MAX_EXTENT, LK_REQUIRED);
+    c->head_size = lk_setting_count(s, "d_kv", LK_MAX_HEAD_SIZE, 64);
+    c->context = lk_setting_count(s, "n_positions", LK_MAX_HISTORY, 512);
+    c->epsilon = (float)lk_setting_real(s, "layer_norm_epsilon", 0, 1e-6);
+    c->buckets = lk_setting_count(s, "relative_attention_num_buckets", LK_MAX_REACH, 32);
+    c->bucket_reach = lk_setting_count(s, "relative_attention_max_distance", LK_MAX_REACH, 128);
+    c->start_token = lk_setting_int(s, "decoder_start_token_id", 0, 0);
+
+    const char *kind = lk_setting_text(s, "feed_forward_proj", "relu");
+    c->gated = strncmp(kind, "gated-", 6) == 0;
+    c->activation =
+        activation_named(s, "feed_forward_proj",
+                         strcmp(kind, "gated-gelu") == 0 ? "gelu_new" : kind + (c->gated ? 6 : 0));
+
+    /* Newer files say "tied" of every T5, and give the original meaning a key of its own. */
+    const int scaled =
+        lk_setting_flag(s, "scale_decoder_outputs", lk_setting_flag(s, "tie_word_embeddings", 1));
+    c->tying = LK_TIED_IF_ABSENT;
+    c->output_scale = scaled ? (float)(1 / sqrt((double)c->width)) : 1;
+}
+
+/* A setting that holds an id or a list of ids, as a list. */
+static size_t id_count(const json_t *ids)
+{
+    return json_is_array(ids) ? json_array_size(ids) : ids != NULL;
+}
+
+static size_t copy_ids(lk_settings *s, const char *key, const json_t *ids, int32_t *to)
+{
+    for (size_t i = 0; i < id_count(ids); i++) {
+        int64_t id = 0;
+        if (!lk_json_whole(json_is_array(ids) ? json_array_get(ids, i) : ids, INT32_MIN, INT32_MAX,
+                           &id))
+            lk_setting_refuse(s, LK_ERR_FORMAT, key, "holds something that is no token id");
+        to[i] = (int32_t)id;
+    }
+    return id_count(ids);
+}
+
+static lk_status read_lists(lk_settings *s, const json_t *eos, lk_defaults *defaults)
+{
+    const json_t *words = lk_setting(s, "bad_words_ids");
+    const size_t word_count = json_array_size(words);
+    size_t total = id_count(eos) + word_count;
+    for (size_t i = 0; i < word_count; i++)
+        total += id_count(json_array_get(words, i));
+    if (!(defaults->words = lk_alloc(total, sizeof(int32_t))))
+        return LK_ERR_MEMORY;
+
+    lk_sample_params *p = &defaults->sampling;
+    p->eos_ids = defaults->words;
+    p->eos_count = copy_ids(s, "eos_token_id", eos, defaults->words);
+    uint32_t *lengths = (uint32_t *)defaults->words + p->eos_count;
+    int32_t *ids = defaults->words + p->eos_count + word_count;
+    p->banned = (lk_sequences){ids, lengths, word_count};
+    for (size_t i = 0; i < word_count; ids += lengths[i++])
+        lengths[i] = (uint32_t)copy_ids(s, "bad_words_ids", json_array_get(words, i), ids);
+    return s->status;
+}
+
+/* `model` supplies the EOS ids if `s` does not. */
+static lk_status read_defaults(lk_settings *s, const lk_settings *model, lk_config *c)
+{
+    lk_sample_params *p = &c->defaults.sampling;
+    *p = (lk_sample_params)LK_SAMPLE_PARAMS_INIT;
+    p->temperature =
+        lk_setting_flag(s, "do_sample", 0) ? (float)lk_setting_real(s, "temperature", 0, 1) : 0;
+    p->top_k = lk_setting_int(s, "top_k", INT32_MIN, 0);
+    p->top_p = (float)lk_setting_real(s, "top_p", 0, 1);
+    p->min_p = (float)lk_setting_real(s, "min_p", 0, 0);
+    p->typical_p = (float)lk_setting_real(s, "typical_p", 0, 1);
+    p->repetition_penalty = (float)lk_setting_real(s, "repetition_penalty", 0, 1);
+    p->no_repeat_ngram = lk_setting_int(s, "no_repeat_ngram_size", 0, 0);
+    p->min_length = lk_setting_int(s, "min_length", 0, 0);
+    p->min_new_tokens = lk_setting_int(s, "min_new_tokens", 0, 0);
+    c->defaults.max_tokens =
+        lk_min((size_t)lk_setting_int(s, "max_new_tokens", 0, 0), LK_MAX_HISTORY);
+    if (c->start_token >= 0)
+        c->start_token = lk_setting_int(s, "decoder_start_token_id", 0, c->start_token);
+
+    const json_t *eos = lk_setting(s, "eos_token_id");
+    LK_TRY(read_lists(s, eos ? eos : lk_setting(model, "eos_token_id"), &c->defaults));
+    if (lk_sample_params_check(p) != LK_OK)
+        return lk_fail(LK_ERR_FORMAT, "%s: %s", s->where, lk_last_error());
+    return LK_OK;
+}
+
+static lk_status read_both(const char *folder, const json_t *model, const json_t *generation,
+                           lk_config *c)
+{
+    char model_path[LK_PATH_SIZE], generation_path[LK_PATH_SIZE];
+    LK_TRY(lk_path_join(model_path, folder, "config.json"));
+    LK_TRY(lk_path_join(generation_path, folder, "generation_config.json"));
+    lk_settings s = {model, model_path, LK_OK}, g = {generation, generation_path, LK_OK};
+
+    const char *type = lk_setting_text(&s, "model_type", NULL);
+    LK_TRY(s.status);
+    LK_TRY(lk_family_find(type, model_path, &c->family));
+    if (lk_setting(&s, "quantization_config"))
+        lk_setting_refuse(&s, LK_ERR_UNSUPPORTED, "quantization_config",
+                          "is not supported; weights must be F32, F16 or BF16");
+    c->vocab = lk_setting_count(&s, "vocab_size", LK_MAX_VOCAB, LK_REQUIRED);
+    (c->family == LK_FAMILY_T5 ? read_t5 : read_llama)(&s, c);
+    LK_TRY(s.status);
+    LK_TRY(read_defaults(&g, &s, c));
+    return lk_config_check(c, model_path);
+}
+
+lk_status lk_config_read(const char *folder, lk_config *config)
+{
+    json_t *model, *generation = NULL;
+    lk_status status = lk_json_load(folder, "config.json", &model);
+    if (status == LK_OK)
+        status = lk_json_load_optional(folder, "generation_config.json", &generation);
+    if (status == LK_OK)
+        status = read_both(folder, model, generation, config);
+    json_decref(model);
+    json_decref(generation);
+    return status;
+}

@@ -1,0 +1,185 @@
+#include "model/graph.h"
+
+#include "base/memory.h"
+
+#include <math.h>
+
+typedef struct builder {
+    const lk_graph *g;
+    const lk_config *config;
+    lk_arena *arena;
+    lk_op *ops;
+    size_t count, capacity;
+} builder;
+
+/* Where one attention keeps its keys and values, and which of them a query sees. */
+typedef struct view {
+    lk_cache cache;
+    lk_slot_table table;
+    lk_memory lengths, position_bias, rotations;
+} view;
+
+static builder begin(const lk_graph *graph, lk_arena *arena)
+{
+    return (builder){.g = graph, .config = &graph->model->config, .arena = arena};
+}
+
+static void add(builder *b, lk_op op)
+{
+    if (b->arena->status == LK_OK)
+        b->arena->status = lk_reserve(&b->ops, &b->capacity, b->count + 1, sizeof op);
+    if (b->arena->status == LK_OK)
+        b->ops[b->count++] = op;
+}
+
+static lk_plan *end(builder *b)
+{
+    lk_plan *plan = lk_arena_plan(b->arena, b->ops, b->count, b->g->max_inputs);
+    free(b->ops);
+    return plan;
+}
+
+static lk_cache layer_of(lk_cache cache, size_t layer)
+{
+    const size_t size = lk_cache_size(&cache);
+    cache.keys = lk_slice(cache.keys, layer * size, size);
+    cache.values = lk_slice(cache.values, layer * size, size);
+    return cache;
+}
+
+static view source_view(const lk_graph *g, size_t layer)
+{
+    return (view){layer_of(g->source_cache, layer), g->source_table, .lengths = g->source_lengths};
+}
+
+static void embed(builder *b, lk_memory tokens)
+{
+    add(b, (lk_op){LK_OP_EMBED, .embed = {b->g->model->embedding, tokens, b->g->stream}});
+}
+
+static void norm(builder *b, lk_memory weight, float scale)
+{
+    add(b, (lk_op){LK_OP_NORM, .norm = {b->g->stream, weight, b->g->normed, b->config->width,
+                                        b->config->epsilon, scale}});
+}
+
+static void matmul(builder *b, lk_matmul_op op)
+{
+    op.precision = b->g->model->info.precision;
+    add(b, (lk_op){LK_OP_MATMUL, .matmul = op});
+}
+
+static void store(builder *b, const lk_attention *a, const view *v, size_t query_heads)
+{
+    add(b, (lk_op){LK_OP_STORE, .store = {.heads = b->g->heads,
+                                          .query_heads = query_heads,
+                                          .cache = v->cache,
+                                          .table = v->table,
+                                          .cursors = b->g->cursors,
+                                          .query_norm = a->query_norm,
+                                          .key_norm = a->key_norm,
+                                          .epsilon = b->config->epsilon,
+                                          .rotations = v->rotations}});
+}
+
+/* Each input's queries are the start of its `stride_heads` heads. */
+static void attend(builder *b, const lk_attention *a, const view *v, size_t stride_heads)
+{
+    const lk_graph *g = b->g;
+    const lk_config *c = b->config;
+    const float scale = c->family == LK_FAMILY_T5 ? 1 : (float)(1 / sqrt((double)c->head_size));
+    add(b, (lk_op){LK_OP_ATTEND, .attend = {.queries = g->heads,
+                                            .stride = stride_heads * c->head_size,
+                                            .query_heads = c->query_heads,
+                                            .cache = v->cache,
+                                            .table = v->table,
+                                            .cursors = g->cursors,
+                                            .lengths = v->lengths,
+                                            .bias = v->position_bias,
+                                            .reach = c->bucket_reach,
+                                            .scale = scale,
+                                            .out = g->mixed}});
+    matmul(b, (lk_matmul_op){{a->out}, g->mixed, g->stream, a->out_bias, .accumulate = 1});
+}
+
+/* The first part of a layer, which is all that later positions depend on. */
+static void fill_cache(builder *b, const lk_layer *layer, const view *v)
+{
+    const lk_attention *a = &layer->self;
+    norm(b, a->norm, 1);
+    matmul(b, (lk_matmul_op){
+                  {a->query, a->key, a->value}, b->g->normed, b->g->heads, .bias = a->bias});
+    store(b, a, v, b->config->query_heads);
+}
+
+static void finish_layer(builder *b, const lk_layer *layer, const view *v, size_t index)
+{
+    const lk_graph *g = b->g;
+    const lk_config *c = b->config;
+    attend(b, &layer->self, v, c->query_heads + 2 * c->cache_heads);
+    if (layer->cross.query) {
+        const view source = source_view(g, index);
+        norm(b, layer->cross.norm, 1);
+        matmul(b, (lk_matmul_op){{layer->cross.query}, g->normed, .out = g->heads});
+        attend(b, &layer->cross, &source, c->query_heads);
+    }
+    norm(b, layer->feed_norm, 1);
+    add(b,
+        (lk_op){LK_OP_GATED, .gated = {layer->gate, layer->up, g->normed, g->inner, c->activation,
+                                       .alpha = 1, .precision = g->model->info.precision}});
+    matmul(b, (lk_matmul_op){{layer->down}, g->inner, g->stream, .accumulate = 1});
+}
+
+/* Without `whole`, stops once the last layer's cache is filled. */
+static void decode(builder *b, lk_memory tokens, int whole)
+{
+    const lk_graph *g = b->g;
+    const lk_stack *stack = &g->model->decoder;
+    embed(b, tokens);
+    for (size_t i = 0; i < stack->count; i++) {
+        const view v = {layer_of(g->cache, i), g->table, .position_bias = stack->position_bias,
+                        .rotations = g->rotations};
+        fill_cache(b, &stack->layers[i], &v);
+        if (whole || i + 1 < stack->count)
+            finish_layer(b, &stack->layers[i], &v, i);
+    }
+}
+
+lk_plan *lk_graph_encode(const lk_graph *g, lk_arena *arena)
+{
+    const lk_stack *encoder = &g->model->encoder, *decoder = &g->model->decoder;
+    builder b = begin(g, arena);
+    view own = source_view(g, decoder->count);
+    own.position_bias = encoder->position_bias;
+    embed(&b, g->tokens);
+    for (size_t i = 0; i < encoder->count; i++) {
+        fill_cache(&b, &encoder->layers[i], &own);
+        finish_layer(&b, &encoder->layers[i], &own, i);
+    }
+    norm(&b, encoder->norm, 1);
+    for (size_t i = 0; i < decoder->count; i++) {
+        const lk_attention *a = &decoder->layers[i].cross;
+        const view source = source_view(g, i);
+        matmul(&b, (lk_matmul_op){{a->key, a->value}, g->normed, .out = g->heads});
+        store(&b, a, &source, 0);
+    }
+    return end(&b);
+}
+
+lk_plan *lk_graph_prompt(const lk_graph *g, lk_arena *arena)
+{
+    builder b = begin(g, arena);
+    decode(&b, g->tokens, 0);
+    return end(&b);
+}
+
+lk_plan *lk_graph_step(const lk_graph *g, lk_arena *arena, lk_memory rows, lk_memory tokens,
+                       lk_memory logits)
+{
+    builder b = begin(g, arena);
+    add(&b, (lk_op){LK_OP_EXTEND, .extend = {rows, g->states, g->table, g->cursors}});
+    decode(&b, tokens, 1);
+    norm(&b, g->model->decoder.norm, b.config->output_scale);
+    matmul(&b, (lk_matmul_op){{g->model->output}, g->normed, .out = logits});
+    return end(&b);
+}

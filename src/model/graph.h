@@ -1,0 +1,41 @@
+/* The transformer as plans of ops. */
+#ifndef LK_MODEL_GRAPH_H
+#define LK_MODEL_GRAPH_H
+
+#include "model/model.h"
+
+/* The memory that the plans of one prefill work on. */
+typedef struct lk_graph {
+    const lk_model *model;
+    size_t max_inputs;
+
+    /* [max_inputs] of each. */
+    lk_memory tokens, cursors;
+    lk_memory stream; /* the residual stream */
+    lk_memory normed; /* a sub-layer's input; at the end of a stack, its output */
+    lk_memory heads, mixed, inner;
+
+    /* A cache here holds all layers, one after the other. */
+    lk_cache cache;
+    lk_slot_table table;
+    lk_memory states;
+    lk_memory rotations;
+
+    /* With an encoder. Its own attention takes one more layer, after the decoder's. */
+    lk_cache source_cache;
+    lk_slot_table source_table;
+    lk_memory source_lengths;
+} lk_graph;
+
+/* Runs `tokens` at `cursors` through the encoder, into the source cache. An input's whole source
+ * must be in the same run. */
+lk_plan *lk_graph_encode(const lk_graph *graph, lk_arena *arena);
+
+/* Runs `tokens` at `cursors` through the decoder, as far as the cache needs. */
+lk_plan *lk_graph_prompt(const lk_graph *graph, lk_arena *arena);
+
+/* Extends `rows` by `tokens`, and gives their logits. */
+lk_plan *lk_graph_step(const lk_graph *graph, lk_arena *arena, lk_memory rows, lk_memory tokens,
+                       lk_memory logits);
+
+#endif

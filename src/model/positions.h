@@ -1,0 +1,16 @@
+/* The tables by which attention knows positions. */
+#ifndef LK_MODEL_POSITIONS_H
+#define LK_MODEL_POSITIONS_H
+
+#include "model/config.h"
+
+/* T5's bucket for a key that stands `offset` positions after the query. */
+size_t lk_relative_bucket(int64_t offset, int two_way, size_t buckets, size_t reach);
+
+/* Turns weights[buckets][heads] into the `bias` of lk_attend_op. */
+void lk_bias_table(const lk_config *config, int two_way, const float *weights, float *table);
+
+/* The `rotations` of lk_store_op, for the first `count` positions. */
+void lk_rotation_table(const lk_config *config, size_t count, float *table);
+
+#endif

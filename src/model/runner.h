@@ -1,0 +1,16 @@
+/* A model as a decoder. */
+#ifndef LK_MODEL_RUNNER_H
+#define LK_MODEL_RUNNER_H
+
+#include "decode/decoder.h"
+#include "model/graph.h"
+
+typedef struct lk_runner {
+    lk_decoder base;
+    lk_graph graph;
+    lk_plan *step, *reorder;
+    lk_row_state *starts; /* [row_count]: each row before its first step */
+    size_t start_capacity;
+} lk_runner;
+
+#endif

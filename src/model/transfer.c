@@ -1,0 +1,120 @@
+#include "model/transfer.h"
+
+#include "base/memory.h"
+#include "base/pool.h"
+#include "format/quantize.h"
+
+#include <stdatomic.h>
+
+typedef struct task {
+    lk_device *device;
+    const lk_model_params *params;
+    const lk_transfer *transfers;
+    size_t count, strips;
+    size_t max_columns; /* rounded up to whole blocks */
+    const char *label;
+    uint64_t total_bytes;
+    atomic_uint_fast64_t done_bytes;
+    atomic_int status; /* whoever first sets it also writes the message */
+    char message[LK_MESSAGE_SIZE];
+} task;
+
+/* A thread's buffers: a strip as it is stored, as it is quantised, and one row of floats. */
+typedef struct buffers {
+    char *stored, *quantized;
+    float *values;
+} buffers;
+
+static const lk_transfer *transfer_of(const task *t, size_t strip)
+{
+    const lk_transfer *found = t->transfers;
+    for (size_t span = t->count; span > 1; span -= span / 2)
+        if (found[span / 2].first_strip <= strip)
+            found += span / 2;
+    return found;
+}
+
+static lk_status quantize(const lk_transfer *transfer, size_t rows, const buffers *b)
+{
+    const lk_type from = transfer->tensor.type, to = transfer->matrix->type;
+    const size_t columns = transfer->matrix->columns;
+    memset(b->values + columns, 0, (lk_round_up(columns, LK_K_BLOCK) - columns) * sizeof(float));
+    for (size_t row = 0; row < rows; row++) {
+        lk_dequantize(from, b->stored + row * lk_row_size(from, columns), columns, b->values);
+        if (!lk_quantize_row(to, b->values, columns, b->quantized + row * lk_row_size(to, columns)))
+            return lk_fail(LK_ERR_FORMAT,
+                           "%s: cannot quantise %s, which holds a NaN or a huge value",
+                           transfer->tensor.path, transfer->name);
+    }
+    return LK_OK;
+}
+
+static lk_status move_strip(task *t, size_t strip, const buffers *b)
+{
+    const lk_transfer *transfer = transfer_of(t, strip);
+    lk_matrix *matrix = transfer->matrix;
+    const size_t first = (strip - transfer->first_strip) * LK_STRIP;
+    const size_t rows = lk_min(LK_STRIP, matrix->rows - first);
+    const size_t row_size = lk_row_size(transfer->tensor.type, matrix->columns);
+    const int same = matrix->type == transfer->tensor.type;
+
+    LK_TRY(lk_tensor_read(&transfer->tensor, first * row_size, rows * row_size, b->stored));
+    if (!same)
+        LK_TRY(quantize(transfer, rows, b));
+    atomic_fetch_add(&t->done_bytes, rows * row_size);
+    return t->device->backend->matrix_write(t->device, matrix, first, rows,
+                                            same ? b->stored : b->quantized);
+}
+
+static lk_status report(task *t)
+{
+    const lk_model_params *p = t->params;
+    if (p->on_progress &&
+        p->on_progress(p->user, t->label, atomic_load(&t->done_bytes), t->total_bytes))
+        return lk_fail(LK_ERR_CANCELLED, "loading was cancelled");
+    return LK_OK;
+}
+
+static void move_share(void *context, lk_worker *worker)
+{
+    task *t = context;
+    const size_t strip_size = LK_STRIP * t->max_columns * sizeof(float);
+    char *room = lk_alloc(3, strip_size);
+    lk_status status = room ? LK_OK : LK_ERR_MEMORY;
+    for (size_t strip; status == LK_OK && atomic_load(&t->status) == LK_OK &&
+                       lk_worker_take(worker, t->strips, &strip);) {
+        const buffers b = {room, room + strip_size, (float *)(room + 2 * strip_size)};
+        status = move_strip(t, strip, &b);
+        if (status == LK_OK && lk_worker_index(worker) == 0 && strip % 16 == 0)
+            status = report(t);
+    }
+    free(room);
+    int none = LK_OK;
+    if (status != LK_OK && atomic_compare_exchange_strong(&t->status, &none, (int)status))
+        memcpy(t->message, lk_last_error(), strlen(lk_last_error()) + 1);
+}
+
+lk_status lk_transfers_run(lk_device *device, lk_transfer *transfers, size_t count,
+                           const lk_model_params *params)
+{
+    task t = {.device = device,
+              .params = params,
+              .transfers = transfers,
+              .count = count,
+              .label = "loading"};
+    for (lk_transfer *transfer = transfers; transfer < transfers + count; transfer++) {
+        transfer->first_strip = t.strips;
+        t.strips += lk_div_up(transfer->matrix->rows, LK_STRIP);
+        t.max_columns = lk_max(t.max_columns, lk_round_up(transfer->matrix->columns, LK_K_BLOCK));
+        t.total_bytes += transfer->tensor.size;
+        if (transfer->matrix->type != transfer->tensor.type)
+            t.label = "quantising";
+    }
+
+    lk_pool *pool;
+    LK_TRY(lk_pool_create(device->threads, &pool));
+    lk_pool_run(pool, move_share, &t);
+    lk_pool_destroy(pool);
+    const lk_status status = (lk_status)atomic_load(&t.status);
+    return status == LK_OK ? report(&t) : lk_fail(status, "%s", t.message);
+}

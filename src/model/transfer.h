@@ -1,0 +1,23 @@
+/* Filling matrices from files, a strip at a time and on all threads, quantising on the way. */
+#ifndef LK_MODEL_TRANSFER_H
+#define LK_MODEL_TRANSFER_H
+
+#include "device/backend.h"
+#include "format/tensor.h"
+
+#include <logitkit/model.h>
+
+#define LK_NAME_SIZE 128
+
+/* The matrix has the tensor's shape, and its type unless that is a float type. */
+typedef struct lk_transfer {
+    char name[LK_NAME_SIZE];
+    lk_tensor tensor;
+    lk_matrix *matrix;
+    size_t first_strip; /* over all transfers; lk_transfers_run() sets it */
+} lk_transfer;
+
+lk_status lk_transfers_run(lk_device *device, lk_transfer *transfers, size_t count,
+                           const lk_model_params *params);
+
+#endif

@@ -1,0 +1,32 @@
+find_package(Threads REQUIRED)
+
+add_executable(bench main.c bench.c report.c support.c rows.c floors.c sampling.c gate_up.c)
+set_target_properties(bench PROPERTIES OUTPUT_NAME logitkit-bench)
+target_compile_definitions(bench PRIVATE BENCH_JSON="${PROJECT_BINARY_DIR}/bench.json")
+target_link_libraries(bench PRIVATE logitkit Threads::Threads m)
+
+# bench_passes(NAME FLAGS...): the floors' loops at one vector width.
+function(bench_passes name)
+    add_library(bench-passes-${name} OBJECT passes.c)
+    target_compile_definitions(bench-passes-${name} PRIVATE PASSES=passes_${name})
+    target_compile_options(bench-passes-${name} PRIVATE ${ARGN})
+    target_link_libraries(bench PRIVATE bench-passes-${name})
+endfunction()
+
+bench_passes(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+    bench_passes(avx2 -mavx2 -mfma)
+    bench_passes(avx512 -mavx512f)
+endif()
+
+# The glob makes the next build notice that peers.sh has installed a peer, or that it is gone.
+set(llama ${PROJECT_SOURCE_DIR}/.peers/llama.cpp)
+file(GLOB llama_header CONFIGURE_DEPENDS ${llama}/include/llama.h)
+if(llama_header AND NOT CMAKE_CROSSCOMPILING)
+    target_sources(bench PRIVATE peer_llama.c peer_ggml.c)
+    target_include_directories(bench SYSTEM PRIVATE ${llama}/include)
+    target_link_directories(bench PRIVATE ${llama}/lib)
+    target_link_libraries(bench PRIVATE llama ggml ggml-cpu ggml-base)
+else()
+    target_sources(bench PRIVATE peer_missing.c)
+endif()

@@ -1,0 +1,118 @@
+#include "bench.h"
+
+#include "report.h"
+#include "support.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+bool bench_begin(const bench *b, bench_case *c, const char *format, ...)
+{
+    *c = (bench_case){.device = "cpu", .turn_seconds = 2e-3};
+    va_list args;
+    va_start(args, format);
+    vsnprintf(c->name, sizeof c->name, format, args);
+    va_end(args);
+    for (size_t i = 0; i < b->word_count; i++)
+        if (!strstr(c->name, b->words[i]))
+            return false;
+    return true;
+}
+
+void bench_enter(bench_case *c, contender entry)
+{
+    if (c->count == MAX_CONTENDERS)
+        die("%s has more than %d contenders", c->name, MAX_CONTENDERS);
+    c->contenders[c->count++] = entry;
+}
+
+void bench_disagree(bench_case *c, const char *format, ...)
+{
+    c->disagrees = true;
+    va_list args;
+    va_start(args, format);
+    fprintf(stderr, "%s: ", c->name);
+    vfprintf(stderr, format, args);
+    fputc('\n', stderr);
+    va_end(args);
+}
+
+static double now_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+/* Returns the seconds per call. Untimed calls go first, to refill the caches that the previous
+ * contender used and to wake this one's threads. */
+static double take_turn(const contender *entry, size_t calls, double pause_seconds)
+{
+    if (pause_seconds > 0)
+        nanosleep(&(struct timespec){.tv_nsec = (long)(pause_seconds * 1e9)}, NULL);
+    entry->run(entry->state, 1 + calls / 4);
+    const double start = now_seconds();
+    entry->run(entry->state, calls);
+    return (now_seconds() - start) / (double)calls;
+}
+
+/* Goes by the best of a few trials, as an interruption would make every turn too short. */
+static size_t calls_per_turn(const contender *entry, double turn_seconds)
+{
+    double best = INFINITY;
+    size_t calls = 1;
+    for (int trial = 0; trial < 3; trial++) {
+        best = fmin(best, fmax(take_turn(entry, calls, 0), 1e-8));
+        calls = (size_t)ceil(turn_seconds / best);
+    }
+    return calls;
+}
+
+static int compare_doubles(const void *a, const void *b)
+{
+    const double x = *(const double *)a, y = *(const double *)b;
+    return (x > y) - (x < y);
+}
+
+static timing summarise(const char *name, double *seconds, size_t count)
+{
+    qsort(seconds, count, sizeof *seconds, compare_doubles);
+    const double median = (seconds[(count - 1) / 2] + seconds[count / 2]) / 2;
+    const double range = seconds[count - 1 - count / 4] - seconds[count / 4];
+    return (timing){name, median * 1e6, range / 2 / median};
+}
+
+void bench_run(const bench *b, bench_case *c)
+{
+    size_t calls[MAX_CONTENDERS];
+    for (size_t i = 0; i < c->count; i++)
+        calls[i] = calls_per_turn(&c->contenders[i], c->turn_seconds);
+
+    double seconds[MAX_CONTENDERS][MAX_ROUNDS];
+    for (size_t round = 0; round < b->rounds; round++) {
+        for (size_t turn = 0; turn < c->count; turn++) {
+            /* Odd rounds run backwards, so that no contender always follows the same one. */
+            const size_t i = round % 2 ? c->count - 1 - turn : turn;
+            seconds[i][round] = take_turn(&c->contenders[i], calls[i], c->pause_seconds);
+        }
+    }
+
+    timing all[MAX_CONTENDERS], best[ROLE_COUNT] = {{0}};
+    for (size_t i = 0; i < c->count; i++) {
+        const contender *entry = &c->contenders[i];
+        all[i] = summarise(entry->name, seconds[i], b->rounds);
+        if (!best[entry->role].name || all[i].median_us < best[entry->role].median_us)
+            best[entry->role] = all[i];
+    }
+    report_case(b->report, c, best);
+    if (b->verbose)
+        report_contenders(all, c->count);
+
+    for (size_t i = 0; i < c->count; i++)
+        if (c->contenders[i].destroy)
+            c->contenders[i].destroy(c->contenders[i].state);
+}

@@ -1,0 +1,69 @@
+/* The benchmark's harness. A suite fills a case with contenders that do the same work, checks that
+ * their outputs agree, and hands it to bench_run(), which times them in turns and reports. */
+#ifndef BENCH_BENCH_H
+#define BENCH_BENCH_H
+
+#include <logitkit/logitkit.h>
+
+#include <stdbool.h>
+
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define MAX_CONTENDERS 12
+#define MAX_ROUNDS 1000
+
+typedef enum role { ROLE_OURS, ROLE_PEER, ROLE_FLOOR, ROLE_COUNT } role;
+
+/* One way to do a case's work. Where several share a role, the fastest one is reported. */
+typedef struct contender {
+    role role;
+    const char *name;
+    void (*run)(void *state, size_t calls); /* returns once all the calls are complete */
+    void (*destroy)(void *state);           /* or NULL */
+    void *state;
+} contender;
+
+/* Limits on the ratios of median times. At most one is set; the other is 0. */
+typedef struct target {
+    double max_over_floor; /* ours / floor */
+    double min_speedup;    /* peer / ours */
+} target;
+
+typedef struct bench_case {
+    char name[64];
+    const char *device;
+    target target;
+    double turn_seconds;  /* of one timed batch of calls */
+    double pause_seconds; /* before each turn, for the previous contender's threads to go idle */
+    bool disagrees;       /* a contender's output is wrong, so the times mean nothing */
+    contender contenders[MAX_CONTENDERS];
+    size_t count;
+} bench_case;
+
+/* The time of one call. `name` is NULL if nothing played the role. */
+typedef struct timing {
+    const char *name;
+    double median_us;
+    double spread; /* half the interquartile range, over the median */
+} timing;
+
+typedef struct bench {
+    char *const *words; /* a case runs if its name holds them all */
+    size_t word_count;
+    size_t rounds; /* 1 to MAX_ROUNDS */
+    bool verbose;  /* list every contender, and not only the fastest of each role */
+    struct report *report;
+} bench;
+
+/* Starts a case on the CPU and names it. False if the command line leaves it out. */
+bool bench_begin(const bench *b, bench_case *c, const char *format, ...) LK_PRINTF(3, 4);
+void bench_enter(bench_case *c, contender entry);
+/* Marks the case as failed, and prints why. */
+void bench_disagree(bench_case *c, const char *format, ...) LK_PRINTF(2, 3);
+/* Times and reports the case, then destroys its contenders. */
+void bench_run(const bench *b, bench_case *c);
+
+/* The suites. Each runs its cases at one instruction-set level. */
+void bench_sampling(const bench *b, const char *isa);
+void bench_gate_up(const bench *b, const char *isa);
+
+#endif

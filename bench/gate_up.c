@@ -1,0 +1,153 @@
+/* The fused Q4_K gate/up product, from memory: every contender cycles through its own copy of more
+ * layers than a cache holds. */
+#include "bench.h"
+#include "floors.h"
+#include "peers.h"
+#include "support.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    COLUMNS = 2048,
+    ROWS = 8192,
+    BLOCK_WEIGHTS = 256,
+    BLOCK_BYTES = 144,
+    MATRIX_BYTES = ROWS * (COLUMNS / BLOCK_WEIGHTS) * BLOCK_BYTES,
+    LAYER_BYTES = 2 * MATRIX_BYTES,
+    LAYERS = 20, /* 377 MB */
+};
+
+typedef struct variant {
+    lk_precision precision;
+    size_t inputs, threads;
+    target target, target_with_vnni;
+} variant;
+
+static const variant variants[] = {
+    {LK_PRECISION_FAST, 1, 1, {.min_speedup = 1.25}, {.min_speedup = 1.25}},
+    {LK_PRECISION_FAST, 4, 1, {.min_speedup = 2}, {.min_speedup = 3}},
+    {LK_PRECISION_FAST, 8, 1, {.min_speedup = 2}, {.min_speedup = 3}},
+    {LK_PRECISION_FAST, 1, 2, {.max_over_floor = 1 / 0.9}, {.max_over_floor = 1 / 0.9}},
+    /* ggml rounds its inputs in these too: it has no other precision. */
+    {.precision = LK_PRECISION_F32, .inputs = 1, .threads = 1},
+    {.precision = LK_PRECISION_F32, .inputs = 4, .threads = 1},
+    {.precision = LK_PRECISION_F32, .inputs = 8, .threads = 1},
+};
+
+/* Random scales and nibbles, with the minima set to centre each group on 0. The weights have a
+ * deviation of 0.02, as trained ones do. */
+static void make_block(uint8_t block[BLOCK_BYTES], uint64_t *random)
+{
+    for (size_t at = 0; at < BLOCK_BYTES; at += sizeof(uint64_t))
+        memcpy(block + at, &(uint64_t){random_bits(random)}, sizeof(uint64_t));
+    static const uint16_t d_and_dmin[] = {0x0800, 0x1380}; /* f16: 2^-13, and 7.5 times that */
+    memcpy(block, d_and_dmin, sizeof d_and_dmin);
+    uint8_t *scales = block + sizeof d_and_dmin;
+    for (size_t i = 0; i < 4; i++) { /* each 6-bit minimum equals its scale */
+        scales[4 + i] = scales[i];
+        scales[8 + i] = (uint8_t)((scales[8 + i] & 15) * 0x11);
+    }
+}
+
+typedef struct ours {
+    lk_gate_up *layers[LAYERS];
+    size_t next_layer;
+    const gate_up_task *task;
+    float *y;
+} ours;
+
+static void run_ours(void *state, size_t calls)
+{
+    ours *o = state;
+    while (calls--)
+        must(
+            lk_gate_up_run(o->layers[o->next_layer++ % LAYERS], o->task->x, o->task->inputs, o->y));
+}
+
+static void destroy_ours(void *state)
+{
+    ours *o = state;
+    for (size_t i = 0; i < LAYERS; i++)
+        lk_gate_up_destroy(o->layers[i]);
+    free(o);
+}
+
+/* Fills y[inputs][rows] from the first layer. Timed calls write there too. */
+static void enter_ours(bench_case *c, lk_device *device, const gate_up_task *task,
+                       lk_precision precision, float *y)
+{
+    ours *o = allocate(1, sizeof *o);
+    o->task = task;
+    o->y = y;
+    lk_gate_up_params params = LK_GATE_UP_PARAMS_INIT;
+    params.rows = ROWS;
+    params.columns = COLUMNS;
+    params.precision = precision;
+    for (size_t i = 0; i < LAYERS; i++) {
+        params.gate = task->weights + i * LAYER_BYTES;
+        params.up = task->weights + i * LAYER_BYTES + MATRIX_BYTES;
+        must(lk_gate_up_create(device, &params, &o->layers[i]));
+    }
+    run_ours(o, 1);
+    bench_enter(c, (contender){ROLE_OURS, "logitkit", run_ours, destroy_ours, o});
+}
+
+/* Either side may be 1% off, from rounding its inputs to 8 bits. */
+static void check_outputs(bench_case *c, const float *got, const float *want, size_t inputs)
+{
+    for (size_t input = 0; input < inputs; input++) {
+        double error = 0, norm = 0;
+        for (size_t i = input * ROWS; i < (input + 1) * ROWS; i++) {
+            error += ((double)got[i] - want[i]) * ((double)got[i] - want[i]);
+            norm += (double)want[i] * want[i];
+        }
+        const double relative = sqrt(error / norm);
+        if (!(relative <= 0.02))
+            bench_disagree(c, "input %zu is %.2g%% RMS from the peer's", input, relative * 100);
+    }
+}
+
+static void run_case(const bench *b, const char *isa, const variant *v)
+{
+    bench_case c;
+    if (!bench_begin(b, &c, "gate-up/%s/inputs=%zu/threads=%zu/%s",
+                     v->precision == LK_PRECISION_FAST ? "fast" : "f32", v->inputs, v->threads,
+                     isa))
+        return;
+    c.target = strstr(isa, "vnni") ? v->target_with_vnni : v->target;
+    c.turn_seconds = v->threads > 1 ? 20e-3 : 5e-3;
+    c.pause_seconds = v->threads > 1 ? 20e-3 : 0; /* OpenMP's workers spin for milliseconds */
+
+    uint64_t random = 1;
+    uint8_t *weights = allocate_huge((size_t)LAYERS * LAYER_BYTES);
+    for (size_t at = 0; at < (size_t)LAYERS * LAYER_BYTES; at += BLOCK_BYTES)
+        make_block(weights + at, &random);
+    float *x = allocate(v->inputs * COLUMNS, sizeof *x);
+    for (size_t i = 0; i < v->inputs * COLUMNS; i++)
+        x[i] = random_normal(&random);
+    const gate_up_task task = {weights, LAYERS, MATRIX_BYTES, ROWS,
+                               COLUMNS, x,      v->inputs,    v->threads};
+
+    float *got = allocate(v->inputs * ROWS, sizeof *got);
+    float *want = allocate(v->inputs * ROWS, sizeof *want);
+    lk_device *device = open_cpu(isa, v->threads);
+    enter_ours(&c, device, &task, v->precision, got);
+    for (peer_layout layout = 0; layout < LAYOUT_COUNT; layout++)
+        if (peer_ggml_enter_gate_up(&c, &task, layout, want))
+            check_outputs(&c, got, want, v->inputs);
+    floor_enter_read(&c, isa, weights, LAYERS, LAYER_BYTES, v->threads);
+    bench_run(b, &c);
+
+    lk_device_close(device);
+    free(want);
+    free(got);
+    free(x);
+    free(weights);
+}
+
+void bench_gate_up(const bench *b, const char *isa)
+{
+    for (size_t i = 0; i < COUNT(variants); i++)
+        run_case(b, isa, &variants[i]);
+}

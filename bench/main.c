@@ -1,0 +1,85 @@
+#include "bench.h"
+#include "peers.h"
+#include "report.h"
+#include "support.h"
+
+#include <getopt.h>
+#include <stdlib.h>
+
+#define DEFAULT_ROUNDS 41
+
+static void (*const suites[])(const bench *, const char *isa) = {bench_sampling, bench_gate_up};
+
+static _Noreturn void usage(FILE *stream, int status)
+{
+    fprintf(stream,
+            "usage: logitkit-bench [OPTION...] [WORD...]\n"
+            "Times logitkit beside its peers and the machine's floors, in the cases whose names\n"
+            "hold every WORD. Exits 1 if outputs disagree; a missed target is only reported.\n\n"
+            "  --isa NAME   one instruction set (default: every SIMD level of this CPU)\n"
+            "  --rounds N   turns that each contender takes, 1 to %d (default: %d)\n"
+            "  --verbose    list every peer and floor that ran, not only the fastest\n"
+            "  --json FILE  where the results go (default: %s)\n",
+            MAX_ROUNDS, DEFAULT_ROUNDS, BENCH_JSON);
+    exit(status);
+}
+
+static size_t parse_rounds(const char *text)
+{
+    char *end;
+    const long rounds = strtol(text, &end, 10);
+    if (*end || rounds < 1 || rounds > MAX_ROUNDS)
+        usage(stderr, 2);
+    return (size_t)rounds;
+}
+
+static void run_suites(const bench *b, const char *isa)
+{
+    for (size_t i = 0; i < COUNT(suites); i++)
+        suites[i](b, isa);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"isa", required_argument, NULL, 'i'},  {"rounds", required_argument, NULL, 'r'},
+        {"json", required_argument, NULL, 'j'}, {"verbose", no_argument, NULL, 'v'},
+        {"help", no_argument, NULL, 'h'},       {0}};
+    report results;
+    bench b = {.rounds = DEFAULT_ROUNDS, .report = &results};
+    const char *isa = NULL, *json_path = BENCH_JSON;
+    for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+        if (option == 'i')
+            isa = optarg;
+        else if (option == 'r')
+            b.rounds = parse_rounds(optarg);
+        else if (option == 'j')
+            json_path = optarg;
+        else if (option == 'v')
+            b.verbose = true;
+        else if (option == 'h')
+            usage(stdout, 0);
+        else
+            usage(stderr, 2);
+    }
+    b.words = argv + optind;
+    b.word_count = (size_t)(argc - optind);
+    if (isa)
+        lk_device_close(open_cpu(isa, 1)); /* fails before the last results are overwritten */
+    else if (!lk_isa_name(1))
+        isa = lk_isa_name(0); /* a CPU without SIMD kernels */
+
+    setvbuf(stdout, NULL, _IOLBF, BUFSIZ);
+    printf("logitkit %s, %zu rounds\n", lk_version(), b.rounds);
+    peer_ggml_describe();
+    report_open(&results, json_path);
+    if (isa)
+        run_suites(&b, isa);
+    else
+        for (size_t level = 1; lk_isa_name(level); level++)
+            run_suites(&b, lk_isa_name(level));
+    report_close(&results);
+    if (!results.cases)
+        die("no case's name holds all of those words");
+    return results.disagreed > 0;
+}

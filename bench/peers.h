@@ -1,0 +1,44 @@
+/* The peers. Each call does a task once to yield its output, and enters a contender that repeats
+ * it. A build that lacks a peer takes its functions from peer_missing.c, where they enter nothing.
+ */
+#ifndef BENCH_PEERS_H
+#define BENCH_PEERS_H
+
+#include "bench.h"
+#include "rows.h"
+
+typedef struct sample_task {
+    const row *logits;
+    lk_sample_params params;
+    size_t guarded_k; /* if not 0: in place of a draw, the best tokens that the row's mask allows */
+} sample_task;
+
+/* A token that a task may yield. Without a random draw, the probability is left at 0. */
+typedef struct kept_token {
+    int32_t id;
+    float logit; /* as it stands in the row */
+    float probability;
+} kept_token;
+
+/* Fills kept[vocab] and returns the count, which is 0 if the peer is missing. */
+size_t peer_llama_enter_sampler(bench_case *c, const sample_task *task, kept_token *kept);
+
+/* SiLU gate/up on Q4_K weights. Each call takes the next layer. */
+typedef struct gate_up_task {
+    const uint8_t *weights; /* [layers][gate, up][matrix_bytes] */
+    size_t layers, matrix_bytes, rows, columns;
+    const float *x; /* [inputs][columns] */
+    size_t inputs, threads;
+} gate_up_task;
+
+/* ggml has several layouts for weights, and which is the fastest depends on the CPU and the task.
+ */
+typedef enum peer_layout { LAYOUT_REPACKED, LAYOUT_PLAIN, LAYOUT_AMX, LAYOUT_COUNT } peer_layout;
+
+/* Fills y[inputs][rows] from the first layer. False if the peer or that layout is missing. */
+bool peer_ggml_enter_gate_up(bench_case *c, const gate_up_task *task, peer_layout layout, float *y);
+
+/* Prints a line on how llama.cpp and ggml were built, or that they were not. */
+void peer_ggml_describe(void);
+
+#endif

@@ -1,0 +1,128 @@
+#include "report.h"
+
+#include "support.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define NAME_WIDTH 51
+#define NOISY_SPREAD 0.15 /* past this, other work on the machine has probably moved the medians \
+                           */
+
+void report_open(report *r, const char *json_path)
+{
+    *r = (report){.json = fopen(json_path, "w")};
+    if (!r->json)
+        die("cannot write %s: %s", json_path, strerror(errno));
+    fputc('[', r->json);
+    printf("Microseconds a call: the median, and half the interquartile range as a share of it.\n\n"
+           "%-*s %14s %14s %-15s %14s %-14s %9s %10s  %s\n",
+           NAME_WIDTH, "case", "ours", "peer", "", "floor", "", "peer/ours", "ours/floor",
+           "target");
+}
+
+static void print_timing(const timing *t)
+{
+    if (t->name)
+        printf(" %9.1f %3.0f%%", t->median_us, t->spread * 100);
+    else
+        printf(" %14s", "skipped");
+}
+
+/* A ratio is 0 where a role is missing. */
+static double ratio(const timing *a, const timing *b)
+{
+    return a->name && b->name ? a->median_us / b->median_us : 0;
+}
+
+static void print_ratio(int width, double value)
+{
+    if (value > 0)
+        printf(" %*.2f", width, value);
+    else
+        printf(" %*s", width, "-");
+}
+
+static void print_verdict(report *r, const char *relation, double limit, double value, bool met)
+{
+    printf("  %s %.2f: %s", relation, limit, value == 0 ? "skipped" : met ? "met" : "MISSED");
+    if (value > 0)
+        ++*(met ? &r->met : &r->missed);
+}
+
+static void print_row(report *r, const bench_case *c, const timing times[ROLE_COUNT])
+{
+    const timing *ours = &times[ROLE_OURS], *peer = &times[ROLE_PEER], *floor = &times[ROLE_FLOOR];
+    const double speedup = ratio(peer, ours), over_floor = ratio(ours, floor);
+    printf("%-*s", NAME_WIDTH, c->name);
+    print_timing(ours);
+    print_timing(peer);
+    printf(" %-15s", peer->name ? peer->name : "");
+    print_timing(floor);
+    printf(" %-14s", floor->name ? floor->name : "");
+    print_ratio(9, speedup);
+    print_ratio(10, over_floor);
+
+    const double most = c->target.max_over_floor, least = c->target.min_speedup;
+    if (c->disagrees)
+        printf("  OUTPUTS DISAGREE");
+    else if (most > 0)
+        print_verdict(r, "ours/floor <=", most, over_floor, over_floor <= most);
+    else if (least > 0)
+        print_verdict(r, "peer/ours >=", least, speedup, speedup >= least);
+    if (ours->spread > NOISY_SPREAD || peer->spread > NOISY_SPREAD || floor->spread > NOISY_SPREAD)
+        printf("  (noisy)");
+    putchar('\n');
+}
+
+static void write_median(FILE *json, const char *key, const timing *t)
+{
+    if (t->name)
+        fprintf(json, ", \"%s\": %.3f", key, t->median_us);
+    else
+        fprintf(json, ", \"%s\": null", key);
+}
+
+/* All names are the benchmark's own, and need no escapes. */
+static void write_object(FILE *json, const bench_case *c, const timing times[ROLE_COUNT])
+{
+    fprintf(json, "{\"name\": \"%s\", \"device\": \"%s\"", c->name, c->device);
+    write_median(json, "ours_us", &times[ROLE_OURS]);
+    if (times[ROLE_PEER].name)
+        fprintf(json, ", \"peer\": \"%s\"", times[ROLE_PEER].name);
+    else
+        fputs(", \"peer\": null", json);
+    write_median(json, "peer_us", &times[ROLE_PEER]);
+    write_median(json, "floor_us", &times[ROLE_FLOOR]);
+    fputc('}', json);
+}
+
+void report_case(report *r, const bench_case *c, const timing times[ROLE_COUNT])
+{
+    print_row(r, c, times);
+    if (c->disagrees) {
+        r->disagreed++;
+    } else {
+        fputs(r->cases > r->disagreed ? ",\n  " : "\n  ", r->json);
+        write_object(r->json, c, times);
+    }
+    r->cases++;
+}
+
+void report_contenders(const timing *times, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        printf("    %-*s", NAME_WIDTH - 4, times[i].name);
+        print_timing(&times[i]);
+        putchar('\n');
+    }
+}
+
+void report_close(report *r)
+{
+    printf("\n%zu cases: %zu targets met, %zu missed; %zu with outputs that disagree\n", r->cases,
+           r->met, r->missed, r->disagreed);
+    fputs("\n]\n", r->json);
+    if (fclose(r->json))
+        die("cannot write the JSON results: %s", strerror(errno));
+}

@@ -1,0 +1,19 @@
+/* The results: a table on standard output, and the same medians as JSON. */
+#ifndef BENCH_REPORT_H
+#define BENCH_REPORT_H
+
+#include "bench.h"
+
+#include <stdio.h>
+
+typedef struct report {
+    FILE *json;
+    size_t cases, met, missed, disagreed;
+} report;
+
+void report_open(report *r, const char *json_path);
+void report_case(report *r, const bench_case *c, const timing times[ROLE_COUNT]);
+void report_contenders(const timing *times, size_t count);
+void report_close(report *r);
+
+#endif

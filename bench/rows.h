@@ -1,0 +1,41 @@
+/* Synthetic rows of logits.
+ *
+ * A flat row is normal, with deviation 2. A peaked row has a Zipf head over that bulk: 1,000 tokens
+ * at random ids, the one of rank r at 17 - 1.5 ln r. Among 128,256 tokens the best then has 39% of
+ * the mass and the bulk 1.5%, like a model that has a few good ways to go on. */
+#ifndef BENCH_ROWS_H
+#define BENCH_ROWS_H
+
+#include <logitkit/logits.h>
+
+#include <stdbool.h>
+#include <string.h>
+
+#define ROW_HISTORY 64 /* llama.cpp's default window for penalties */
+
+typedef struct row {
+    void *data; /* [vocab] of F32 or BF16, in a huge page so that it maps evenly onto the cache */
+    lk_type type;
+    size_t vocab, size_bytes;
+    int32_t history[ROW_HISTORY]; /* ids of the head, with repeats, the likelier ones more often */
+    uint32_t *mask;               /* allows a random half of the tokens, but not the head's best */
+} row;
+
+row row_create(size_t vocab, lk_type type, bool peaked);
+void row_destroy(row *r);
+
+static inline float bf16_value(uint16_t bits)
+{
+    const uint32_t wide = (uint32_t)bits << 16;
+    float value;
+    memcpy(&value, &wide, sizeof value);
+    return value;
+}
+
+static inline float row_logit(const row *r, size_t id)
+{
+    return r->type == LK_TYPE_BF16 ? bf16_value(((const uint16_t *)r->data)[id])
+                                   : ((const float *)r->data)[id];
+}
+
+#endif

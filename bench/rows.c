@@ -2,7 +2,6 @@
 
 #include "support.h"
 
-#include <assert.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -20,7 +19,6 @@ static void store(const row *r, size_t id, float logit)
 
 row row_create(size_t vocab, lk_type type, bool peaked)
 {
-    assert(vocab >= HEAD);
     row r = {.type = type, .vocab = vocab, .size_bytes = vocab * (type == LK_TYPE_BF16 ? 2 : 4)};
     r.data = allocate_huge(r.size_bytes);
     uint64_t random = 1;
@@ -29,7 +27,7 @@ row row_create(size_t vocab, lk_type type, bool peaked)
 
     size_t head[HEAD];
     for (size_t rank = HEAD; rank > 0; rank--) { /* the better rank keeps an id that comes twice */
-        head[rank - 1] = random_bits(&random) % vocab;
+        head[rank - 1] = (size_t)(random_uniform(&random) * (double)vocab);
         if (peaked)
             store(&r, head[rank - 1], 17 - 1.5f * logf((float)rank));
     }

@@ -6,8 +6,7 @@
 #include <string.h>
 
 #define NAME_WIDTH 51
-#define NOISY_SPREAD 0.15 /* past this, other work on the machine has probably moved the medians \
-                           */
+#define NOISY_SPREAD 0.15 /* past this, other work has probably moved the medians */
 
 void report_open(report *r, const char *json_path)
 {

@@ -1,0 +1,11 @@
+function(lk_example name library)
+    add_executable(example_${name} ${name}.c)
+    target_link_libraries(example_${name} PRIVATE ${library})
+    set_target_properties(example_${name} PROPERTIES OUTPUT_NAME ${name}
+                          RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+endfunction()
+
+lk_example(sample logitkit)
+if(LK_RUNTIME)
+    lk_example(generate logitkit-model)
+endif()

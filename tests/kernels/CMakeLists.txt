@@ -1,0 +1,6 @@
+lk_test(kernels logitkit harness.c layers.c products.c scores.c)
+lk_test(gate_up logitkit test_gate_up.c)
+lk_test(pool logitkit test_pool.c)
+foreach(test kernels gate_up pool)
+    target_link_libraries(test_${test} PRIVATE logitkit-support)
+endforeach()

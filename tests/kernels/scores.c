@@ -1,0 +1,100 @@
+#include "harness.h"
+
+static lk_span random_span(run *r, size_t count)
+{
+    lk_span span = {.type = all_types[below(r, 3)]};
+    span.logits = narrowed(r, span.type, floats(r, count, 5, below(r, 2) == 0), count);
+    if (below(r, 2))
+        span.bias = floats(r, count, 1, below(r, 2) == 0);
+    if (below(r, 2)) {
+        uint32_t *mask = buffer(r, LK_MASK_WORDS(count), sizeof *mask);
+        for (size_t i = 0; i < LK_MASK_WORDS(count); i++)
+            mask[i] = below(r, 3) ? (uint32_t)random_bits(&r->random) : 0;
+        span.mask = mask;
+        span.flip = below(r, 2) ? UINT32_MAX : 0;
+    }
+    return span;
+}
+
+void check_scan(run *r)
+{
+    const size_t first = below(r, 3), chunks = 1 + below(r, 4),
+                 maxima = (first + chunks) * LK_MAXIMA;
+    const lk_span span = random_span(r, chunks * LK_CHUNK);
+    lk_scan scan = {.maxima = buffer(r, maxima, sizeof(float)),
+                    .raw_maxima = buffer(r, maxima, sizeof(float))};
+    for (size_t i = 0; i < LK_MAXIMA; i++)
+        scan.top[i] = 10 * random_normal(&r->random);
+    r->kernels->scores->scan(&span, first, chunks, &scan);
+    record_floats(r, scan.top, LK_MAXIMA);
+    record_floats(r, scan.maxima, maxima);
+    record_floats(r, scan.raw_maxima, maxima);
+    record_words(r, &scan.nan, sizeof scan.nan);
+}
+
+void check_load(run *r)
+{
+    const size_t count = 1 + below(r, LK_CHUNK);
+    const lk_span span = random_span(r, count);
+    float *out = buffer(r, count, sizeof *out);
+    r->kernels->scores->load(&span, count, out);
+    record_floats(r, out, count);
+}
+
+void check_fold(run *r)
+{
+    const size_t count = 16 * (1 + below(r, 40)), groups = 16 * (1 + below(r, count / 16));
+    float *out = buffer(r, groups, sizeof *out);
+    r->kernels->scores->fold(floats(r, count, 5, 1), count, groups, out);
+    record_floats(r, out, groups);
+}
+
+void check_mark(run *r)
+{
+    const size_t words = 1 + below(r, 16);
+    const float *values = floats(r, 64 * words, 5, 1);
+    uint64_t *bits = buffer(r, words, sizeof *bits);
+    r->kernels->scores->mark(values, 64 * words, values[below(r, 64)], bits);
+    record_words(r, bits, words * sizeof *bits);
+}
+
+/* A chunk of any magnitude, and its best score. */
+static float *random_chunk(run *r, float scale, float *best)
+{
+    float *scores = floats(r, LK_CHUNK, scale, below(r, 4) == 0);
+    const float offset = below(r, 2) ? 0 : 100 * scale * random_normal(&r->random);
+    *best = -4e29f;
+    for (size_t i = 0; i < LK_CHUNK; i++) {
+        scores[i] += offset;
+        *best = fmaxf(*best, lk_score_normalize(scores[i]));
+    }
+    return scores;
+}
+
+void check_weights(run *r)
+{
+    const float scale = ldexpf(1, (int)below(r, 60) - 30);
+    const float temperature =
+        scale * ldexpf((float)random_uniform(&r->random), 3 - (int)below(r, 8));
+    float best;
+    const float *scores = random_chunk(r, scale, &best);
+    const lk_weigher weigher = lk_weigher_make(temperature, best);
+    const uint64_t mass = r->kernels->scores->mass(scores, &weigher);
+    record_words(r, &mass, sizeof mass);
+
+    const size_t count = 1 + below(r, LK_CHUNK), room = lk_round_up(count, 16);
+    uint32_t *keys = buffer(r, room, sizeof *keys);
+    uint64_t *weights = buffer(r, room, sizeof *weights);
+    for (size_t i = 0; i < count; i++)
+        keys[i] = lk_score_key(isnan(scores[i]) ? best : lk_score_normalize(scores[i]));
+    r->kernels->scores->weigh(keys, count, &weigher, weights);
+    record_words(r, weights, count * sizeof *weights);
+}
+
+void check_exp_sum(run *r)
+{
+    float best;
+    const float *scores = random_chunk(r, ldexpf(1, (int)below(r, 8) - 2), &best);
+    const float sum = r->kernels->scores->exp_sum(scores, best);
+    record_floats(r, &sum, 1);
+}

@@ -1,0 +1,66 @@
+#include "base/pool.h"
+#include "support/check.h"
+
+#include <stdatomic.h>
+#include <unistd.h>
+
+enum { PHASES = 60 };
+
+typedef struct tally {
+    int taken[PHASES][PHASES]; /* phase p has p items */
+    atomic_int faults;
+} tally;
+
+static void take_all(void *context, lk_worker *worker)
+{
+    tally *t = context;
+    for (size_t phase = 0; phase < PHASES; phase++) {
+        if (phase % 20 == lk_worker_index(worker)) /* long enough for the others to fall asleep */
+            usleep(1000);
+        for (size_t item; lk_worker_take(worker, phase, &item);)
+            t->taken[phase][item]++;
+        lk_worker_sync(worker);
+        for (size_t item = 0; item < PHASES; item++)
+            t->faults += t->taken[phase][item] != (item < phase);
+    }
+}
+
+static void each_item_is_done_once_before_its_phase_ends(void **unused)
+{
+    (void)unused;
+    for (size_t threads = 1; threads <= 9; threads += threads < 3 ? 1 : 6) {
+        lk_pool *pool;
+        expect_ok(lk_pool_create(threads, &pool));
+        for (int round = 0; round < 3; round++) {
+            tally t = {0};
+            lk_pool_run(pool, take_all, &t);
+            assert_int_equal(t.faults, 0);
+            assert_int_equal(t.taken[PHASES - 1][PHASES - 2], 1);
+        }
+        lk_pool_destroy(pool);
+    }
+}
+
+static void devices_refuse_what_they_lack(void **unused)
+{
+    (void)unused;
+    lk_device *device;
+    lk_device_params params = LK_DEVICE_PARAMS_INIT;
+    params.name = "abacus";
+    expect_error(lk_device_open(&params, &device), LK_ERR_DEVICE, "no device \"abacus\"");
+    params.name = "cpu";
+    params.isa = "mmx";
+    expect_error(lk_device_open(&params, &device), LK_ERR_DEVICE, "it has scalar");
+    params.threads = LK_MAX_THREADS + 1;
+    expect_error(lk_device_open(&params, &device), LK_ERR_ARGUMENT, "threads is");
+    assert_null(device);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_item_is_done_once_before_its_phase_ends),
+        cmocka_unit_test(devices_refuse_what_they_lack),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

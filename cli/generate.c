@@ -70,6 +70,14 @@ static void print_summary(const job *j, const lk_sample_params *sampling)
         fprintf(stderr, "%-10s %" PRIu64 "\n", "seed:", lk_results_get(j->results, 0)->seed);
 }
 
+static bool any_unfinished(const lk_results *results)
+{
+    for (size_t i = 0; i < lk_results_count(results); i++)
+        if (lk_results_get(results, i)->finish == LK_FINISH_CANCELLED)
+            return true;
+    return false;
+}
+
 static outcome generate(job *j, const options *o)
 {
     TRY(prepare(j, o));
@@ -94,8 +102,7 @@ static outcome generate(job *j, const options *o)
     TRY(printer_finish(j->printer, j->results));
 
     /* The printer has reported the prompts that failed. Unfinished results mean another cause. */
-    const lk_result *last = lk_results_get(j->results, lk_results_count(j->results) - 1);
-    if (!j->prompts.failed || status == LK_ERR_CANCELLED || last->finish == LK_FINISH_CANCELLED)
+    if (!j->prompts.failed || any_unfinished(j->results))
         TRY(check(status));
     if (!o->quiet && j->prompts.failed < j->prompts.count)
         print_summary(j, &sampling);

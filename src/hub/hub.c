@@ -55,8 +55,7 @@ static lk_status require_shards(const search *s, json_t *weight_map)
     json_t *shard;
     if (!json_object_size(weight_map))
         return lk_fail(LK_ERR_FORMAT, SHARD_INDEX " of %s has no weight_map", s->repo);
-    json_object_foreach(weight_map, tensor, shard)
-    {
+    json_object_foreach (weight_map, tensor, shard) {
         const char *name = json_string_value(shard);
         if (!name || !lk_hub_is_plain(name))
             return lk_fail(LK_ERR_FORMAT,

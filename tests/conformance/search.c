@@ -1,0 +1,64 @@
+/* The search cases that the beam and models families share. */
+#include "trial.h"
+
+void skip_beam_search(trial *t)
+{
+    if (get_count(t, "num_beams") > 1)
+        SKIP(t, "beam search is not implemented");
+}
+
+static void check_result(trial *t, const lk_result *got, const json_t *want, double tolerance)
+{
+    const id_list tokens = to_ids(t, json_object_get(want, "tokens"));
+    for (size_t i = 0; i < lk_min(tokens.count, got->count); i++) {
+        require_near(t, "tokens", i, got->tokens[i], tokens.ids[i], 0);
+        const json_t *logprob = json_array_get(json_object_get(want, "token_logprobs"), i);
+        require_near(t, "token_logprobs", i, got->logprobs[i], to_number(t, logprob), tolerance);
+    }
+    REQUIRE(t, got->count == tokens.count, "item %zu has %zu tokens; want %zu", got->prompt,
+            got->count, tokens.count);
+    const double score = to_number(t, json_object_get(want, "score"));
+    require_near(t, "score", got->prompt, got->score, score, tolerance * fmax(1, fabs(score)));
+}
+
+static lk_prompt get_prompt(trial *t, size_t item, const id_list *source, int32_t start_token)
+{
+    const id_list given = to_ids(t, json_array_get(get_list(t, "prompts"), item));
+    lk_prompt prompt = LK_PROMPT_INIT;
+    prompt.ids = source ? source->ids : given.ids;
+    prompt.count = source ? source->count : given.count;
+    if (source) {
+        REQUIRE(t, given.count && given.ids[0] == start_token, "a prompt lacks the start token");
+        prompt.forced = given.ids + 1;
+        prompt.forced_count = given.count - 1;
+    }
+    return prompt;
+}
+
+void check_search(trial *t, const id_list *sources, int32_t start_token, double tolerance)
+{
+    const size_t items = json_array_size(get_list(t, "prompts"));
+    lk_prompt *prompts = trial_alloc(t, items, sizeof *prompts);
+    for (size_t i = 0; i < items; i++)
+        prompts[i] = get_prompt(t, i, sources ? &sources[i] : NULL, start_token);
+
+    lk_sample_params sampling = get_penalties(t);
+    sampling.temperature = 0;
+    sampling.min_new_tokens = get_int(t, "min_new_tokens");
+    lk_generate_params params = LK_GENERATE_PARAMS_INIT;
+    params.sampling = &sampling;
+    params.max_tokens = get_count(t, "max_new_tokens");
+    params.flags = LK_GENERATE_LOGPROBS;
+    REQUIRE_OK(t, lk_generate(t->decoder, prompts, items, &params, &t->results));
+    REQUIRE(t, lk_results_count(t->results) == items, "%zu results; want %zu",
+            lk_results_count(t->results), items);
+
+    size_t steps = 0;
+    for (size_t i = 0; i < items; i++) {
+        const lk_result *result = lk_results_get(t->results, i);
+        const json_t *want = json_array_get(json_array_get(get_list(t, "results"), i), 0);
+        check_result(t, result, want, tolerance);
+        steps = lk_max(steps, result->count);
+    }
+    require_near(t, "steps", 0, (double)steps, get_int(t, "steps"), 0);
+}

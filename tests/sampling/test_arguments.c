@@ -62,6 +62,9 @@ static void bad_numbers_are_refused(void **state)
     BAD_FIELD(repetition_penalty, -1);
     BAD_FIELD(frequency_penalty, NAN);
     BAD_FIELD(presence_penalty, NAN);
+    BAD_FIELD(repetition_penalty, INFINITY);
+    BAD_FIELD(frequency_penalty, INFINITY);
+    BAD_FIELD(presence_penalty, -INFINITY);
     BAD_FIELD(no_repeat_ngram, -1);
     BAD_FIELD(draw, (lk_draw)4);
     BAD_FIELD(order, (lk_order)2);

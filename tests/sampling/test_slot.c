@@ -253,7 +253,13 @@ static void misused_slots_stay_as_they_were(void **state)
     assert_int_equal(lk_slot_params(slot)->history_count, 3);
     assert_int_equal(lk_slot_params(slot)->position, 1);
 
-    lk_slot *other = slot;
+    lk_slot *other;
+    p.position = 0;
+    CHECK_OK(lk_slot_open(&p, &other));
+    assert_int_equal(lk_slot_rewind(other, 1), LK_ERR_ARGUMENT); /* to before position 0 */
+    lk_slot_close(other);
+
+    other = slot;
     p.top_p = NAN;
     assert_int_equal(lk_slot_open(&p, &other), LK_ERR_ARGUMENT);
     assert_null(other);

@@ -9,7 +9,9 @@ LK_BEGIN_DECLS
 /* It never changes, so threads may share one. */
 typedef struct lk_tokenizer lk_tokenizer;
 
-/* Loads the tokenizer of a transformers folder. */
+/* Loads the tokenizer of a transformers folder: byte-level BPE or Unigram. docs/tokenizers.md lists
+ * the set-ups and the limits. LK_ERR_NOT_FOUND: the folder has no tokenizer.json.
+ * LK_ERR_UNSUPPORTED: the message names the part that logitkit lacks. */
 LK_API lk_status lk_tokenizer_load(const char *path, lk_tokenizer **tokenizer);
 LK_API void lk_tokenizer_destroy(lk_tokenizer *tokenizer);
 
@@ -17,7 +19,8 @@ LK_API void lk_tokenizer_destroy(lk_tokenizer *tokenizer);
 LK_API size_t lk_tokenizer_vocab(const lk_tokenizer *tokenizer);
 
 /* The bytes that a token stands for in the middle of a text, which need not be whole characters;
- * for a special token, its name. NULL if there is no such token. */
+ * for a special token, its name. NULL if there is no such token. They are followed by a NUL and
+ * last as long as the tokenizer. `size` may be NULL. */
 LK_API const char *lk_tokenizer_piece(const lk_tokenizer *tokenizer, int32_t id, size_t *size);
 
 /* Nonzero for control tokens, such as EOS, which decoding leaves out. */
@@ -27,7 +30,8 @@ LK_API int lk_tokenizer_is_special(const lk_tokenizer *tokenizer, int32_t id);
 #define LK_ENCODE_PARSE_SPECIAL 2u /* a special token's name in the text becomes that token */
 #define LK_ENCODE_DEFAULT (LK_ENCODE_ADD_SPECIAL | LK_ENCODE_PARSE_SPECIAL) /* as transformers */
 
-/* Encodes `size` bytes of UTF-8 into (*ids)[*count]; free() them. */
+/* Encodes `size` bytes of UTF-8 into (*ids)[*count]; free() them. The time is near-linear.
+ * LK_ERR_ARGUMENT: the text is not UTF-8. */
 LK_API lk_status lk_tokenizer_encode(const lk_tokenizer *tokenizer, const char *text, size_t size,
                                      uint32_t flags, int32_t **ids, size_t *count);
 
@@ -43,12 +47,13 @@ LK_API lk_status lk_tokenizer_encode_chat(const lk_tokenizer *tokenizer, const l
                                           size_t message_count, int32_t **ids, size_t *count);
 
 /* Turns one sequence's tokens into text as they come. It gives out whole UTF-8 characters only,
- * with U+FFFD for bytes that form none, and never any part of a stop string. */
+ * with U+FFFD for bytes that form none, and never any part of a stop string. The text ends before
+ * the stop string that is complete first; of those that end together, before the longest. */
 typedef struct lk_text_stream lk_text_stream;
 
 typedef struct lk_text_stream_params {
     size_t size;
-    const char *const *stops; /* the text ends before the first of these; copied */
+    const char *const *stops; /* UTF-8, not empty, 1 MiB in all; copied */
     size_t stop_count;
     uint64_t flags; /* of LK_STREAM_ bits */
 } lk_text_stream_params;
@@ -71,7 +76,7 @@ LK_API void lk_text_stream_destroy(lk_text_stream *stream);
  * until the next call. Special tokens and unknown ids add nothing. Allocates nothing. */
 LK_API const char *lk_text_stream_push(lk_text_stream *stream, int32_t token, size_t *size);
 
-/* Ends the text, and returns what was still held back. */
+/* Ends the text, and returns what was still held back. Later calls add nothing. */
 LK_API const char *lk_text_stream_finish(lk_text_stream *stream, size_t *size);
 
 /* Nonzero once a stop string has occurred. Later tokens add nothing. */

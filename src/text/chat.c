@@ -137,8 +137,9 @@ static lk_status put_conversation(writer *out, const lk_message *messages, size_
 lk_status lk_tokenizer_encode_chat(const lk_tokenizer *tokenizer, const lk_message *messages,
                                    size_t message_count, int32_t **ids, size_t *count)
 {
-    if (!tokenizer || !ids || !count)
-        return lk_fail(LK_ERR_ARGUMENT, "tokenizer, ids and count must not be NULL");
+    LK_TRY(LK_CLEAR(ids));
+    LK_TRY(LK_NEED(count));
+    LK_TRY(LK_NEED(tokenizer));
     writer out = {
         .encoder = {.tokenizer = tokenizer, .barred = LK_TOKEN_SPECIAL | LK_TOKEN_MARKER}};
     const lk_status status = put_conversation(&out, messages, message_count);

@@ -47,8 +47,8 @@ static int is_letter(char c)
     return c == '_' || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
 }
 
-/* Reads the string whose opening quote is at *at. Escapes other than \n and of a quote are left as
- * they stand, and their backslash then has the template refused. */
+/* Reads the string whose opening quote is at *at. Escapes other than \n and of a quote leave a
+ * backslash, for which the template is refused. */
 static lk_status lex_string(lk_span text, size_t *at, lk_strings *items)
 {
     const char quote = text.data[(*at)++];
@@ -232,7 +232,9 @@ static lk_status recognise(lk_chat_format *format, lk_span template, lk_strings 
 {
     LK_TRY(lex(format, template, items));
     LK_TRY(find_features(format, items));
-    for (size_t i = (size_t)format->starts_with_bos; i < items->count; i++) {
+    for (size_t i = 0; i < items->count; i++) {
+        if (i == 0 && format->starts_with_bos)
+            continue;
         lk_span item;
         const int is_name = get_item(items, i, NAME, &item);
         if (!(is_name ? is_known_name(format, item) : is_known_string(format, item)))

@@ -137,8 +137,9 @@ static lk_status encode(lk_encoder *encoder, const char *data, size_t size, uint
 lk_status lk_tokenizer_encode(const lk_tokenizer *tokenizer, const char *text, size_t size,
                               uint32_t flags, int32_t **ids, size_t *count)
 {
-    if (!tokenizer || !ids || !count)
-        return lk_fail(LK_ERR_ARGUMENT, "tokenizer, ids and count must not be NULL");
+    LK_TRY(LK_CLEAR(ids));
+    LK_TRY(LK_NEED(count));
+    LK_TRY(LK_NEED(tokenizer));
     lk_encoder encoder = {.tokenizer = tokenizer,
                           .barred = flags & LK_ENCODE_PARSE_SPECIAL ? 0 : LK_TOKEN_SPECIAL};
     return lk_encoder_finish(&encoder, encode(&encoder, text, size, flags), ids, count);

@@ -218,10 +218,8 @@ static lk_status read_folder(lk_json_reader *reader, const char *folder)
 
 lk_status lk_tokenizer_load(const char *path, lk_tokenizer **tokenizer)
 {
-    if (tokenizer)
-        *tokenizer = NULL;
-    if (!path || !tokenizer)
-        return lk_fail(LK_ERR_ARGUMENT, "path and tokenizer must not be NULL");
+    LK_TRY(LK_CLEAR(tokenizer));
+    LK_TRY(LK_NEED(path));
     lk_json_reader reader = {0};
     lk_status status = read_folder(&reader, path);
     if (status == LK_OK)

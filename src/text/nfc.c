@@ -7,7 +7,7 @@
 #define OPTIONS (UTF8PROC_STABLE | UTF8PROC_COMPOSE)
 #define MAX_DECOMPOSITION 4 /* characters, for a canonical one */
 
-/* It lies just below the trailing Hangul consonants. utf8proc before 2.10 takes it for one, and
+/* It lies just below the trailing Hangul consonants. utf8proc 2.8 takes it for one, and
  * loses it after a syllable. */
 #define HANGUL_O_YAE 0x11a7
 

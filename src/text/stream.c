@@ -23,10 +23,8 @@ struct lk_text_stream {
 lk_status lk_text_stream_create(const lk_tokenizer *tokenizer, const lk_text_stream_params *params,
                                 lk_text_stream **stream)
 {
-    if (stream)
-        *stream = NULL;
-    if (!tokenizer || !stream)
-        return lk_fail(LK_ERR_ARGUMENT, "tokenizer and stream must not be NULL");
+    LK_TRY(LK_CLEAR(stream));
+    LK_TRY(LK_NEED(tokenizer));
     lk_text_stream_params own = LK_TEXT_STREAM_PARAMS_INIT;
     LK_TRY(lk_adopt(&own, params, "lk_text_stream_params"));
     if (own.flags & ~(uint64_t)LK_STREAM_CONTINUES)

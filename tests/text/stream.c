@@ -1,0 +1,146 @@
+/* What a text stream gives out, and when. */
+#include "text/common.h"
+
+#include <stdio.h>
+
+#define FFFD "\xef\xbf\xbd"
+
+static int set_up(void **state)
+{
+    *state = load(BPE);
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    lk_tokenizer_destroy(*state);
+    return 0;
+}
+
+static lk_status create(const lk_tokenizer *tokenizer, const char *const *stops, size_t count,
+                        lk_text_stream **stream)
+{
+    lk_text_stream_params params = LK_TEXT_STREAM_PARAMS_INIT;
+    params.stops = stops;
+    params.stop_count = count;
+    return lk_text_stream_create(tokenizer, &params, stream);
+}
+
+/* Pushes a token for each byte of `input`, and finishes. `expected` is the output, with a "|"
+ * wherever the input has one, and before what the finish gives. */
+static void check(const lk_tokenizer *tokenizer, const char *stop, const char *other_stop,
+                  const char *input, const char *expected, int stopped)
+{
+    const char *const stops[] = {stop, other_stop};
+    lk_text_stream *stream;
+    expect_ok(create(tokenizer, stops, other_stop ? 2 : stop != NULL, &stream));
+    char output[256];
+    size_t size = 0;
+    for (; *input; input++) {
+        const char *text = *input == '|'
+                               ? "|"
+                               : lk_text_stream_push(stream, find_piece(tokenizer, input, 1), NULL);
+        size += (size_t)snprintf(output + size, sizeof output - size, "%s", text);
+    }
+    snprintf(output + size, sizeof output - size, "|%s", lk_text_stream_finish(stream, NULL));
+    assert_string_equal(output, expected);
+    assert_int_equal(lk_text_stream_stopped(stream), stopped);
+    assert_string_equal(lk_text_stream_finish(stream, NULL), "");
+    lk_text_stream_destroy(stream);
+}
+
+static void characters_come_whole(void **state)
+{
+    check(*state, NULL, NULL, "\xe2|\x82|\xac", "||€|", 0);
+    check(*state, NULL, NULL, "a\xf0\x9f\x98", "a|" FFFD, 0);
+}
+
+/* The example of section 3.9 of the Unicode Standard, then a surrogate and an overlong form. */
+static void broken_bytes_are_replaced(void **state)
+{
+    check(*state, NULL, NULL, "\x61\xf1\x80\x80\xe1\x80\xc2\x62\x80\x63\x80\xbf\x64",
+          "a" FFFD FFFD FFFD "b" FFFD "c" FFFD FFFD "d|", 0);
+    check(*state, NULL, NULL, "\xed\xa0\x80|\xe0\x80", FFFD FFFD FFFD "|" FFFD FFFD "|", 0);
+}
+
+static void no_part_of_a_stop_is_streamed(void **state)
+{
+    check(*state, "END", NULL, "ok E|N|D!|more", "ok ||||", 1);
+    check(*state, "END", NULL, "ok E|N", "ok ||EN", 0);
+    check(*state, "aab", NULL, "aa|a|c|aaab", "|a|aac|a|", 1);
+    check(*state, "é!", NULL, "é|è|é!", "|éè||", 1);
+    check(*state, FFFD, NULL, "a\xe2", "a|", 1);
+}
+
+static void the_stop_that_ends_first_counts(void **state)
+{
+    check(*state, "abcd", "bc", "xabcd", "xa|", 1);
+    check(*state, "c", "abc", "xabcd", "x|", 1);
+}
+
+/* In quadratic time, this would run into the test's time limit. */
+static void a_long_stop_takes_linear_time(void **state)
+{
+    const size_t stop_size = 1 << 19, count = 1 << 22;
+    char *stop = test_calloc(stop_size + 1, 1);
+    memset(stop, 'a', stop_size - 1);
+    stop[stop_size - 1] = 'b';
+    lk_text_stream *stream;
+    expect_ok(create(*state, (const char *[]){stop}, 1, &stream));
+    const int32_t a = find_piece(*state, "a", 1);
+    size_t total = 0, size;
+    for (size_t i = 0; i < count; i++, total += size)
+        lk_text_stream_push(stream, a, &size);
+    assert_int_equal(total, count - (stop_size - 1));
+    lk_text_stream_push(stream, find_piece(*state, "c", 1), &size);
+    assert_int_equal(size, stop_size);
+    lk_text_stream_destroy(stream);
+
+    expect_error(create(*state, (const char *[]){stop, stop, "x"}, 3, &stream), LK_ERR_LIMIT,
+                 "MiB");
+    test_free(stop);
+}
+
+static void the_first_space_depends_on_the_flag(void **state)
+{
+    (void)state;
+    lk_tokenizer *tokenizer = load(UNIGRAM);
+    const int32_t the = find_piece(tokenizer, " the", 4);
+    for (uint64_t flags = 0; flags <= LK_STREAM_CONTINUES; flags++) {
+        lk_text_stream_params params = LK_TEXT_STREAM_PARAMS_INIT;
+        params.flags = flags;
+        lk_text_stream *stream;
+        expect_ok(lk_text_stream_create(tokenizer, &params, &stream));
+        const int32_t silent[] = {find_piece(tokenizer, "<pad>", 5), -1, INT32_MAX};
+        for (size_t i = 0; i < COUNT(silent); i++)
+            assert_string_equal(lk_text_stream_push(stream, silent[i], NULL), "");
+        assert_string_equal(lk_text_stream_push(stream, the, NULL), flags ? " the" : "the");
+        assert_string_equal(lk_text_stream_push(stream, the, NULL), " the");
+        lk_text_stream_destroy(stream);
+    }
+    lk_tokenizer_destroy(tokenizer);
+}
+
+static void bad_stops_are_named(void **state)
+{
+    lk_text_stream *stream;
+    expect_error(create(*state, (const char *[]){"a", ""}, 2, &stream), LK_ERR_ARGUMENT,
+                 "stop string 1 is empty");
+    expect_error(create(*state, (const char *[]){"\xe2"}, 1, &stream), LK_ERR_ARGUMENT,
+                 "stop string 0 is not UTF-8");
+    assert_null(stream);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(characters_come_whole),
+        cmocka_unit_test(broken_bytes_are_replaced),
+        cmocka_unit_test(no_part_of_a_stop_is_streamed),
+        cmocka_unit_test(the_stop_that_ends_first_counts),
+        cmocka_unit_test(a_long_stop_takes_linear_time),
+        cmocka_unit_test(the_first_space_depends_on_the_flag),
+        cmocka_unit_test(bad_stops_are_named),
+    };
+    return cmocka_run_group_tests(tests, set_up, tear_down);
+}

@@ -6,6 +6,7 @@ function(lk_example name library)
 endfunction()
 
 lk_example(sample logitkit)
+lk_example(slots logitkit)
 if(LK_RUNTIME)
     lk_example(generate logitkit-model)
 endif()

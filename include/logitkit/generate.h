@@ -76,7 +76,8 @@ typedef struct lk_generate_params {
 
 typedef struct lk_results lk_results;
 
-/* Figures for a whole call. The library owns them, and may add fields at the end. */
+/* Figures for a whole call. The library owns them, and may add fields at the end. The first step
+ * feeds a prompt's last token and yields the first new one, so both times include it. */
 typedef struct lk_timings {
     size_t prompt_tokens;
     double prompt_seconds;

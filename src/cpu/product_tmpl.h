@@ -185,6 +185,8 @@ LK_INLINE void pass(lk_type type, int rounded, size_t count, const char *panel, 
         LK_UNROLL
         for (size_t odd = 0; odd < 2; odd++, at += stride) {
             g.odd = odd;
+            /* Loading a pair's words again beats spilling them, which compilers would prefer. */
+            __asm__ volatile("" : : : "memory");
             if (rounded)
                 add_i8(g, (const lk_i8_group *)tile + at, count, sums);
             else

@@ -21,7 +21,11 @@
 
 /* Templates rely on these two to turn their constant arguments into registers. */
 #define LK_INLINE static inline __attribute__((always_inline))
+#ifdef __clang__
+#define LK_UNROLL _Pragma("clang loop unroll(full)")
+#else
 #define LK_UNROLL _Pragma("GCC unroll 16")
+#endif
 
 typedef float vf __attribute__((vector_size(4 * LANES)));
 typedef int32_t vi __attribute__((vector_size(4 * LANES)));

@@ -80,7 +80,7 @@ static lk_status take_picks(generation *g)
     return g->running == count ? LK_OK : write_inputs(g);
 }
 
-static lk_status run_steps(generation *g)
+static lk_status run_steps(generation *g, double start)
 {
     lk_decoder *decoder = g->decoder;
     lk_device *device = decoder->arena.device;
@@ -100,10 +100,12 @@ static lk_status run_steps(generation *g)
         g->tokens[g->running] = p->history[p->history_count - 1];
     }
     LK_TRY(write_inputs(g));
-    while (g->running) {
+    for (size_t step = 0; g->running; step++) {
         LK_TRY(decoder->ops->step(decoder, g->running));
         LK_TRY(lk_run(device, choose, g->running));
         LK_TRY(lk_read(device, batch.picks, g->picks, g->running * sizeof *g->picks));
+        if (step == 0)
+            g->results->timings.prompt_seconds += lk_seconds() - start;
         LK_TRY(take_picks(g));
     }
     return LK_OK;
@@ -127,8 +129,7 @@ static lk_status run_group(generation *g)
     LK_TRY(lk_decoder_prefill(g->decoder, g->prefixes, g->request_count, g->params.samples,
                               g->params.max_tokens));
     const double prefilled = lk_seconds();
-    const lk_status status = run_steps(g);
-    timings->prompt_seconds += prefilled - start;
+    const lk_status status = run_steps(g, start);
     timings->generate_seconds += lk_seconds() - prefilled;
     g->decoder->row_count = 0; /* the public calls have not counted these rows' steps */
     drop_requests(g);

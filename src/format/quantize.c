@@ -103,7 +103,7 @@ static void refit(const block_values *v, fit f, fit *best)
             f.scale[g] = (LK_GROUP * sums.qx[g] - sums.q[g] * v->sum[g]) / spread;
             f.min[g] = (f.scale[g] * sums.q[g] - v->sum[g]) / LK_GROUP;
         }
-        if (f.min[g] < 0) {
+        if (f.min[g] < 0 || (spread == 0 && sums.qx[g] > 0)) {
             f.min[g] = 0;
             f.scale[g] = sums.qx[g] / sums.qq[g];
         }

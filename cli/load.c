@@ -17,7 +17,7 @@ static const char full_bar[] = "####################";
 
 /* A terminal gets one line, redrawn and at last erased. A log gets a few plain lines. */
 typedef struct progress {
-    const char *verb;
+    const char *verb; /* NULL: the callback's label is one */
     bool quiet, terminal;
     double next_time; /* nothing is shown before it, except the end of what has been shown */
     int percent;      /* as last shown; -1 if nothing was */
@@ -58,8 +58,9 @@ static void draw(const progress *p, const char *what, uint64_t total)
 {
     char line[256];
     const int cells = (int)strlen(full_bar);
-    (void)snprintf(line, sizeof line, "%s [%-*.*s] %3d%% of %.0f MB  %s", p->verb, cells,
-                   p->percent * cells / 100, full_bar, p->percent, (double)total / 1e6, what);
+    (void)snprintf(line, sizeof line, "%s [%-*.*s] %3d%% of %.0f MB  %s", p->verb ? p->verb : what,
+                   cells, p->percent * cells / 100, full_bar, p->percent, (double)total / 1e6,
+                   p->verb ? what : "");
     if (!p->terminal) {
         fprintf(stderr, "%s\n", line);
         return;
@@ -112,7 +113,7 @@ lk_status load_model(const options *o, lk_device *device, lk_model **model)
     lk_status status = resolve(o, LK_HUB_WEIGHTS, &path);
     if (status != LK_OK)
         return status;
-    progress p = progress_start(o, "loading", LOG_SECONDS);
+    progress p = progress_start(o, NULL, LOG_SECONDS);
     lk_model_params params = o->load;
     params.on_progress = on_progress;
     params.user = &p;

@@ -32,6 +32,22 @@ static inline size_t lk_float_size(lk_type type)
     return type == LK_TYPE_F32 ? 4 : 2;
 }
 
+/* The bits of one float or quant. */
+static inline size_t lk_type_bits(lk_type type)
+{
+    if (lk_type_is_float(type))
+        return 8 * lk_float_size(type);
+    if (type == LK_TYPE_Q4_0 || type == LK_TYPE_Q4_K)
+        return 4;
+    return type == LK_TYPE_Q8_0 ? 8 : type == LK_TYPE_Q6_K ? 6 : 5;
+}
+
+/* The quant that stands for 0. It is itself 0 in the types that have mins instead. */
+static inline int lk_zero_quant(lk_type type)
+{
+    return type == LK_TYPE_Q4_K || type == LK_TYPE_Q5_K ? 0 : 1 << (lk_type_bits(type) - 1);
+}
+
 /* Element `index` of an array of a float type, at any alignment. */
 static inline float lk_float_at(lk_type type, const void *array, size_t index)
 {

@@ -72,8 +72,8 @@ typedef struct lk_f32_group {
 typedef struct lk_i8_group {
     int8_t quants[LK_GROUP];
     float scale;
-    float sum; /* of the rounded values */
-    float half_sums[2];
+    float sum;          /* of the rounded values */
+    int32_t negated[3]; /* minus the sum of the quants: of all, of the first 16, of the last 16 */
 } lk_i8_group;
 
 /* The largest magnitudes that a group is rounded for: below, 127 / x overflows, and the group

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 
 /* The most values that mark() takes. */
-#define MARKED 1024
+#define MARKED LK_REGION_MAXIMA
 
 /* The least value that normalises to `threshold` or more, and is not banned. */
 static float raw_threshold(float threshold)
@@ -64,6 +64,8 @@ static void gather(lk_list *list, const lk_scores *scores, float threshold, size
     for (size_t first = 0; first < scores->maxima_count; first += MARKED) {
         const size_t count = lk_min(MARKED, scores->maxima_count - first);
         uint64_t words[MARKED / 64], chunks = 0;
+        if (scores->region_best[first / MARKED] < threshold)
+            continue;
         scores->kernels->mark(scores->maxima + first, count, threshold, words);
         for (size_t i = 0; i < count / 64; i++)
             chunks |= filled_quarters(words[i]) << 4 * i;

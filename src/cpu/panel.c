@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "device/backend.h"
 
-#define MAX_BLOCK_WORDS 53
+#define MAX_BLOCK_WORDS (5 + 4 * 12)
 
 size_t lk_strip_size(lk_type type, size_t columns, size_t panel_rows)
 {
@@ -11,59 +11,86 @@ size_t lk_strip_size(lk_type type, size_t columns, size_t panel_rows)
            (panel_rows == 1 ? lk_row_size(type, columns) : 4 * lk_row_words(type, columns));
 }
 
-/* Moves bit 4w + b to 8b + w. */
-static uint32_t spread_fifth_bits(uint32_t bits)
+static uint32_t word_at(const uint8_t *bytes, size_t index)
 {
-    uint32_t spread = 0;
-    for (unsigned w = 0; w < 8; w++)
-        spread |= ((bits >> 4 * w & 15) * 0x204081 & 0x01010101) << w;
-    return spread;
+    uint32_t word;
+    memcpy(&word, bytes + 4 * index, sizeof word);
+    return word;
 }
 
-/* Adds a GGUF block of 32 columns as the `odd` half of one of ours. */
-static void join_block(lk_type type, const uint8_t *from, size_t odd, uint32_t *words)
+static uint32_t nibbles(uint32_t word, size_t which)
 {
+    return word >> 4 * which & 0x0f0f0f0f;
+}
+
+/* Adds a GGUF block of 32 columns to one of ours, as its group number `odd`. */
+static void join_group(lk_type type, const uint8_t *from, size_t odd, uint32_t *words)
+{
+    uint32_t *pair = words + 1;
     memcpy((char *)words + 2 * odd, from, 2);
-    if (type == LK_TYPE_Q4_0) {
-        memcpy(words + 1 + 4 * odd, from + 2, 16);
-    } else if (type == LK_TYPE_Q5_0) {
-        memcpy(words + 1 + odd, from + 2, 4);
-        words[1 + odd] = spread_fifth_bits(words[1 + odd]);
-        memcpy(words + 3 + 4 * odd, from + 6, 16);
-    } else {
-        memcpy(words + 1 + 8 * odd, from + 2, 32);
-        for (size_t i = 0; i < 8; i++)
-            words[1 + 8 * odd + i] ^= 0x80808080;
+    from += 2;
+    for (size_t w = 0; w < 8; w++) {
+        if (type == LK_TYPE_Q8_0)
+            pair[8 * odd + w] = word_at(from, w) ^ 0x80808080;
+        else
+            pair[lk_nibble_word(type, w)] |=
+                nibbles(word_at(from, (type == LK_TYPE_Q5_0) + w % 4), w / 4) << 4 * odd;
+    }
+    for (size_t w = 0; type == LK_TYPE_Q5_0 && w < 8; w++) {
+        const uint32_t spread = (word_at(from, 0) >> 4 * w & 15) * 0x204081 & 0x01010101;
+        pair[lk_high_word(LK_TYPE_Q5_0, w)] |= spread << (2 * (w % 4) + odd);
     }
 }
 
-/* The words of the block that starts at column `first` of a row. */
+static void read_k_pair(lk_type type, const uint8_t *from, size_t p, uint32_t *pair)
+{
+    if (type == LK_TYPE_Q6_K) {
+        const uint8_t *low = from + 64 * (p / 2), *high = from + 128 + 32 * (p / 2);
+        for (size_t w = 0; w < 8; w++) {
+            pair[lk_nibble_word(LK_TYPE_Q6_K, w)] =
+                nibbles(word_at(low, w), p % 2) | nibbles(word_at(low, 8 + w), p % 2) << 4;
+            pair[lk_high_word(LK_TYPE_Q6_K, w)] |= nibbles(word_at(high, w), p % 2) << 4 * (w % 2);
+        }
+    } else if (type == LK_TYPE_Q5_K) {
+        for (size_t w = 0; w < 8; w++) {
+            pair[lk_nibble_word(LK_TYPE_Q5_K, w)] = word_at(from + 48, 8 * p + w);
+            pair[lk_high_word(LK_TYPE_Q5_K, w)] |= (word_at(from + 16, w) >> 2 * p & 0x03030303)
+                                                   << 2 * (w % 4);
+        }
+    } else {
+        memcpy(pair, from + 16 + 32 * p, 32);
+    }
+}
+
+/* Fills the zeroed words of the block that starts at column `first` of a row. */
 static void read_block(lk_type type, const uint8_t *row, size_t first, size_t columns,
                        uint32_t *words)
 {
-    const lk_type_info *info = lk_type_find(type);
-    const uint8_t *from =
-        row + first / (lk_type_is_k(type) ? LK_K_BLOCK : LK_GROUP) * info->block_size;
+    const size_t block_size = lk_type_find(type)->block_size;
+    if (lk_block_pairs(type) == 1) {
+        for (size_t odd = 0; odd < 2 && first + odd * LK_GROUP < columns; odd++)
+            join_group(type, row + (first / LK_GROUP + odd) * block_size, odd, words);
+        return;
+    }
+    const uint8_t *from = row + first / LK_K_BLOCK * block_size;
     if (type == LK_TYPE_Q6_K) {
         memcpy(words, from + 208, 2);
-        memcpy(words + 1, from, 208);
-    } else if (lk_type_is_k(type)) {
-        memcpy(words, from, info->block_size);
+        memcpy(words + 1, from + 192, 16);
     } else {
-        words[0] = 0; /* a missing half has scale 0 */
-        join_block(type, from, 0, words);
-        if (first + LK_GROUP < columns)
-            join_block(type, from + info->block_size, 1, words);
+        memcpy(words, from, 16);
     }
+    for (size_t p = 0; p < lk_block_pairs(type); p++)
+        read_k_pair(type, from, p, words + lk_head_words(type) + p * lk_pair_words(type));
 }
 
 static void pack_blocks(lk_type type, size_t columns, size_t panel_rows, const uint8_t *row,
                         size_t lane, char *panel)
 {
-    uint32_t words[MAX_BLOCK_WORDS] = {0};
+    const size_t block_words = lk_head_words(type) + lk_block_pairs(type) * lk_pair_words(type);
     size_t left = lk_row_words(type, columns);
     for (size_t first = 0; left; first += lk_block_pairs(type) * LK_PAIR) {
-        const size_t count = lk_min(left, lk_block_words(type));
+        uint32_t words[MAX_BLOCK_WORDS] = {0};
+        const size_t count = lk_min(left, block_words);
         read_block(type, row, first, columns, words);
         for (size_t half = 0; half < 2; half++)
             memcpy(panel + 2 * (half * panel_rows + lane), (char *)words + 2 * half, 2);

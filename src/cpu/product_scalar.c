@@ -18,8 +18,9 @@ static void round_inputs(const float *values, size_t groups, lk_i8_group *out, s
         }
         out->scale = top / 127;
         out->sum = out->scale * (float)(sums[0] + sums[1]);
-        out->half_sums[0] = out->scale * (float)sums[0];
-        out->half_sums[1] = out->scale * (float)sums[1];
+        out->negated[0] = -sums[0] - sums[1];
+        out->negated[1] = -sums[0];
+        out->negated[2] = -sums[1];
     }
 }
 
@@ -52,9 +53,10 @@ static void add_i8(lk_type type, const char *row, size_t first, const lk_i8_grou
         for (size_t part = 0; part < parts; part++) {
             int dot = 0;
             for (size_t i = part * width; i < (part + 1) * width; i++)
-                dot += group.quants[i] * x->quants[i];
+                dot += (group.quants[i] - lk_zero_quant(type)) * x->quants[i];
             *sums = fmaf((float)dot, group.scale[part] * x->scale, *sums);
-            *sums = fmaf(group.offset[part], parts == 1 ? x->sum : x->half_sums[part], *sums);
+            if (!lk_zero_quant(type))
+                *sums = fmaf(group.offset[part], x->sum, *sums);
         }
     }
 }

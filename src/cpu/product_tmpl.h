@@ -30,15 +30,17 @@ static void round_inputs(const float *values, size_t groups, lk_i8_group *out, s
         const float scale = top / 127;
         out->scale = scale;
         out->sum = scale * (float)(first + second);
-        out->half_sums[0] = scale * (float)first;
-        out->half_sums[1] = scale * (float)second;
+        out->negated[0] = -first - second;
+        out->negated[1] = -first;
+        out->negated[2] = -second;
     }
 }
 
-/* One group of a panel: number 2 * pair + odd of `block`. */
+/* One group of a panel: number `odd` of the pair at `words`, which is number `pair` of its block.
+ */
 typedef struct group_ref {
     lk_type type;
-    const char *block;
+    const char *words;
     const block_scales *scales;
     size_t pair, odd;
 } group_ref;
@@ -48,20 +50,43 @@ LK_INLINE size_t scale_index(group_ref g, size_t part)
     return (2 * g.pair + g.odd) * group_parts(g.type) + part;
 }
 
+/* Prefetches for the bytes `first` to `end` from `words` on. Every line is asked for once, in order
+ * and into the second-level cache: bursts, gaps or the first level's few miss slots each halve the
+ * speed when memory is busy. */
+LK_INLINE void prefetch(const char *words, size_t first, size_t end)
+{
+    LK_UNROLL
+    for (size_t line = first / LK_CACHE_LINE; line < end / LK_CACHE_LINE; line++)
+        __builtin_prefetch(words + LK_PREFETCH_BYTES + line * LK_CACHE_LINE, 0, 2);
+}
+
+/* The share of four columns. */
+LK_INLINE void prefetch_share(group_ref g, size_t w)
+{
+    const size_t size = lk_pair_words(g.type) * WORD_SIZE / 16, turn = 8 * g.odd + w;
+    if (__builtin_constant_p(turn))
+        prefetch(g.words, turn * size, (turn + 1) * size);
+    else
+        prefetch(g.words + turn * size, 0, lk_round_up(size, LK_CACHE_LINE));
+}
+
 /* The weights of the group's column 4w + b. */
 LK_INLINE vf weights_at(group_ref g, size_t w, size_t b, size_t v)
 {
     if (lk_type_is_float(g.type))
-        return vf_load_as(g.type, g.block, (g.odd * LK_GROUP + 4 * w + b) * PANEL_ROWS + v * LANES);
+        return vf_load_as(g.type, g.words, (g.odd * LK_GROUP + 4 * w + b) * PANEL_ROWS + v * LANES);
     const size_t j = scale_index(g, w * group_parts(g.type) / 8);
-    return vf_fma(byte_of(unpack_quants(g.type, g.block, g.pair, g.odd, w, v), b),
-                  g.scales->scale[j][v], g.scales->offset[j][v]);
+    const vf scale = g.scales->scale[j][v];
+    return vf_fma(byte_of(unpack_quants(g.type, g.words, g.odd, w, v), b), scale,
+                  lk_zero_quant(g.type) ? scale * -(float)lk_zero_quant(g.type)
+                                        : g.scales->offset[j][v]);
 }
 
 LK_INLINE void add_f32(group_ref g, const lk_f32_group *x, size_t count, vf sums[][2])
 {
     _Pragma("GCC unroll 1") for (size_t w = 0; w < 8; w++)
     {
+        prefetch_share(g, w);
         LK_UNROLL
         for (size_t b = 0; b < 4; b++) {
             const vf weights[2] = {weights_at(g, w, b, 0), weights_at(g, w, b, 1)};
@@ -78,17 +103,19 @@ LK_INLINE void add_f32(group_ref g, const lk_f32_group *x, size_t count, vf sums
 /* Keeps a sum where it is. Left alone, compilers regroup the additions and run out of registers. */
 #define PIN(vector) __asm__("" : "+" VECTOR_REGISTER(vector))
 
-/* dots = the words `first` to first + words - 1 of a group times each input. A `nibble` below 2
- * takes only that half of each quant. */
+/* Adds the words `first` to first + words - 1 of a group times each input to `dots`. A `nibble`
+ * below 2 takes only that half of each quant. */
 LK_INLINE void dot_words(group_ref g, size_t first, size_t words, size_t nibble,
                          const lk_i8_group *x, size_t count, vi dots[][2])
 {
     LK_UNROLL
     for (size_t w = first; w < first + words; w++) {
         vu quants[2];
+        if (nibble != 1)
+            prefetch_share(g, w);
         LK_UNROLL
         for (size_t v = 0; v < 2; v++) {
-            quants[v] = unpack_quants(g.type, g.block, g.pair, g.odd, w, v);
+            quants[v] = unpack_quants(g.type, g.words, g.odd, w, v);
             if (nibble < 2)
                 quants[v] = nibbles(quants[v], nibble);
         }
@@ -98,34 +125,40 @@ LK_INLINE void dot_words(group_ref g, size_t first, size_t words, size_t nibble,
             memcpy(&four, x[i].quants + 4 * w, sizeof four);
             LK_UNROLL
             for (size_t v = 0; v < 2; v++) {
-                dots[i][v] = vi_dot(w == first ? (vi){0} : dots[i][v], quants[v], vu_set(four));
+                dots[i][v] = vi_dot(dots[i][v], quants[v], vu_set(four));
                 PIN(dots[i][v]);
             }
         }
     }
 }
 
+/* dots = the quants of one part of a group, less the zero quant, times each input. */
 LK_INLINE void dot_part(group_ref g, size_t part, const lk_i8_group *x, size_t count, vi dots[][2])
 {
     const size_t words = 8 / group_parts(g.type);
+    LK_UNROLL
+    for (size_t i = 0; i < count; i++) {
+        vu start = vu_set((uint32_t)x[i].negated[group_parts(g.type) - 1 + part]);
+        if (lk_zero_quant(g.type))
+            PIN(start); /* or the product would be a scalar one, and dear to broadcast */
+        dots[i][0] = dots[i][1] = (vi)(start * (uint32_t)lk_zero_quant(g.type));
+    }
 #if DOT_IS_WIDE
     dot_words(g, part * words, words, 2, x, count, dots);
 #else
     /* A 16-bit sum holds 8 words of 4-bit quants, 4 of 5 bits or 2 of 6. It cannot hold one of
      * 8 bits, so those go in as two nibbles. */
-    const int split = quant_bits(g.type) == 8;
-    const size_t run_words = split ? 8 : (size_t)128 >> quant_bits(g.type);
+    const int split = lk_type_bits(g.type) == 8;
+    const size_t run_words = split ? 8 : (size_t)128 >> lk_type_bits(g.type);
     const size_t runs = split ? 2 : words / run_words;
     LK_UNROLL
     for (size_t run = 0; run < runs; run++) {
-        vi narrow[PASS_INPUTS][2];
+        vi narrow[PASS_INPUTS][2] = {0};
         dot_words(g, split ? 0 : part * words + run * run_words, run_words, split ? run : 2, x,
                   count, narrow);
         LK_UNROLL
-        for (size_t i = 0; i < 2 * count; i++) {
-            const vi wide = vi_dot_widen(narrow[i / 2][i % 2], split && run ? 16 : 1);
-            dots[i / 2][i % 2] = run ? dots[i / 2][i % 2] + wide : wide;
-        }
+        for (size_t i = 0; i < 2 * count; i++)
+            dots[i / 2][i % 2] += vi_dot_widen(narrow[i / 2][i % 2], split && run ? 16 : 1);
     }
 #endif
 }
@@ -139,12 +172,12 @@ LK_INLINE void add_i8(group_ref g, const lk_i8_group *x, size_t count, vf sums[]
         dot_part(g, part, x, count, dots);
         LK_UNROLL
         for (size_t i = 0; i < count; i++) {
-            const vf total = vf_set(group_parts(g.type) == 1 ? x[i].sum : x[i].half_sums[part]);
             LK_UNROLL
             for (size_t v = 0; v < 2; v++) {
                 const vf scale = g.scales->scale[j][v] * x[i].scale;
                 sums[i][v] = vf_fma(vf_from_int(dots[i][v]), scale, sums[i][v]);
-                sums[i][v] = vf_fma(g.scales->offset[j][v], total, sums[i][v]);
+                if (!lk_zero_quant(g.type))
+                    sums[i][v] = vf_fma(g.scales->offset[j][v], vf_set(x[i].sum), sums[i][v]);
             }
         }
     }
@@ -154,22 +187,14 @@ LK_INLINE void add_i8(group_ref g, const lk_i8_group *x, size_t count, vf sums[]
 LK_INLINE void enter_pair(group_ref *g, size_t pair, block_scales *scales)
 {
     g->pair = pair % lk_block_pairs(g->type);
-    if (g->pair)
-        return;
     if (pair)
-        g->block += lk_block_words(g->type) * WORD_SIZE;
-    if (!lk_type_is_float(g->type)) {
-        unpack_scales(g->type, g->block, 0, scales);
-        unpack_scales(g->type, g->block, 1, scales);
-    }
-}
-
-LK_INLINE void prefetch_pair(group_ref g)
-{
-    const size_t size = lk_block_words(g.type) * WORD_SIZE / lk_block_pairs(g.type);
-    LK_UNROLL
-    for (size_t at = 0; at < size; at += LK_CACHE_LINE)
-        __builtin_prefetch(g.block + g.pair * size + at + LK_PREFETCH_BYTES);
+        g->words += lk_pair_words(g->type) * WORD_SIZE;
+    if (g->pair || lk_type_is_float(g->type))
+        return;
+    prefetch(g->words, 0, lk_head_words(g->type) * WORD_SIZE);
+    unpack_scales(g->type, g->words, 0, scales);
+    unpack_scales(g->type, g->words, 1, scales);
+    g->words += lk_head_words(g->type) * WORD_SIZE;
 }
 
 /* One pass over a panel, for `count` of a tile's `stride` inputs, from input `first` on. */
@@ -181,7 +206,6 @@ LK_INLINE void pass(lk_type type, int rounded, size_t count, const char *panel, 
     group_ref g = {type, panel, &scales, 0, 0};
     for (size_t pair = 0, at = first; pair < pairs; pair++) {
         enter_pair(&g, pair, &scales);
-        prefetch_pair(g);
         LK_UNROLL
         for (size_t odd = 0; odd < 2; odd++, at += stride) {
             g.odd = odd;

@@ -86,12 +86,14 @@ lk_status lk_scores_open(lk_scores *scores, const lk_logits *logits, size_t row)
     return LK_OK;
 }
 
-static float best_of(const float top[LK_MAXIMA])
+/* Regions are closed in order. */
+static void close_region(lk_scores *scores, size_t region, const float top[LK_MAXIMA])
 {
     float best = -INFINITY;
     for (size_t i = 0; i < LK_MAXIMA; i++)
         best = lk_greater(top[i], best);
-    return lk_score_normalize(best);
+    scores->region_best[region] = best;
+    scores->best = lk_greater(lk_score_normalize(best), region ? scores->best : -INFINITY);
 }
 
 static void ban_maxima(lk_scores *scores, size_t first, size_t end)
@@ -101,29 +103,32 @@ static void ban_maxima(lk_scores *scores, size_t first, size_t end)
         fill_banned(scores->raw_maxima + first, end - first);
 }
 
-/* The end of the chunks from `chunk` on that one span covers. */
-static size_t run_end(const lk_scores *scores, size_t chunk)
+/* The end of the chunks from `chunk` on that one span covers, `limit` at most. */
+static size_t run_end(const lk_scores *scores, size_t chunk, size_t limit)
 {
-    const size_t last = scores->chunks - 1;
-    const uint8_t *change = memchr(scores->copied + chunk, !scores->copied[chunk], last - chunk);
-    return change ? (size_t)(change - scores->copied) : lk_max(last, chunk + 1);
+    const size_t end = lk_min(scores->chunks - 1, limit);
+    const uint8_t *change = memchr(scores->copied + chunk, !scores->copied[chunk], end - chunk);
+    return change ? (size_t)(change - scores->copied) : lk_max(end, chunk + 1);
 }
 
 void lk_scores_scan(lk_scores *scores)
 {
     lk_scan scan = {.maxima = scores->maxima, .raw_maxima = scores->raw_maxima};
-    fill_banned(scan.top, LK_MAXIMA);
-    for (size_t chunk = 0, end; chunk < scores->chunks; chunk = end) {
-        const lk_span span = span_at(scores, chunk);
-        end = run_end(scores, chunk);
-        if (span.logits)
-            scores->kernels->scan(&span, chunk, end - chunk, &scan);
-        else
-            ban_maxima(scores, chunk * LK_MAXIMA, end * LK_MAXIMA);
+    for (size_t first = 0; first < scores->chunks; first += LK_REGION) {
+        const size_t limit = lk_min(first + LK_REGION, scores->chunks);
+        fill_banned(scan.top, LK_MAXIMA);
+        for (size_t chunk = first, end; chunk < limit; chunk = end) {
+            const lk_span span = span_at(scores, chunk);
+            end = run_end(scores, chunk, limit);
+            if (span.logits)
+                scores->kernels->scan(&span, chunk, end - chunk, &scan);
+            else
+                ban_maxima(scores, chunk * LK_MAXIMA, end * LK_MAXIMA);
+        }
+        close_region(scores, first / LK_REGION, scan.top);
     }
     scores->maxima_count = lk_round_up(scores->chunks * LK_MAXIMA, 64);
     ban_maxima(scores, scores->chunks * LK_MAXIMA, scores->maxima_count);
-    scores->best = best_of(scan.top);
     scores->nan = scan.nan;
 }
 
@@ -135,8 +140,11 @@ void lk_scores_unmask(lk_scores *scores)
     scores->span.mask = NULL;
     scores->maxima = scores->raw_maxima;
     scores->raw_maxima = masked;
-    scores->kernels->fold(scores->maxima, scores->maxima_count, LK_MAXIMA, top);
-    scores->best = best_of(top);
+    for (size_t first = 0; first < scores->maxima_count; first += LK_REGION_MAXIMA) {
+        const size_t count = lk_min(LK_REGION_MAXIMA, scores->maxima_count - first);
+        scores->kernels->fold(scores->maxima + first, count, LK_MAXIMA, top);
+        close_region(scores, first / LK_REGION_MAXIMA, top);
+    }
 }
 
 const float *lk_scores_chunk(const lk_scores *scores, size_t chunk, float *room)

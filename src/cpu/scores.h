@@ -8,6 +8,9 @@
 
 #include <logitkit/sample.h>
 
+#define LK_REGION 64 /* chunks */
+#define LK_REGION_MAXIMA ((size_t)LK_REGION * LK_MAXIMA)
+
 typedef struct lk_scores {
     const lk_score_kernels *kernels;
     size_t vocab, chunks;
@@ -22,6 +25,7 @@ typedef struct lk_scores {
     size_t maxima_count;        /* padded with bans to a multiple of 64 */
     float best;                 /* normalised; minus infinity if no token is left */
     int nan;
+    float region_best[LK_MAX_VOCAB / LK_CHUNK / LK_REGION]; /* not normalised */
 } lk_scores;
 
 /* Starts on a row of a batch whose strides are filled in. Fails for a bad mask mode or a repeated

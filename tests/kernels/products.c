@@ -12,7 +12,8 @@ void check_round(run *r)
     r->kernels->products->round(values, groups, out, stride);
     for (size_t g = 0; g < groups; g++, out += g < groups ? stride : 0) {
         record_words(r, out->quants, sizeof out->quants);
-        record_floats(r, (float[]){out->scale, out->sum, out->half_sums[0], out->half_sums[1]}, 4);
+        record_floats(r, (float[]){out->scale, out->sum}, 2);
+        record_words(r, out->negated, sizeof out->negated);
     }
 }
 

@@ -26,7 +26,7 @@
 #define LK_PAIR 64 /* columns: two groups */
 
 /* How far ahead products prefetch. That much must follow the last strip. */
-#define LK_PREFETCH_BYTES 8192
+#define LK_PREFETCH_BYTES 12288
 
 static inline size_t lk_block_pairs(lk_type type)
 {

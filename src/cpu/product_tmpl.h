@@ -43,6 +43,7 @@ typedef struct group_ref {
     const char *words;
     const block_scales *scales;
     size_t pair, odd;
+    int hungry; /* the pass has so little to compute that it waits for memory */
 } group_ref;
 
 LK_INLINE size_t scale_index(group_ref g, size_t part)
@@ -50,24 +51,32 @@ LK_INLINE size_t scale_index(group_ref g, size_t part)
     return (2 * g.pair + g.odd) * group_parts(g.type) + part;
 }
 
-/* Prefetches for the bytes `first` to `end` from `words` on. Every line is asked for once, in order
- * and into the second-level cache: bursts, gaps or the first level's few miss slots each halve the
- * speed when memory is busy. */
-LK_INLINE void prefetch(const char *words, size_t first, size_t end)
+/* Prefetches for the bytes `first` to `end` from g.words on: every line, in order, and into the
+ * second-level cache. Bursts, gaps or the first level's few miss slots each halve the speed when
+ * memory is busy. Where memory is the limit the CPU drops some requests, so they are repeated. */
+LK_INLINE void prefetch(group_ref g, size_t first, size_t end)
 {
     LK_UNROLL
-    for (size_t line = first / LK_CACHE_LINE; line < end / LK_CACHE_LINE; line++)
-        __builtin_prefetch(words + LK_PREFETCH_BYTES + line * LK_CACHE_LINE, 0, 2);
+    for (size_t line = first / LK_CACHE_LINE; line < end / LK_CACHE_LINE; line++) {
+        const char *at = g.words + line * LK_CACHE_LINE;
+        if (g.hungry)
+            __builtin_prefetch(at + LK_PREFETCH_BYTES, 0, 2);
+        __builtin_prefetch(at + LK_PREFETCH_BYTES * 2 / 3, 0, 2);
+        if (g.hungry)
+            __builtin_prefetch(at + LK_PREFETCH_BYTES / 3, 0, 2);
+    }
 }
 
 /* The share of four columns. */
 LK_INLINE void prefetch_share(group_ref g, size_t w)
 {
     const size_t size = lk_pair_words(g.type) * WORD_SIZE / 16, turn = 8 * g.odd + w;
-    if (__builtin_constant_p(turn))
-        prefetch(g.words, turn * size, (turn + 1) * size);
-    else
-        prefetch(g.words + turn * size, 0, lk_round_up(size, LK_CACHE_LINE));
+    if (__builtin_constant_p(turn)) {
+        prefetch(g, turn * size, (turn + 1) * size);
+    } else {
+        g.words += turn * size;
+        prefetch(g, 0, lk_round_up(size, LK_CACHE_LINE));
+    }
 }
 
 /* The weights of the group's column 4w + b. */
@@ -191,7 +200,7 @@ LK_INLINE void enter_pair(group_ref *g, size_t pair, block_scales *scales)
         g->words += lk_pair_words(g->type) * WORD_SIZE;
     if (g->pair || lk_type_is_float(g->type))
         return;
-    prefetch(g->words, 0, lk_head_words(g->type) * WORD_SIZE);
+    prefetch(*g, 0, lk_head_words(g->type) * WORD_SIZE);
     unpack_scales(g->type, g->words, 0, scales);
     unpack_scales(g->type, g->words, 1, scales);
     g->words += lk_head_words(g->type) * WORD_SIZE;
@@ -203,7 +212,9 @@ LK_INLINE void pass(lk_type type, int rounded, size_t count, const char *panel, 
 {
     vf sums[PASS_INPUTS][2] = {0};
     block_scales scales;
-    group_ref g = {type, panel, &scales, 0, 0};
+    group_ref g = {type, panel, &scales,
+                   .hungry =
+                       (rounded || lk_type_is_float(type)) && 2 * count <= lk_type_bits(type)};
     for (size_t pair = 0, at = first; pair < pairs; pair++) {
         enter_pair(&g, pair, &scales);
         LK_UNROLL
@@ -247,7 +258,7 @@ LK_INLINE void read_row(lk_type type, const char *strip, size_t columns, size_t 
 {
     const char *panel = strip + row / PANEL_ROWS * lk_row_words(type, columns) * WORD_SIZE;
     block_scales scales;
-    group_ref g = {type, panel, &scales, 0, 0};
+    group_ref g = {type, panel, &scales, .hungry = 0};
     for (size_t pair = 0; pair < lk_div_up(columns, LK_PAIR); pair++) {
         enter_pair(&g, pair, &scales);
         for (size_t i = 0; i < LK_PAIR; i++) {

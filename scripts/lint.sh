@@ -30,7 +30,7 @@ check_clang_tidy() {
             echo "skipped: $file is not part of $build" >&2
         fi
     done | xargs -n 1 -P "$(getconf _NPROCESSORS_ONLN)" \
-        clang-tidy -p "$build" --quiet --extra-arg=-fno-caret-diagnostics
+        clang-tidy -p "$build" --quiet --extra-arg=-fno-caret-diagnostics --extra-arg=-UNDEBUG
 }
 
 check_ruff() {

@@ -48,25 +48,25 @@ static void decode_q8_0(const uint8_t *block, lk_group *group)
 }
 
 /* Q4_0, or with `fifth` bits Q5_0. */
-static void decode_q4_0(const uint8_t *block, const uint8_t *fifth, lk_group *group)
+static void decode_q4_0(const uint8_t *block, int fifth, lk_group *group)
 {
     const uint8_t *quants = block + (fifth ? 6 : 2);
     set_scale(group, half_at(block), (fifth ? -16.0f : -8.0f) * half_at(block));
     for (size_t i = 0; i < LK_GROUP; i++) {
-        const unsigned high = fifth ? (unsigned)fifth[i / 8] >> i % 8 & 1 : 0;
+        const unsigned high = fifth ? (unsigned)block[2 + i / 8] >> i % 8 & 1 : 0;
         group->quants[i] = (uint8_t)(nibble(quants[i % 16], i / 16) | high << 4);
     }
 }
 
 /* Q4_K, or with `fifth` bits Q5_K. */
-static void decode_q4_k(const uint8_t *block, const uint8_t *fifth, size_t j, lk_group *group)
+static void decode_q4_k(const uint8_t *block, int fifth, size_t j, lk_group *group)
 {
     const uint8_t *s = block + 4, *quants = block + (fifth ? 48 : 16) + 32 * (j / 2);
     const unsigned scale = j < 4 ? s[j] & 63u : nibble(s[j + 4], 0) | (s[j - 4] & 0xc0u) >> 2;
     const unsigned min = j < 4 ? s[j + 4] & 63u : nibble(s[j + 4], 1) | (s[j] & 0xc0u) >> 2;
     set_scale(group, half_at(block) * (float)scale, -half_at(block + 2) * (float)min);
     for (size_t i = 0; i < LK_GROUP; i++) {
-        const unsigned high = fifth ? (unsigned)fifth[i] >> j & 1 : 0;
+        const unsigned high = fifth ? (unsigned)block[16 + i] >> j & 1 : 0;
         group->quants[i] = (uint8_t)(nibble(quants[i], j % 2) | high << 4);
     }
 }
@@ -92,11 +92,11 @@ void lk_group_decode(lk_type type, const void *row, size_t index, lk_group *grou
     if (type == LK_TYPE_Q8_0)
         decode_q8_0(block, group);
     else if (type == LK_TYPE_Q4_0 || type == LK_TYPE_Q5_0)
-        decode_q4_0(block, type == LK_TYPE_Q5_0 ? block + 2 : NULL, group);
+        decode_q4_0(block, type == LK_TYPE_Q5_0, group);
     else if (type == LK_TYPE_Q6_K)
         decode_q6_k(block, j, group);
     else
-        decode_q4_k(block, type == LK_TYPE_Q5_K ? block + 16 : NULL, j, group);
+        decode_q4_k(block, type == LK_TYPE_Q5_K, j, group);
 }
 
 void lk_dequantize(lk_type type, const void *row, size_t count, float *values)

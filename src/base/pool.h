@@ -12,7 +12,7 @@ typedef void lk_task_fn(void *context, lk_worker *worker);
 size_t lk_cpu_count(void);
 
 /* A pool of one starts no thread. */
-lk_status lk_pool_create(size_t threads, lk_pool **pool);
+lk_status lk_pool_create(size_t threads, lk_pool **out);
 void lk_pool_destroy(lk_pool *pool);
 
 /* Runs `task` on every worker, in the default floating-point mode, and waits for all of them.

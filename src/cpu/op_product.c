@@ -5,6 +5,8 @@
 #include "cpu/backend.h"
 #include "cpu/panel.h"
 
+#include <assert.h>
+
 /* Inputs that go past a strip together: few enough to stay in the second-level cache. */
 #define BATCH 64
 
@@ -121,6 +123,7 @@ typedef struct piece {
 static int take_piece(const lk_job *job, size_t strips, piece *out)
 {
     size_t item;
+    assert(strips);
     if (!lk_worker_take(job->worker, strips * lk_div_up(job->inputs, BATCH), &item))
         return 0;
     out->strip = item % strips;
@@ -159,6 +162,7 @@ void lk_cpu_matmul(const lk_op *op, const lk_job *job)
         for (; work.strip * LK_STRIP >= (*matrix)->rows; matrix++) {
             work.strip -= lk_div_up((*matrix)->rows, LK_STRIP);
             column += (*matrix)->rows;
+            assert(matrix[1]);
         }
         const size_t rows = lk_min(LK_STRIP, (*matrix)->rows - work.strip * LK_STRIP);
         column += work.strip * LK_STRIP;

@@ -14,7 +14,7 @@ typedef struct lk_workspace {
     size_t size;
 } lk_workspace;
 
-lk_status lk_workspace_create(const lk_kernels *kernels, size_t max_vocab, lk_workspace **space);
+lk_status lk_workspace_create(const lk_kernels *kernels, size_t max_vocab, lk_workspace **out);
 void lk_workspace_destroy(lk_workspace *space);
 
 /* These take a row of a batch whose strides are filled in, and write that row of each output, but

@@ -15,7 +15,7 @@ typedef struct lk_sample_call {
 typedef lk_status lk_row_fn(lk_workspace *space, const void *call, size_t row);
 
 lk_status lk_sample_call_init(lk_sample_call *call, const lk_sampler *sampler,
-                              const lk_logits *logits, const lk_sample_output *output);
+                              const lk_logits *logits, const lk_sample_output *given);
 
 /* Samples a row with checked parameters, or if `status` is an error only marks it as failed. */
 lk_status lk_sample_call_row(const lk_sample_call *call, lk_workspace *space, size_t row,

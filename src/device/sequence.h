@@ -6,15 +6,15 @@
 #include <logitkit/generate.h>
 
 /* The fields that lk_sample_params has under the same name. */
-#define LK_SEQUENCE_SETTINGS(X)                                                                   \
-    X(uint64_t, seed)                                                                             \
-    X(uint64_t, subsequence)                                                                      \
-    X(uint64_t, offset)                                                                           \
-    X(float, temperature)                                                                         \
-    X(int32_t, top_k) X(int32_t, top_k_exact) X(float, top_p) X(float, min_p) X(float, typical_p) \
-        X(int32_t, min_keep) X(float, repetition_penalty) X(float, frequency_penalty)             \
-            X(float, presence_penalty) X(int32_t, no_repeat_ngram) X(int32_t, min_length)         \
-                X(int32_t, min_new_tokens) X(uint32_t, stream) X(lk_draw, draw) X(lk_order, order)
+/* clang-format off */
+#define LK_SEQUENCE_SETTINGS(X)                                                            \
+    X(uint64_t, seed) X(uint64_t, subsequence) X(uint64_t, offset)                         \
+    X(float, temperature) X(int32_t, top_k) X(int32_t, top_k_exact) X(float, top_p)        \
+    X(float, min_p) X(float, typical_p) X(int32_t, min_keep)                               \
+    X(float, repetition_penalty) X(float, frequency_penalty) X(float, presence_penalty)    \
+    X(int32_t, no_repeat_ngram) X(int32_t, min_length) X(int32_t, min_new_tokens)          \
+    X(uint32_t, stream) X(lk_draw, draw) X(lk_order, order)
+/* clang-format on */
 
 typedef struct lk_pool_list {
     uint32_t ids, lengths, count; /* as lk_sequences */

@@ -6,7 +6,7 @@
 typedef struct lk_safetensors lk_safetensors;
 
 /* Reads the header, and checks that every tensor lies within the file. */
-lk_status lk_safetensors_open(const char *path, lk_safetensors **file);
+lk_status lk_safetensors_open(const char *path, lk_safetensors **out);
 void lk_safetensors_close(lk_safetensors *file);
 
 /* Returns 0 if there is no such tensor. */

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 static atomic_int interrupt_seen; /* any thread may take the signal */
 
@@ -40,6 +41,13 @@ void catch_interrupt(void)
 int interrupted(void)
 {
     return interrupt_seen;
+}
+
+double now(void)
+{
+    struct timespec time;
+    (void)clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
 outcome flush_output(void)

@@ -1,4 +1,4 @@
-/* Messages, exit codes, signals and standard output. */
+/* Messages, exit codes, signals, the clock and standard output. */
 #ifndef CLI_CONSOLE_H
 #define CLI_CONSOLE_H
 
@@ -36,6 +36,9 @@ static inline outcome check(lk_status status)
 /* From now on the first Ctrl-C only makes interrupted() true. The second ends the process. */
 void catch_interrupt(void);
 int interrupted(void);
+
+/* Seconds since some moment. */
+double now(void);
 
 /* Writes to stdout go unchecked until this. It complains once, and not at all of a closed pipe. */
 outcome flush_output(void);

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <time.h>
 #include <unistd.h>
 
 #define MIN_BYTES 1000000 /* less is not worth a bar */
@@ -22,13 +21,6 @@ typedef struct progress {
     double next_time; /* nothing is shown before it, except the end of what has been shown */
     int percent;      /* as last shown; -1 if nothing was */
 } progress;
-
-static double now(void)
-{
-    struct timespec time;
-    (void)clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
 
 static progress progress_start(const options *o, const char *verb, double log_delay)
 {

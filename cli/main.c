@@ -20,11 +20,18 @@ static const command commands[] = {
      "Example:\n"
      "  logitkit generate -m HuggingFaceTB/SmolLM2-135M-Instruct --chat \"Why is ice "
      "slippery?\"\n"},
+    {"score", SCORE, run_score, "Give the log-probabilities and perplexity of texts",
+     " -m MODEL [OPTION...] (TEXT... | --prompts FILE | --file FILE | --ids 1,2,3)",
+     "Prints each token's log-probability, given all before it. Without a prompt, a\n"
+     "text's first token has none. T5 needs a prompt, which is the source.\n\n"
+     "Example:\n"
+     "  logitkit score -m HuggingFaceTB/SmolLM2-135M-Instruct --given \"Ice is\" \" cold\" "
+     "\" hot\"\n"},
     {"tokenize", TOKENIZE, run_tokenize, "Turn texts into token ids, or ids into text",
      " -m MODEL [OPTION...] (TEXT... | --prompts FILE | --ids 1,2,3)",
      "Prints a line for each input. Of a model on the hub it fetches only the tokenizer.\n"},
     {"devices", DEVICES, run_devices, "List the devices and instruction sets", "",
-     "The names are those that generate takes for --device and --isa.\n"},
+     "The names are those that the other commands take for --device and --isa.\n"},
 };
 
 static void print_overview(FILE *out)

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #define HELP_COLUMN 28
+#define WITH_MODEL (GENERATE | SCORE | TOKENIZE)
 
 typedef struct option option;
 typedef outcome parse_fn(const option *row, const char *text, void *field);
@@ -156,17 +157,26 @@ static outcome parse_ids_or_none(const option *row, const char *text, void *fiel
 #define FRACTION(member) FIELD(parse_real, member), .real = {0, 1, "a number from 0 to 1"}
 
 static const option table[] = {
-    {HEADING("Input", GENERATE | TOKENIZE)},
-    {"model", "MODEL", GENERATE | TOKENIZE, "a transformers folder, or owner/model on the hub",
+    {HEADING("Input", WITH_MODEL)},
+    {"model", "MODEL", WITH_MODEL, "a transformers folder, or owner/model on the hub",
      FIELD(parse_name, model), .letter = 'm'},
-    {"prompts", "FILE", GENERATE | TOKENIZE, "one text a line; - is standard input",
+    {"prompts", "FILE", WITH_MODEL, "one text a line; - is standard input",
      FIELD(parse_name, prompts_file)},
     {"ids", "1,2,3", GENERATE, "a prompt as token ids; may be repeated", FIELD(add_ids, ids)},
     {"ids", "1,2,3", TOKENIZE, "token ids to turn into text; may be repeated", FIELD(add_ids, ids)},
+    {"ids", "1,2,3", SCORE, "a text as token ids; may be repeated", FIELD(add_ids, ids)},
+    {"file", "FILE", SCORE, "all of a file as one text; - is standard input",
+     FIELD(parse_name, text_file)},
+    {"given", "TEXT", SCORE, "the prompt that all texts follow; or one for each",
+     FIELD(add_text, given_texts)},
+    {"given-ids", "1,2,3", SCORE, "the same, as token ids", FIELD(add_ids, given_ids)},
+    {"stride", "N", SCORE, "past the context, score N more tokens a window",
+     WHOLE(stride, 1, LK_MAX_HISTORY)},
+    {"chat", NULL, SCORE, "the prompt is a user's message, and the text the reply",
+     FIELD(parse_switch, chat)},
     {"chat", NULL, GENERATE | TOKENIZE, "put each text in the model's chat format",
      FIELD(parse_switch, chat)},
-    {"system", "TEXT", GENERATE | TOKENIZE, "the system message; implies --chat",
-     FIELD(parse_text, system)},
+    {"system", "TEXT", WITH_MODEL, "the system message; implies --chat", FIELD(parse_text, system)},
     {"no-special", NULL, TOKENIZE, "add no BOS or EOS token", FIELD(parse_switch, no_special)},
 
     {HEADING("Length", GENERATE)},
@@ -203,26 +213,26 @@ static const option table[] = {
     {"no-repeat-ngram", "N", GENERATE, "let no run of N tokens occur twice; 0 is off",
      WHOLE(sampling.no_repeat_ngram, 0, LK_MAX_HISTORY)},
 
-    {HEADING("Hardware", GENERATE)},
-    {"device", "NAME", GENERATE, "one that `logitkit devices` lists (cpu)",
+    {HEADING("Hardware", GENERATE | SCORE)},
+    {"device", "NAME", GENERATE | SCORE, "one that `logitkit devices` lists (cpu)",
      FIELD(parse_name, device.name)},
-    {"threads", "N", GENERATE, "CPU threads (0: one for each CPU)",
+    {"threads", "N", GENERATE | SCORE, "CPU threads (0: one for each CPU)",
      WHOLE(device.threads, 0, LK_MAX_THREADS)},
-    {"isa", "NAME", GENERATE, "the CPU's instruction set (the best)",
+    {"isa", "NAME", GENERATE | SCORE, "the CPU's instruction set (the best)",
      FIELD(parse_name, device.isa)},
-    {"quantize", "none|q4_k", GENERATE, "quantise the weights while loading (none)",
+    {"quantize", "none|q4_k", GENERATE | SCORE, "quantise the weights while loading (none)",
      FIELD(parse_word, load.quantize)},
-    {"precision", "auto|f32|fast", GENERATE, "of the products (auto: fast if quantised)",
+    {"precision", "auto|f32|fast", GENERATE | SCORE, "of the products (auto: fast if quantised)",
      FIELD(parse_word, load.precision)},
-    {"context", "N", GENERATE, "the most tokens in a sequence (the model's)",
+    {"context", "N", GENERATE | SCORE, "the most tokens in a sequence (the model's)",
      WHOLE(load.context, 1, LK_MAX_HISTORY)},
 
-    {HEADING("Output", GENERATE | TOKENIZE | DEVICES)},
-    {"jsonl", NULL, GENERATE | TOKENIZE, "print one JSON object for each result",
+    {HEADING("Output", WITH_MODEL | DEVICES)},
+    {"jsonl", NULL, WITH_MODEL, "print one JSON object for each result",
      FIELD(parse_switch, jsonl)},
-    {"quiet", NULL, GENERATE | TOKENIZE, "print no progress or timings", FIELD(parse_switch, quiet),
+    {"quiet", NULL, WITH_MODEL, "print no progress or timings", FIELD(parse_switch, quiet),
      .letter = 'q'},
-    {"help", NULL, GENERATE | TOKENIZE | DEVICES, "print this help", FIELD(parse_switch, help),
+    {"help", NULL, WITH_MODEL | DEVICES, "print this help", FIELD(parse_switch, help),
      .letter = 'h'},
 };
 
@@ -264,24 +274,45 @@ static outcome parse_option(options *o, unsigned command, const char *name, char
     return row->parse(row, text, (char *)o + row->offset);
 }
 
+static bool any_empty(const id_lists *lists)
+{
+    for (size_t i = 0; i < lists->count; i++)
+        if (!lists->items[i].count)
+            return true;
+    return false;
+}
+
+static outcome check_given(const options *o)
+{
+    if (o->given_texts.count && o->given_ids.count)
+        return wrong_usage("--given and --given-ids do not go together");
+    if (o->chat && !o->given_texts.count)
+        return wrong_usage("--%s needs the user's message: --given TEXT",
+                           o->system ? "system" : "chat");
+    return any_empty(&o->given_ids) ? wrong_usage("--given-ids is empty") : SUCCESS;
+}
+
 static outcome check_combination(const options *o, unsigned command, const char *name)
 {
     if (command == DEVICES)
         return o->texts.count ? wrong_usage("%s takes no arguments", name) : SUCCESS;
     if (!o->model)
         return wrong_usage("%s needs a model: -m FOLDER or -m owner/model", name);
-    const int sources = (o->texts.count > 0) + (o->prompts_file != NULL) + (o->ids.count > 0);
+    const int sources = (o->texts.count > 0) + (o->prompts_file != NULL) + (o->text_file != NULL) +
+                        (o->ids.count > 0);
     if (sources != 1)
-        return wrong_usage("%s needs %s of these: texts as arguments, --prompts FILE or --ids",
-                           name, sources ? "just one" : "one");
+        return wrong_usage("%s needs %s of these: texts as arguments, --prompts FILE%s or --ids",
+                           name, sources ? "just one" : "one",
+                           command == SCORE ? ", --file FILE" : "");
+    if (command != TOKENIZE && any_empty(&o->ids))
+        return wrong_usage("--ids is empty; a prompt needs at least one token");
+    if (command == SCORE)
+        return check_given(o);
     if (o->ids.count && (o->chat || o->no_special))
         return wrong_usage("--%s applies to text, not to --ids",
                            o->system ? "system" : (o->chat ? "chat" : "no-special"));
     if (o->chat && o->no_special)
         return wrong_usage("--no-special does not go with a chat, whose format sets the tokens");
-    for (size_t i = 0; i < o->ids.count; i++)
-        if (command == GENERATE && !o->ids.items[i].count)
-            return wrong_usage("--ids is empty; a prompt needs at least one token");
     return SUCCESS;
 }
 
@@ -293,11 +324,14 @@ outcome options_parse(options *o, unsigned command, const char *name, char **arg
     *o = (options){.texts.items = calloc(room, sizeof *o->texts.items),
                    .ids.items = calloc(room, sizeof *o->ids.items),
                    .stops.items = calloc(room, sizeof *o->stops.items),
+                   .given_texts.items = calloc(room, sizeof *o->given_texts.items),
+                   .given_ids.items = calloc(room, sizeof *o->given_ids.items),
                    .sampling = LK_SAMPLE_PARAMS_INIT,
                    .generate = LK_GENERATE_PARAMS_INIT,
                    .load = LK_MODEL_PARAMS_INIT,
                    .device = LK_DEVICE_PARAMS_INIT};
-    if (!o->texts.items || !o->ids.items || !o->stops.items)
+    if (!o->texts.items || !o->ids.items || !o->stops.items || !o->given_texts.items ||
+        !o->given_ids.items)
         return fail("out of memory");
 
     bool texts_only = false;
@@ -314,11 +348,18 @@ outcome options_parse(options *o, unsigned command, const char *name, char **arg
     return o->help ? SUCCESS : check_combination(o, command, name);
 }
 
+static void free_lists(const id_lists *lists)
+{
+    for (size_t i = 0; i < lists->count; i++)
+        free(lists->items[i].ids);
+    free(lists->items);
+}
+
 void options_free(options *o)
 {
-    for (size_t i = 0; i < o->ids.count; i++)
-        free(o->ids.items[i].ids);
-    free(o->ids.items);
+    free_lists(&o->ids);
+    free_lists(&o->given_ids);
+    free(o->given_texts.items);
     free(o->texts.items);
     free(o->stops.items);
     free(o->eos.ids);

@@ -9,7 +9,7 @@
 #include <stdbool.h>
 
 /* The commands, as bits. */
-enum { GENERATE = 1, TOKENIZE = 2, DEVICES = 4 };
+enum { GENERATE = 1, TOKENIZE = 2, DEVICES = 4, SCORE = 8 };
 
 typedef struct text_list {
     const char **items; /* they point into argv */
@@ -29,10 +29,14 @@ typedef struct id_lists {
 typedef struct options {
     const char *model;
     text_list texts;
-    const char *prompts_file;
+    const char *prompts_file, *text_file;
     id_lists ids;
     const char *system;
     bool chat, no_special;
+
+    text_list given_texts;
+    id_lists given_ids;
+    size_t stride;
 
     id_list eos;
     text_list stops;

@@ -40,12 +40,17 @@ static outcome add_ids(prompts *list, const id_list *given)
     return SUCCESS;
 }
 
+static size_t mark_size(const char *text)
+{
+    const size_t size = strlen(BYTE_ORDER_MARK);
+    return strncmp(text, BYTE_ORDER_MARK, size) == 0 ? size : 0;
+}
+
 /* Lines end with LF, CRLF or CR. Those that hold only white space are no prompts. */
 static outcome add_lines(prompts *list, const char *text)
 {
     for (size_t line = 1; *text; line++) {
-        if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-            text += strlen(BYTE_ORDER_MARK); /* on any line, since files get concatenated */
+        text += mark_size(text); /* on any line, since files get concatenated */
         const size_t size = strcspn(text, "\r\n");
         if (strspn(text, " \t") < size)
             TRY(add_text(list, text, size, line));
@@ -56,7 +61,24 @@ static outcome add_lines(prompts *list, const char *text)
     return SUCCESS;
 }
 
-static outcome read_stream(prompts *list, FILE *file, const char *name)
+/* The same endings all become LF. */
+static outcome add_whole(prompts *list, const char *text)
+{
+    text += mark_size(text);
+    TRY(add_text(list, text, strlen(text), 0));
+    char *to = list->items[list->count - 1].text;
+    for (; *text; text++)
+        if (*text != '\r')
+            *to++ = *text;
+        else if (text[1] != '\n')
+            *to++ = '\n';
+    *to = '\0';
+    return SUCCESS;
+}
+
+typedef outcome add_fn(prompts *list, const char *text);
+
+static outcome read_stream(prompts *list, FILE *file, const char *name, add_fn *add)
 {
     char *text = NULL;
     size_t capacity = 0;
@@ -67,19 +89,21 @@ static outcome read_stream(prompts *list, FILE *file, const char *name)
     else if (size > 0 && text[size - 1] == '\0')
         result = fail("%s holds a zero byte, as UTF-16 does; save it as UTF-8 text", name);
     else if (size > 0)
-        result = add_lines(list, text);
+        result = add(list, text);
     free(text);
-    return result == SUCCESS && !list->count ? fail("%s holds no prompts", name) : result;
+    if (result == SUCCESS && !list->count)
+        return fail("%s holds no %s", name, add == add_lines ? "prompts" : "text");
+    return result;
 }
 
-static outcome read_file(prompts *list, const char *path)
+static outcome read_file(prompts *list, const char *path, add_fn *add)
 {
     if (strcmp(path, "-") == 0)
-        return read_stream(list, stdin, "standard input");
+        return read_stream(list, stdin, "standard input", add);
     FILE *file = fopen(path, "rb");
     if (!file)
         return fail("cannot open %s: %s", path, strerror(errno));
-    const outcome result = read_stream(list, file, path);
+    const outcome result = read_stream(list, file, path, add);
     (void)fclose(file);
     return result;
 }
@@ -90,7 +114,9 @@ outcome prompts_read(prompts *list, const options *o)
         TRY(add_text(list, o->texts.items[i], strlen(o->texts.items[i]), 0));
     for (size_t i = 0; i < o->ids.count; i++)
         TRY(add_ids(list, &o->ids.items[i]));
-    return o->prompts_file ? read_file(list, o->prompts_file) : SUCCESS;
+    if (o->text_file)
+        return read_file(list, o->text_file, add_whole);
+    return o->prompts_file ? read_file(list, o->prompts_file, add_lines) : SUCCESS;
 }
 
 void prompts_free(prompts *list)
@@ -120,7 +146,7 @@ outcome prompts_reject(prompts *list, size_t index, const char *why)
     return SUCCESS;
 }
 
-static lk_status encode(prompt *item, const options *o, const lk_tokenizer *tokenizer)
+lk_status prompt_encode(prompt *item, const options *o, const lk_tokenizer *tokenizer)
 {
     const size_t size = strlen(item->text);
     if (!o->chat)
@@ -141,7 +167,8 @@ outcome prompts_encode(prompts *list, const options *o, const lk_tokenizer *toke
         prompt *item = &list->items[i];
         if (!item->text)
             continue;
-        const lk_status status = interrupted() ? LK_ERR_CANCELLED : encode(item, o, tokenizer);
+        const lk_status status =
+            interrupted() ? LK_ERR_CANCELLED : prompt_encode(item, o, tokenizer);
         if (status == LK_ERR_ARGUMENT || status == LK_ERR_LIMIT)
             TRY(prompts_reject(list, i, lk_last_error()));
         else

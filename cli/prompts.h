@@ -24,6 +24,9 @@ typedef struct prompts {
 outcome prompts_read(prompts *list, const options *o);
 void prompts_free(prompts *list);
 
+/* Gives a text its ids, as the options say. */
+lk_status prompt_encode(prompt *item, const options *o, const lk_tokenizer *tokenizer);
+
 /* Gives each text its ids. One that cannot be encoded is rejected alone and keeps none; the outcome
  * is a failure only if there is no point in going on. */
 outcome prompts_encode(prompts *list, const options *o, const lk_tokenizer *tokenizer);

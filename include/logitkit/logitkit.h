@@ -9,6 +9,7 @@
 #include "generate.h"
 #include "logits.h"
 #include "sample.h"
+#include "score.h"
 #include "slot.h"
 #include "topk.h"
 

@@ -20,6 +20,7 @@ static const struct {
     [LK_OP_REORDER] = {lk_cpu_reorder, lk_cpu_reorder_needs},
     [LK_OP_SAMPLE] = {lk_cpu_sample, lk_cpu_sample_needs},
     [LK_OP_ADVANCE] = {lk_cpu_advance, NULL},
+    [LK_OP_SCORE] = {lk_cpu_score, lk_cpu_score_needs},
 };
 
 struct lk_plan {

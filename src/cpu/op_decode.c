@@ -96,3 +96,21 @@ void lk_cpu_advance(const lk_op *general, const lk_job *job)
         tokens[i] = picks[i].token < 0 ? 0 : picks[i].token;
     }
 }
+
+lk_needs lk_cpu_score_needs(const lk_op *op, size_t max_inputs)
+{
+    (void)max_inputs;
+    return (lk_needs){.vocab = op->score.vocab};
+}
+
+void lk_cpu_score(const lk_op *general, const lk_job *job)
+{
+    const lk_score_op *op = &general->score;
+    const int32_t *tokens = lk_address(op->tokens);
+    float *out = lk_address(op->out);
+    lk_logits logits = LK_LOGITS_INIT;
+    logits.data = lk_address(op->logits);
+    logits.vocab = logits.stride = op->vocab;
+    for (size_t i; lk_worker_take(job->worker, job->inputs, &i);)
+        out[i] = lk_row_logprob(job->sampling, &logits, i, tokens[i]);
+}

@@ -57,6 +57,14 @@ static double log_sum(const lk_scores *scores)
     return log(sum);
 }
 
+/* A token's score less the best. */
+static double gap_of(const lk_scores *scores, int32_t token)
+{
+    _Alignas(LK_CACHE_LINE) float room[LK_CHUNK];
+    const float score = lk_scores_chunk(scores, (size_t)token / LK_CHUNK, room)[token % LK_CHUNK];
+    return (double)lk_score_normalize(score) - scores->best;
+}
+
 static void write_logprobs(lk_scores *scores, lk_list *list, int32_t token, size_t row,
                            const lk_sample_output *out)
 {
@@ -64,12 +72,9 @@ static void write_logprobs(lk_scores *scores, lk_list *list, int32_t token, size
     double shift = 0, logprob = -INFINITY;
     list->count = 0;
     if (token >= 0 && (out->logprobs || top_count)) {
-        _Alignas(LK_CACHE_LINE) float room[LK_CHUNK];
         lk_scores_unmask(scores);
         shift = log_sum(scores);
-        const float score =
-            lk_scores_chunk(scores, (size_t)token / LK_CHUNK, room)[token % LK_CHUNK];
-        logprob = (double)lk_score_normalize(score) - scores->best - shift;
+        logprob = gap_of(scores, token) - shift;
         if (top_count) {
             lk_list_gather_top(list, scores, top_count, 1);
             lk_list_sort(list);
@@ -121,6 +126,17 @@ lk_status lk_row_sample(lk_workspace *space, const lk_logits *logits, size_t row
     write_kept(list, row, out);
     write_logprobs(scores, list, token, row, out);
     return status;
+}
+
+float lk_row_logprob(lk_workspace *space, const lk_logits *logits, size_t row, int32_t token)
+{
+    lk_scores *scores = &space->scores;
+    if (lk_scores_open(scores, logits, row) != LK_OK)
+        return NAN;
+    lk_scores_scan(scores);
+    if (scores->nan)
+        return NAN;
+    return scores->best > LK_BANNED ? (float)(gap_of(scores, token) - log_sum(scores)) : -INFINITY;
 }
 
 /* Where even the unmasked row has no candidate, its values still have an order. */

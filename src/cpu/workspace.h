@@ -28,4 +28,7 @@ lk_status lk_row_sample(lk_workspace *space, const lk_logits *logits, size_t row
 lk_status lk_row_topk(lk_workspace *space, const lk_logits *logits, size_t row,
                       const lk_topk_output *output);
 
+/* One token's log-probability; NaN if the row holds one. */
+float lk_row_logprob(lk_workspace *space, const lk_logits *logits, size_t row, int32_t token);
+
 #endif

@@ -48,6 +48,12 @@ lk_status lk_decoder_check_prefix(const lk_decoder *decoder, const lk_prefix *pr
 lk_status lk_decoder_prefill(lk_decoder *decoder, const lk_prefix *prefixes, size_t count,
                              size_t copies, size_t max_steps)
 {
+    return lk_decoder_start(decoder, prefixes, count, copies, max_steps, 1);
+}
+
+lk_status lk_decoder_start(lk_decoder *decoder, const lk_prefix *prefixes, size_t count,
+                           size_t copies, size_t max_steps, size_t span)
+{
     const size_t rows = lk_mul(count, copies);
     LK_TRY(LK_NEED(decoder));
     LK_TRY(LK_NEED(prefixes));
@@ -65,10 +71,11 @@ lk_status lk_decoder_prefill(lk_decoder *decoder, const lk_prefix *prefixes, siz
         decoder->limits[row] = lk_min(max_steps, decoder->context - prefixes[row / copies].count);
 
     lk_arena *arena = &decoder->arena;
-    decoder->rows = lk_arena_memory(arena, rows, sizeof(uint32_t), NULL);
-    decoder->parents = lk_arena_memory(arena, rows, sizeof(uint32_t), NULL);
-    decoder->tokens = lk_arena_memory(arena, rows, sizeof(int32_t), NULL);
-    decoder->logits = lk_arena_memory(arena, rows, decoder->vocab * sizeof(float), NULL);
+    const size_t inputs = decoder->max_inputs = rows * span;
+    decoder->rows = lk_arena_memory(arena, inputs, sizeof(uint32_t), NULL);
+    decoder->parents = lk_arena_memory(arena, inputs, sizeof(uint32_t), NULL);
+    decoder->tokens = lk_arena_memory(arena, inputs, sizeof(int32_t), NULL);
+    decoder->logits = lk_arena_memory(arena, inputs, decoder->vocab * sizeof(float), NULL);
     LK_TRY(arena->status);
     LK_TRY(decoder->ops->prefill(decoder, prefixes, count, copies, max_steps));
     decoder->row_count = rows;

@@ -25,9 +25,10 @@ struct lk_decoder {
     lk_arena arena; /* with the device; cleared by each prefill, and open to the implementation */
     size_t vocab, context;
     int32_t start_token; /* -1 unless there is an encoder */
+    int takes_spans;     /* a step may list a row several times, for consecutive positions */
 
-    /* Since the latest prefill. Inputs are [row_count] at most. */
-    size_t row_count, copies;
+    /* Since the latest prefill. The four buffers are [max_inputs]. */
+    size_t row_count, copies, max_inputs;
     lk_memory rows, parents; /* uint32_t */
     lk_memory tokens;        /* int32_t */
     lk_memory logits;        /* float [input][vocab] */
@@ -35,6 +36,10 @@ struct lk_decoder {
     size_t *steps;           /* those that it has taken through the public calls */
     size_t *settled;         /* and those that a reorder may have shared */
 };
+
+/* lk_decoder_prefill(), for steps that feed each row up to `span` tokens. */
+lk_status lk_decoder_start(lk_decoder *decoder, const lk_prefix *prefixes, size_t count,
+                           size_t copies, size_t max_steps, size_t span);
 
 /* What lk_decoder_prefill() asks of each prefix. */
 lk_status lk_decoder_check_prefix(const lk_decoder *decoder, const lk_prefix *prefix);

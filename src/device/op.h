@@ -126,7 +126,8 @@ typedef struct lk_attend_op {
     lk_memory out;
 } lk_attend_op;
 
-/* Opens the next position of each of `rows`: gives it a slot, and writes the input's cursor. */
+/* Opens the next position of each of `rows`: gives it a slot, and writes the input's cursor. A row
+ * that is listed several times in succession gets consecutive positions. */
 typedef struct lk_extend_op {
     lk_memory rows;   /* uint32_t [count] */
     lk_memory states; /* lk_row_state [rows] */
@@ -163,6 +164,14 @@ typedef struct lk_advance_op {
     lk_memory tokens; /* int32_t [count]: the next step's input; 0 where there is none */
 } lk_advance_op;
 
+/* out = log_softmax(logits)[token], as in a pick; NaN if any of the input's logits is. */
+typedef struct lk_score_op {
+    lk_memory logits;
+    size_t vocab;
+    lk_memory tokens; /* int32_t [count] */
+    lk_memory out;    /* float [count] */
+} lk_score_op;
+
 typedef enum lk_op_kind {
     LK_OP_EMBED,
     LK_OP_NORM,
@@ -174,6 +183,7 @@ typedef enum lk_op_kind {
     LK_OP_REORDER,
     LK_OP_SAMPLE,
     LK_OP_ADVANCE,
+    LK_OP_SCORE,
     LK_OP_KINDS
 } lk_op_kind;
 
@@ -190,6 +200,7 @@ typedef struct lk_op {
         lk_reorder_op reorder;
         lk_sample_op sample;
         lk_advance_op advance;
+        lk_score_op score;
     };
 } lk_op;
 

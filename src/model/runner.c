@@ -12,7 +12,7 @@
 
 typedef struct request {
     const lk_prefix *prefixes;
-    size_t count, copies;
+    size_t count, copies, step_inputs;
     size_t prefix_tokens, slots, longest_row;
     size_t source_tokens, longest_source;
 } request;
@@ -72,7 +72,7 @@ static lk_status make_graph(lk_graph *g, lk_arena *arena, const request *r)
     const lk_config *c = &g->model->config;
     const size_t rows = r->count * r->copies, head = c->head_size * sizeof(float);
     const size_t chunk = lk_min(lk_max(r->prefix_tokens, r->source_tokens), CHUNK);
-    const size_t n = g->max_inputs = lk_max(lk_max(rows, chunk), r->longest_source);
+    const size_t n = g->max_inputs = lk_max(lk_max(r->step_inputs, chunk), r->longest_source);
     g->tokens = lk_arena_memory(arena, n, sizeof(int32_t), NULL);
     g->cursors = lk_arena_memory(arena, n, sizeof(lk_cursor), NULL);
     g->stream = lk_arena_memory(arena, n, c->width * sizeof(float), NULL);
@@ -194,7 +194,7 @@ static lk_status prefill(lk_decoder *decoder, const lk_prefix *prefixes, size_t 
     lk_runner *runner = runner_of(decoder);
     lk_graph *g = &runner->graph;
     lk_arena *arena = &decoder->arena;
-    request r = {.prefixes = prefixes, .count = count, .copies = copies};
+    request r = {prefixes, count, copies, .step_inputs = decoder->max_inputs};
     (void)max_steps; /* `limits` has it */
     LK_TRY(measure(&r, decoder->limits));
     LK_TRY(
@@ -254,7 +254,8 @@ lk_status lk_model_decoder(const lk_model *model, lk_decoder **decoder)
                                 .arena = {.device = model->arena.device},
                                 .vocab = model->info.vocab,
                                 .context = model->info.context,
-                                .start_token = model->info.start_token};
+                                .start_token = model->info.start_token,
+                                .takes_spans = 1};
     runner->graph.model = model;
     *decoder = &runner->base;
     return LK_OK;

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from cli_checks import assert_one_line, succeeded
 
-COMMANDS = ["generate", "tokenize", "devices"]
+COMMANDS = ["generate", "score", "tokenize", "devices"]
 OPTION = re.compile(r"--[a-z][a-z-]*")
 
 
@@ -83,6 +83,12 @@ def test_a_bad_value_is_refused_before_the_model_is_sought(cli, option, value):
         ("generate -m /no/model hi --jsonl=yes", "takes no value"),
         ("tokenize -m /no/model hi --top-k 3", "no option --top-k"),
         ("tokenize -m /no/model hi --chat --no-special", "--no-special"),
+        ("score -m /no/model hi --file -", "just one"),
+        ("score -m /no/model hi --chat", "--given TEXT"),
+        ("score -m /no/model hi --given a --given-ids 1", "do not go together"),
+        ("score -m /no/model hi --given a --given b", "2 prompts for 1 text;"),
+        ("score -m /no/model hi --given-ids=", "--given-ids is empty"),
+        ("score -m /no/model hi --stride 0", "--stride"),
         ("devices cpu", "no arguments"),
     ],
 )

@@ -1,0 +1,54 @@
+#include "runtime.h"
+
+#include "load.h"
+
+#include <stdio.h>
+
+outcome runtime_open(runtime *r, const options *o, bool needs_tokenizer)
+{
+    catch_interrupt();
+    const lk_status opened = lk_device_open(&o->device, &r->device);
+    TRY(opened == LK_ERR_ARGUMENT ? wrong_usage("%s", lk_last_error()) : check(opened));
+    return needs_tokenizer ? check(load_tokenizer(o, &r->tokenizer)) : SUCCESS;
+}
+
+outcome runtime_load(runtime *r, const options *o)
+{
+    TRY(check(load_model(o, r->device, &r->model)));
+    if (!r->tokenizer) {
+        const lk_status status = load_tokenizer(o, &r->tokenizer);
+        if (status != LK_OK && status != LK_ERR_NOT_FOUND && !interrupted())
+            complain("going on without text: %s", lk_last_error());
+    }
+    return check(interrupted() ? LK_ERR_CANCELLED : lk_model_decoder(r->model, &r->decoder));
+}
+
+void runtime_close(runtime *r)
+{
+    lk_decoder_destroy(r->decoder);
+    lk_model_destroy(r->model);
+    lk_tokenizer_destroy(r->tokenizer);
+    lk_device_close(r->device);
+}
+
+bool runtime_has_encoder(const runtime *r)
+{
+    return lk_model_get_info(r->model)->start_token >= 0;
+}
+
+void print_model(const runtime *r)
+{
+    const lk_model_info *info = lk_model_get_info(r->model);
+    fprintf(stderr, "\n%-10s %s, %.1fM parameters in %.0f MB, precision %s; %s\n",
+            "model:", info->architecture, (double)info->parameters / 1e6,
+            (double)info->weight_bytes / 1e6, info->precision == LK_PRECISION_F32 ? "f32" : "fast",
+            lk_device_describe(r->device));
+}
+
+void print_rate(const char *label, size_t tokens, double seconds)
+{
+    fprintf(stderr, "%-10s %zu token%s in %.2f s", label, tokens, tokens == 1 ? "" : "s", seconds);
+    if (tokens && seconds > 0)
+        fprintf(stderr, ", %.1f tokens/s", (double)tokens / seconds);
+    fputc('\n', stderr);
+}

@@ -1,0 +1,28 @@
+/* What the commands that run a model hold. */
+#ifndef CLI_RUNTIME_H
+#define CLI_RUNTIME_H
+
+#include "options.h"
+
+#include <logitkit/tokenizer.h>
+
+typedef struct runtime {
+    lk_device *device;
+    lk_tokenizer *tokenizer; /* NULL if the command can do without, and the model has none */
+    lk_model *model;
+    lk_decoder *decoder;
+} runtime;
+
+/* The cheap steps, after which a mistake in the input can show before the weights are fetched.
+ * `r` starts zeroed. Call runtime_close() whatever the outcome. */
+outcome runtime_open(runtime *r, const options *o, bool needs_tokenizer);
+outcome runtime_load(runtime *r, const options *o);
+void runtime_close(runtime *r);
+
+bool runtime_has_encoder(const runtime *r);
+
+/* The lines of a summary, on standard error. */
+void print_model(const runtime *r);
+void print_rate(const char *label, size_t tokens, double seconds);
+
+#endif

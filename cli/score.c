@@ -1,0 +1,239 @@
+#include "commands.h"
+#include "runtime.h"
+#include "sheet.h"
+
+#include <logitkit/score.h>
+
+#include <stdio.h>
+#include <string.h>
+
+typedef struct job {
+    const options *o;
+    runtime runtime;
+    prompts texts;
+    prompts givens; /* none, one for all texts, or one for each */
+
+    /* The text in progress. */
+    sheet sheet;
+    size_t window_start; /* the first of its tokens that the running call scores */
+    int32_t *sequence;   /* the ids of its prompt, then its own */
+
+    double sum; /* these two are over the texts that were scored to their end */
+    size_t scored;
+} job;
+
+static lk_status out_of_memory(void)
+{
+    lk_set_error("out of memory");
+    return LK_ERR_MEMORY;
+}
+
+static lk_status refuse(const char *why)
+{
+    lk_set_error("%s", why);
+    return LK_ERR_ARGUMENT;
+}
+
+/* ---- Tokens ---- */
+
+/* Takes the tokens that the text has behind its prompt, if one of them starts where it does. Alone,
+ * it would get a space in front from some tokenizers. */
+static lk_status encode_joined(const lk_tokenizer *tokenizer, const prompt *given, prompt *item)
+{
+    const size_t size = strlen(given->text) + strlen(item->text);
+    char *joined = malloc(size + 1);
+    if (!joined)
+        return out_of_memory();
+    (void)snprintf(joined, size + 1, "%s%s", given->text, item->text);
+    int32_t *ids = NULL;
+    size_t count = 0;
+    if (lk_tokenizer_encode(tokenizer, joined, size, LK_ENCODE_DEFAULT, &ids, &count) == LK_OK &&
+        count > given->count && memcmp(ids, given->ids, given->count * sizeof *ids) == 0) {
+        item->count = count - given->count;
+        item->ids = memmove(ids, ids + given->count, item->count * sizeof *ids);
+    } else {
+        free(ids);
+    }
+    free(joined);
+    return LK_OK;
+}
+
+static lk_status encode_text(const job *j, const prompt *given, prompt *item)
+{
+    const lk_tokenizer *tokenizer = j->runtime.tokenizer;
+    uint32_t flags = LK_ENCODE_DEFAULT;
+    if (!*item->text)
+        return refuse("the text is empty");
+    if (given && !runtime_has_encoder(&j->runtime)) {
+        flags = j->o->chat ? 0 : LK_ENCODE_PARSE_SPECIAL;
+        const lk_status status =
+            given->text && !j->o->chat ? encode_joined(tokenizer, given, item) : LK_OK;
+        if (status != LK_OK || item->ids)
+            return status;
+    }
+    return lk_tokenizer_encode(tokenizer, item->text, strlen(item->text), flags, &item->ids,
+                               &item->count);
+}
+
+/* ---- One text ---- */
+
+static int on_progress(void *user, const char *what, uint64_t done, uint64_t total)
+{
+    job *j = user;
+    (void)what, (void)total;
+    j->sheet.end = j->window_start + (size_t)done;
+    if (!j->o->jsonl)
+        sheet_print_rows(&j->sheet);
+    return flush_output() != SUCCESS || interrupted();
+}
+
+/* Scores the sheet's next `count` tokens. */
+static lk_status score_next(job *j, const int32_t *before, size_t before_count, size_t count)
+{
+    lk_score_params params = LK_SCORE_PARAMS_INIT;
+    j->window_start = j->sheet.end;
+    params.prompt = before;
+    params.prompt_count = before_count;
+    params.tokens = j->sheet.text->ids + j->window_start;
+    params.count = count;
+    params.on_progress = on_progress;
+    params.user = j;
+    return lk_score(j->runtime.decoder, &params, j->sheet.logprobs + j->window_start);
+}
+
+static size_t smaller(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+/* The sequence has `length` ids, and the text starts at `offset`. */
+static lk_status score_windows(job *j, size_t offset, size_t length)
+{
+    /* A window's last token is predicted but not fed. */
+    const size_t context = lk_model_get_info(j->runtime.model)->context, window = context + 1;
+    const size_t stride = smaller(j->o->stride, context);
+    if (length > window && !stride) {
+        lk_set_error("the text%s %zu tokens, but the context holds %zu; --stride %zu would score "
+                     "it in windows",
+                     offset ? " and its prompt have" : " has", length, context, (context + 1) / 2);
+        return LK_ERR_LIMIT;
+    }
+    lk_status status = LK_OK;
+    for (size_t next; status == LK_OK && (next = offset + j->sheet.end) < length;) {
+        const size_t end = smaller(next < window ? window : next + stride, length);
+        const size_t start = end - smaller(end, window);
+        status = score_next(j, j->sequence + start, next - start, end - next);
+    }
+    return status;
+}
+
+static lk_status score_ids(job *j, const prompt *given, const prompt *item)
+{
+    const size_t offset = given ? given->count : 0;
+    if (given && !given->count)
+        return refuse("the prompt has no tokens");
+    if (!item->count)
+        return refuse("the text has no tokens");
+    if (offset + item->count == 1)
+        return refuse("the text is one token, and nothing precedes it to predict it from; "
+                      "--given sets a prompt");
+    j->sheet.logprobs = calloc(item->count, sizeof *j->sheet.logprobs);
+    j->sequence = calloc(offset + item->count, sizeof *j->sequence);
+    if (!j->sheet.logprobs || !j->sequence)
+        return out_of_memory();
+    if (given)
+        memcpy(j->sequence, given->ids, offset * sizeof *j->sequence);
+    memcpy(j->sequence + offset, item->ids, item->count * sizeof *j->sequence);
+    j->sheet.first = j->sheet.end = !given;
+    return runtime_has_encoder(&j->runtime) ? score_next(j, j->sequence, offset, item->count)
+                                            : score_windows(j, offset, offset + item->count);
+}
+
+static lk_status score_text(job *j, size_t index)
+{
+    prompt *item = &j->texts.items[index];
+    prompt *given = j->givens.count ? &j->givens.items[index % j->givens.count] : NULL;
+    lk_status status = interrupted() ? LK_ERR_CANCELLED : LK_OK;
+    if (status == LK_OK && given && !given->ids)
+        status = prompt_encode(given, j->o, j->runtime.tokenizer);
+    if (status == LK_OK && item->text)
+        status = encode_text(j, given, item);
+    return status == LK_OK ? score_ids(j, given, item) : status;
+}
+
+/* Fails only if there is no point in going on to the next text. */
+static outcome finish_text(job *j, size_t index, lk_status status)
+{
+    const sheet *s = &j->sheet;
+    const bool own_fault =
+        status == LK_ERR_ARGUMENT || status == LK_ERR_LIMIT || status == LK_ERR_NAN;
+    if (own_fault)
+        TRY(prompts_reject(&j->texts, index, lk_last_error()));
+    else if (status != LK_OK && status != LK_ERR_CANCELLED)
+        return check(status);
+
+    if (j->o->jsonl)
+        sheet_print_json(s, index, status == LK_ERR_CANCELLED ? "interrupted" : s->text->error);
+    else if (!own_fault && s->end > s->first)
+        print_perplexity(status == LK_OK ? "" : "so far: ", sheet_sum(s), s->end - s->first);
+    if (!j->o->jsonl && j->texts.count > 1)
+        putchar('\n');
+    if (status == LK_OK) {
+        j->sum += sheet_sum(s);
+        j->scored += s->end - s->first;
+    }
+    TRY(flush_output());
+    return own_fault ? SUCCESS : check(status);
+}
+
+/* ---- The command ---- */
+
+static outcome prepare(job *j)
+{
+    const options *o = j->o;
+    const options given = {.texts = o->given_texts, .ids = o->given_ids};
+    TRY(prompts_read(&j->texts, o));
+    TRY(prompts_read(&j->givens, &given));
+    if (j->givens.count > 1 && j->givens.count != j->texts.count)
+        return wrong_usage("there are %zu prompts for %zu text%s; expected one, or one for each",
+                           j->givens.count, j->texts.count, j->texts.count == 1 ? "" : "s");
+    TRY(runtime_open(&j->runtime, o, !o->ids.count || o->given_texts.count));
+    TRY(runtime_load(&j->runtime, o));
+    if (runtime_has_encoder(&j->runtime) && !j->givens.count)
+        return fail("this model scores a text given a source; set one with --given");
+    if (runtime_has_encoder(&j->runtime) && o->stride)
+        return fail("--stride needs a model without an encoder; --context sets a longer context");
+    return SUCCESS;
+}
+
+static outcome score(job *j)
+{
+    TRY(prepare(j));
+    const double start = now();
+    for (size_t i = 0; i < j->texts.count; i++) {
+        j->sheet = (sheet){.text = &j->texts.items[i], .tokenizer = j->runtime.tokenizer};
+        j->sequence = NULL;
+        const outcome result = finish_text(j, i, score_text(j, i));
+        free(j->sheet.logprobs);
+        free(j->sequence);
+        TRY(result);
+    }
+    if (j->scored && j->texts.count > 1 && !j->o->jsonl)
+        print_perplexity("in all: ", j->sum, j->scored);
+    TRY(flush_output());
+    if (j->scored && !j->o->quiet) {
+        print_model(&j->runtime);
+        print_rate("scored:", j->scored, now() - start);
+    }
+    return j->texts.failed ? FAILURE : SUCCESS;
+}
+
+outcome run_score(const options *o)
+{
+    job j = {.o = o};
+    const outcome result = score(&j);
+    runtime_close(&j.runtime);
+    prompts_free(&j.texts);
+    prompts_free(&j.givens);
+    return result;
+}

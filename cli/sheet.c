@@ -1,0 +1,86 @@
+#include "sheet.h"
+
+#include "json.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+double sheet_sum(const sheet *s)
+{
+    double sum = 0;
+    for (size_t i = s->first; i < s->end; i++)
+        sum += s->logprobs[i];
+    return sum;
+}
+
+static double perplexity(double sum, size_t count)
+{
+    return count ? exp(-sum / (double)count) : NAN;
+}
+
+/* A piece may be part of a character, and is then shown as bytes. */
+static void print_piece(const char *piece, size_t size)
+{
+    static const char plain[] = "\"\\\n\r\t", escaped[] = "\"\\nrt";
+    const bool whole = strlen(piece) == size && is_utf8(piece);
+    fputs("  \"", stdout);
+    for (size_t i = 0; i < size; i++) {
+        const unsigned char byte = (unsigned char)piece[i];
+        const char *known = byte ? strchr(plain, byte) : NULL;
+        if (known)
+            printf("\\%c", escaped[known - plain]);
+        else if (byte < ' ' || byte == 0x7f || (byte > 0x7f && !whole))
+            printf("\\x%02x", byte);
+        else
+            putchar(byte);
+    }
+    putchar('"');
+}
+
+void sheet_print_rows(sheet *s)
+{
+    if (!s->printed)
+        printf("%9s %7s%s\n", "logprob", "id", s->tokenizer ? "  token" : "");
+    for (; s->printed < s->end; s->printed++) {
+        const int32_t id = s->text->ids[s->printed];
+        size_t size = 0;
+        const char *piece = s->tokenizer ? lk_tokenizer_piece(s->tokenizer, id, &size) : NULL;
+        if (s->printed < s->first)
+            printf("%9s %7" PRId32, "-", id);
+        else
+            printf("%9.4f %7" PRId32, (double)s->logprobs[s->printed], id);
+        if (piece)
+            print_piece(piece, size);
+        putchar('\n');
+    }
+}
+
+void sheet_print_json(const sheet *s, size_t index, const char *error)
+{
+    const prompt *item = s->text;
+    const size_t scored = s->end - s->first;
+    const double sum = scored ? sheet_sum(s) : NAN;
+    const char *text = item->text && is_utf8(item->text) ? item->text : "";
+    print_json_start(stdout, index, text, strlen(text), item->ids, item->count);
+    fputs(",\"logprobs\":[", stdout);
+    for (size_t i = 0; i < item->count; i++) {
+        fputs(i ? "," : "", stdout);
+        print_json_number(stdout, i >= s->first && i < s->end ? s->logprobs[i] : NAN);
+    }
+    printf("],\"scored\":%zu,\"score\":", scored);
+    print_json_number(stdout, sum);
+    fputs(",\"perplexity\":", stdout);
+    print_json_number(stdout, perplexity(sum, scored));
+    if (error) {
+        fputs(",\"error\":", stdout);
+        print_json_string(stdout, error, strlen(error));
+    }
+    puts("}");
+}
+
+void print_perplexity(const char *label, double sum, size_t count)
+{
+    printf("%sperplexity %.4f, log-probability %.4f, %zu token%s\n", label, perplexity(sum, count),
+           sum, count, count == 1 ? "" : "s");
+}

@@ -41,8 +41,9 @@ typedef struct lk_model_info {
     size_t max_tokens;      /* max_new_tokens of generation_config.json; 0 if it has none */
 } lk_model_info;
 
-/* Loads a transformers folder: config.json and safetensors weights. lk_hub_resolve() turns a hub
- * name into such a folder. `params` may be NULL. */
+/* Loads a GGUF file (of a split one, name the first part), or a transformers folder: config.json
+ * and safetensors weights. lk_hub_resolve() turns a hub name into either. `params` may be NULL.
+ * LK_ERR_UNSUPPORTED: the message names the architecture, feature or weight type that we lack. */
 LK_API lk_status lk_model_load(lk_device *device, const char *path, const lk_model_params *params,
                                lk_model **model);
 LK_API void lk_model_destroy(lk_model *model);
@@ -50,8 +51,8 @@ LK_API void lk_model_destroy(lk_model *model);
 LK_API const lk_model_info *lk_model_get_info(const lk_model *model);
 
 /* Overwrites `params`, which its _INIT macro has filled, with the model's defaults: its EOS ids and
- * the settings of its generation_config.json. The temperature is 0 unless that file turns sampling
- * on. The lists belong to the model. */
+ * the settings of its generation_config.json or its GGUF's general.sampling keys. The temperature
+ * is 0 unless those turn sampling on. The lists belong to the model. */
 LK_API lk_status lk_model_get_sampling(const lk_model *model, lk_sample_params *params);
 
 /* Makes a decoder, which must not outlive the model. Each prefill sizes its cache for the request.

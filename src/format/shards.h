@@ -4,8 +4,6 @@
 
 #include "format/safetensors.h"
 
-#define LK_MAX_SHARDS 512
-
 typedef struct lk_shards {
     size_t count;
     lk_safetensors *files[LK_MAX_SHARDS];

@@ -5,6 +5,7 @@
 #include "format/file.h"
 
 #define LK_MAX_RANK 8
+#define LK_MAX_SHARDS 512            /* files of one model */
 #define LK_TYPE_OTHER ((lk_type)255) /* `type_name` says which */
 
 /* The strings belong to the open file. */
@@ -25,5 +26,14 @@ static inline lk_status lk_tensor_read(const lk_tensor *tensor, size_t first, si
 {
     return lk_file_read(tensor->descriptor, tensor->path, tensor->offset + first, size, out);
 }
+
+/* Reads `count` values, from value `first` on. Both are whole blocks of a type that we have. */
+lk_status lk_tensor_floats(const lk_tensor *tensor, size_t first, size_t count, float *values);
+
+/* Nonzero if they have one shape, and types that we have. */
+int lk_tensors_alike(const lk_tensor *a, const lk_tensor *b);
+
+/* Sets *equal if they also have one type and the same bytes. */
+lk_status lk_tensors_compare(const lk_tensor *a, const lk_tensor *b, int *equal);
 
 #endif

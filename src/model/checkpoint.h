@@ -8,7 +8,10 @@
 typedef struct lk_checkpoint {
     const char *path;
     const lk_names *names;
-    lk_shards shards;
+    const char *types; /* ends the message that refuses a type of weights */
+    int interleaved;   /* query and key rows are in the order of lk_interleaved_row() */
+    lk_shards shards;  /* one of these two is empty */
+    lk_gguf_parts parts;
 } lk_checkpoint;
 
 /* Also reads the configuration. Both start zeroed, and need their clean-up after a failure too. */

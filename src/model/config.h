@@ -3,6 +3,7 @@
 #define LK_MODEL_CONFIG_H
 
 #include "device/op.h"
+#include "format/gguf_parts.h"
 
 #include <logitkit/sample.h>
 
@@ -57,8 +58,10 @@ void lk_config_set_rotations(lk_config *config, double theta);
 
 /* Checks how the sizes fit together; readers check each one's range. */
 lk_status lk_config_check(const lk_config *config, const char *where);
+lk_status lk_defaults_check(const lk_defaults *defaults, const char *where);
 
-/* Reads a transformers folder. On failure too, free config->defaults.words. */
+/* These read a transformers folder and a GGUF. On failure too, free config->defaults.words. */
 lk_status lk_config_read(const char *folder, lk_config *config);
+lk_status lk_config_read_gguf(const lk_gguf_parts *parts, lk_config *config);
 
 #endif

@@ -168,9 +168,7 @@ static lk_status read_defaults(lk_settings *s, const lk_settings *model, lk_conf
 
     const json_t *eos = lk_setting(s, "eos_token_id");
     LK_TRY(read_lists(s, eos ? eos : lk_setting(model, "eos_token_id"), &c->defaults));
-    if (lk_sample_params_check(p) != LK_OK)
-        return lk_fail(LK_ERR_FORMAT, "%s: %s", s->where, lk_last_error());
-    return LK_OK;
+    return lk_defaults_check(&c->defaults, s->where);
 }
 
 static lk_status read_both(const char *folder, const json_t *model, const json_t *generation,

@@ -40,3 +40,38 @@ const lk_names *lk_transformers_names(lk_family family)
 {
     return family == LK_FAMILY_T5 ? &t5 : &llama;
 }
+
+static const lk_names gguf_llama = {
+    .embedding = "token_embd",
+    .output = "output",
+    .decoder = {.layer = "blk.",
+                .self = {"attn_norm", "attn_q", "attn_k", "attn_v", "attn_output", "attn_q_norm",
+                         "attn_k_norm"},
+                .feed_norm = "ffn_norm",
+                .gate = "ffn_gate",
+                .up = "ffn_up",
+                .down = "ffn_down",
+                .norm = "output_norm"},
+};
+
+#define GGUF_T5_ATTENTION(part)                                              \
+    {                                                                        \
+        part "_norm", part "_q", part "_k", part "_v", part "_o", NULL, NULL \
+    }
+
+#define GGUF_T5_STACK(stack)                                                            \
+    .layer = stack ".blk.", .self = GGUF_T5_ATTENTION("attn"), .feed_norm = "ffn_norm", \
+    .gate = "ffn_gate", .up = "ffn_up", .down = "ffn_down", .ungated = "ffn_up",        \
+    .position_bias = "attn_rel_b", .norm = stack ".output_norm"
+
+static const lk_names gguf_t5 = {
+    .embedding = "token_embd",
+    .output = "output",
+    .decoder = {GGUF_T5_STACK("dec"), .cross = GGUF_T5_ATTENTION("cross_attn")},
+    .encoder = {GGUF_T5_STACK("enc")},
+};
+
+const lk_names *lk_gguf_names(lk_family family)
+{
+    return family == LK_FAMILY_T5 ? &gguf_t5 : &gguf_llama;
+}

@@ -24,5 +24,6 @@ typedef struct lk_names {
 } lk_names;
 
 const lk_names *lk_transformers_names(lk_family family);
+const lk_names *lk_gguf_names(lk_family family);
 
 #endif

@@ -49,6 +49,18 @@ static lk_status quantize(const lk_transfer *transfer, size_t rows, const buffer
     return LK_OK;
 }
 
+static lk_status read_rows(const lk_transfer *transfer, size_t first, size_t rows, size_t row_size,
+                           char *out)
+{
+    if (!transfer->interleaved_head)
+        return lk_tensor_read(&transfer->tensor, first * row_size, rows * row_size, out);
+    for (size_t i = 0; i < rows; i++) {
+        const size_t stored = lk_interleaved_row(first + i, transfer->interleaved_head);
+        LK_TRY(lk_tensor_read(&transfer->tensor, stored * row_size, row_size, out + i * row_size));
+    }
+    return LK_OK;
+}
+
 static lk_status move_strip(task *t, size_t strip, const buffers *b)
 {
     const lk_transfer *transfer = transfer_of(t, strip);
@@ -58,7 +70,7 @@ static lk_status move_strip(task *t, size_t strip, const buffers *b)
     const size_t row_size = lk_row_size(transfer->tensor.type, matrix->columns);
     const int same = matrix->type == transfer->tensor.type;
 
-    LK_TRY(lk_tensor_read(&transfer->tensor, first * row_size, rows * row_size, b->stored));
+    LK_TRY(read_rows(transfer, first, rows, row_size, b->stored));
     if (!same)
         LK_TRY(quantize(transfer, rows, b));
     atomic_fetch_add(&t->done_bytes, rows * row_size);

@@ -14,8 +14,17 @@ typedef struct lk_transfer {
     char name[LK_NAME_SIZE];
     lk_tensor tensor;
     lk_matrix *matrix;
-    size_t first_strip; /* over all transfers; lk_transfers_run() sets it */
+    size_t interleaved_head; /* the head size if its rows are interleaved, else 0 */
+    size_t first_strip;      /* over all transfers; lk_transfers_run() sets it */
 } lk_transfer;
+
+/* Rotary positions turn element i of a head together with element i + head_size / 2. A Llama in
+ * GGUF stores each such pair side by side, and this is where it has `row`. */
+static inline size_t lk_interleaved_row(size_t row, size_t head_size)
+{
+    const size_t half = head_size / 2, i = row % head_size;
+    return row - i + 2 * (i % half) + i / half;
+}
 
 lk_status lk_transfers_run(lk_device *device, lk_transfer *transfers, size_t count,
                            const lk_model_params *params);

@@ -48,9 +48,8 @@ static lk_status require(const loader *l, const char *name, const char *suffix, 
     if (!lookup(l, name, suffix, found))
         return lk_fail(LK_ERR_FORMAT, "%s lacks the tensor %s", l->checkpoint->path, found->name);
     if (t->type == LK_TYPE_OTHER)
-        return lk_fail(LK_ERR_UNSUPPORTED,
-                       "%s: %s has type %.20s, which is not supported; F32, F16 and BF16 are",
-                       t->path, found->name, t->type_name);
+        return lk_fail(LK_ERR_UNSUPPORTED, "%s: %s has type %.20s, which is not supported; %s",
+                       t->path, found->name, t->type_name, l->checkpoint->types);
     if (!rows && (t->rank != 1 || t->shape[0] != columns))
         return lk_fail(LK_ERR_FORMAT,
                        "%s: %s does not have the shape [%zu] that the configuration gives", t->path,
@@ -71,14 +70,12 @@ static float *read_floats(const loader *l, const char *name, const char *suffix,
     if ((l->arena->status = require(l, name, suffix, rows, columns, &found)) != LK_OK)
         return NULL;
     const size_t count = lk_max(rows, 1) * columns;
-    float *values = lk_alloc(count * sizeof *values + found.tensor.size, 1);
-    l->arena->status = values ? lk_tensor_read(&found.tensor, 0, found.tensor.size, values + count)
-                              : LK_ERR_MEMORY;
+    float *values = lk_alloc(count, sizeof *values);
+    l->arena->status = values ? lk_tensor_floats(&found.tensor, 0, count, values) : LK_ERR_MEMORY;
     if (l->arena->status != LK_OK) {
         free(values);
         return NULL;
     }
-    lk_dequantize(found.tensor.type, values + count, count, values);
     return values;
 }
 
@@ -96,8 +93,20 @@ static lk_memory vector(const loader *l, const char *name, size_t count)
     return memory;
 }
 
-/* The biases of matrices that are stacked, if the first has one. */
-static lk_memory biases(const loader *l, const char *const *names, const size_t *rows, size_t count)
+static void order_heads(float *values, size_t count, size_t head_size)
+{
+    float stored[LK_MAX_HEAD_SIZE];
+    for (float *head = values; head < values + count; head += head_size) {
+        memcpy(stored, head, head_size * sizeof *head);
+        for (size_t i = 0; i < head_size; i++)
+            head[i] = stored[lk_interleaved_row(i, head_size)];
+    }
+}
+
+/* The biases of matrices that are stacked, if the first has one. The first `rotated` of them are
+ * of queries or keys. */
+static lk_memory biases(const loader *l, const char *const *names, const size_t *rows, size_t count,
+                        size_t rotated)
 {
     if (!exists(l, names[0], "bias"))
         return (lk_memory){0};
@@ -108,6 +117,8 @@ static lk_memory biases(const loader *l, const char *const *names, const size_t 
     for (size_t i = 0, offset = 0; i < count; offset += rows[i++] * sizeof(float)) {
         float *values = read_floats(l, names[i], "bias", 0, rows[i]);
         const lk_memory part = lk_slice(memory, offset, rows[i] * sizeof(float));
+        if (values && i < rotated && l->checkpoint->interleaved)
+            order_heads(values, rows[i], l->config->head_size);
         if (values)
             l->arena->status = lk_write(l->arena->device, part, values, part.size);
         free(values);
@@ -119,7 +130,7 @@ static lk_memory biases(const loader *l, const char *const *names, const size_t 
 static const lk_matrix *matrix(loader *l, const char *name, size_t rows, size_t columns,
                                lk_type quantized)
 {
-    lk_transfer found;
+    lk_transfer found = {0};
     l->arena->status = require(l, name, "weight", rows, columns, &found);
     if (l->arena->status == LK_OK)
         l->arena->status =
@@ -135,19 +146,27 @@ static const lk_matrix *matrix(loader *l, const char *name, size_t rows, size_t 
     return found.matrix;
 }
 
+static const lk_matrix *rotated_matrix(loader *l, const char *name, size_t rows)
+{
+    const lk_matrix *made = matrix(l, name, rows, l->config->width, LK_TYPE_Q8_0);
+    if (made && l->checkpoint->interleaved)
+        l->transfers[l->transfer_count - 1].interleaved_head = l->config->head_size;
+    return made;
+}
+
 static void load_attention(loader *l, const lk_attention_names *names, lk_attention *a)
 {
     const lk_config *c = l->config;
     const size_t wide = c->query_heads * c->head_size, narrow = c->cache_heads * c->head_size;
     a->norm = vector(l, names->norm, c->width);
-    a->query = matrix(l, names->query, wide, c->width, LK_TYPE_Q8_0);
-    a->key = matrix(l, names->key, narrow, c->width, LK_TYPE_Q8_0);
+    a->query = rotated_matrix(l, names->query, wide);
+    a->key = rotated_matrix(l, names->key, narrow);
     a->value = matrix(l, names->value, narrow, c->width, LK_TYPE_Q8_0);
     a->out = matrix(l, names->out, c->width, wide, LK_TYPE_Q8_0);
     if (c->family != LK_FAMILY_T5) {
         a->bias = biases(l, (const char *[]){names->query, names->key, names->value},
-                         (size_t[]){wide, narrow, narrow}, 3);
-        a->out_bias = biases(l, &names->out, &c->width, 1);
+                         (size_t[]){wide, narrow, narrow}, 3, 2);
+        a->out_bias = biases(l, &names->out, &c->width, 1, 0);
     }
     if (c->family == LK_FAMILY_QWEN3) {
         a->query_norm = vector(l, names->query_norm, c->head_size);
@@ -204,6 +223,18 @@ static void load_stack(loader *l, const lk_stack_names *names, size_t count, lk_
     stack->norm = vector(l, names->norm, l->config->width);
 }
 
+/* Some files store a tied embedding twice. */
+static int has_own_output(const loader *l, const lk_names *names)
+{
+    lk_transfer embedding, output;
+    int equal = 0;
+    if (l->config->tying == LK_TIED || !lookup(l, names->output, "weight", &output))
+        return l->config->tying == LK_UNTIED;
+    if (l->arena->status == LK_OK && lookup(l, names->embedding, "weight", &embedding))
+        l->arena->status = lk_tensors_compare(&embedding.tensor, &output.tensor, &equal);
+    return !equal;
+}
+
 static lk_precision natural_precision(const loader *l)
 {
     for (size_t i = 0; i < l->transfer_count; i++)
@@ -222,8 +253,7 @@ lk_status lk_weights_load(lk_model *model, const lk_checkpoint *checkpoint,
         matrix(&l, names->embedding, c->vocab, c->width, LK_TYPE_Q8_0);
     load_stack(&l, &names->encoder, c->encoder_layers, &model->encoder);
     load_stack(&l, &names->decoder, c->layers, &model->decoder);
-    if (c->tying == LK_UNTIED ||
-        (c->tying == LK_TIED_IF_ABSENT && exists(&l, names->output, "weight")))
+    if (has_own_output(&l, names))
         model->output = matrix(&l, names->output, c->vocab, c->width, LK_TYPE_Q8_0);
     model->info.precision = params->precision ? params->precision : natural_precision(&l);
 

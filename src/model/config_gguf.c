@@ -1,0 +1,251 @@
+/* A GGUF file's metadata, and what only its tensors tell. */
+#include "base/memory.h"
+#include "model/config.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#define EMBEDDING "token_embd.weight"
+#define ROPE_DIVISORS "rope_freqs.weight"
+#define T5_REACH 128 /* GGUF has no key for it */
+#define SAMPLED_ROWS 16
+
+typedef struct reader {
+    const lk_gguf_parts *parts;
+    lk_config *config;
+    lk_settings settings;
+    char key[64];
+} reader;
+
+/* The architecture's key of that name. It lasts until the next call. */
+static const char *key(reader *r, const char *name)
+{
+    (void)snprintf(r->key, sizeof r->key, "%s.%s", lk_family_name(r->config->family), name);
+    return r->key;
+}
+
+static size_t count(reader *r, const char *name, size_t most, size_t fallback)
+{
+    return lk_setting_count(&r->settings, key(r, name), most, fallback);
+}
+
+static double real(reader *r, const char *name, double least, double fallback)
+{
+    return lk_setting_real(&r->settings, key(r, name), least, fallback);
+}
+
+/* For a key that may only be absent or have one value. */
+static void expect(reader *r, const char *name, double wanted, const char *feature)
+{
+    const double value = real(r, name, 0, wanted);
+    if (value != wanted)
+        lk_setting_refuse(&r->settings, LK_ERR_UNSUPPORTED, r->key,
+                          "is %g, but %s are not supported; expected %g", value, feature, wanted);
+}
+
+static int has_tensor(const reader *r, const char *name)
+{
+    lk_tensor tensor;
+    return lk_gguf_parts_find(r->parts, name, &tensor);
+}
+
+static void read_sizes(reader *r, lk_config *c)
+{
+    expect(r, "expert_count", 0, "mixtures of experts");
+    c->width = count(r, "embedding_length", LK_MAX_EXTENT, LK_REQUIRED);
+    c->inner_width = count(r, "feed_forward_length", LK_MAX_EXTENT, LK_REQUIRED);
+    c->layers = count(r, "block_count", LK_MAX_LAYERS, LK_REQUIRED);
+    c->context = count(r, "context_length", LK_MAX_HISTORY, LK_REQUIRED);
+    c->query_heads = count(r, "attention.head_count", LK_MAX_EXTENT, LK_REQUIRED);
+    c->cache_heads = count(r, "attention.head_count_kv", LK_MAX_EXTENT, c->query_heads);
+    c->head_size = count(r, "attention.key_length", LK_MAX_HEAD_SIZE, c->width / c->query_heads);
+    c->epsilon = (float)real(r, "attention.layer_norm_rms_epsilon", 0, 1e-6);
+    c->tying = LK_TIED_IF_ABSENT;
+    c->output_scale = 1;
+    expect(r, "attention.value_length", (double)c->head_size, "values of another size than keys");
+    expect(r, "attention.scale", 0, "scaled attention scores");
+    if (real(r, "attention.sliding_window", 0, 0) < (double)c->context)
+        expect(r, "attention.sliding_window", 0, "sliding windows");
+}
+
+/* Llama 3's scaling comes as one divisor for each frequency. */
+static lk_status divide_frequencies(const reader *r, lk_config *c)
+{
+    const size_t half = c->head_size / 2;
+    float divisors[LK_COUNT(c->frequencies)];
+    lk_tensor t;
+    if (!lk_gguf_parts_find(r->parts, ROPE_DIVISORS, &t))
+        return LK_OK;
+    int valid = t.type != LK_TYPE_OTHER && t.rank == 1 && t.shape[0] == half;
+    if (valid)
+        LK_TRY(lk_tensor_floats(&t, 0, half, divisors));
+    for (size_t i = 0; valid && i < half; i++) {
+        c->frequencies[i] /= divisors[i];
+        valid = divisors[i] > 0;
+    }
+    return valid ? LK_OK
+                 : lk_fail(LK_ERR_FORMAT, "%s: " ROPE_DIVISORS " is not %zu positive numbers",
+                           t.path, half);
+}
+
+static void read_rotations(reader *r, lk_config *c)
+{
+    const char *type = lk_setting_text(&r->settings, key(r, "rope.scaling.type"), "linear");
+    const int linear = strcmp(type, "linear") == 0;
+    if (!linear && strcmp(type, "none") != 0)
+        lk_setting_refuse(&r->settings, LK_ERR_UNSUPPORTED, r->key,
+                          "\"%.100s\" is not supported; none, linear and Llama 3's are", type);
+    expect(r, "rope.dimension_count", (double)c->head_size, "partly rotated heads");
+    expect(r, "rope.scaling.attn_factor", 1, "scaled rotations");
+
+    const double older = real(r, "rope.scale_linear", 0, 0);
+    const float factor = (float)real(r, "rope.scaling.factor", 0, older); /* 0 stands for 1 */
+    lk_config_set_rotations(c, real(r, "rope.freq_base", 1, 10000));
+    for (size_t i = 0; linear && factor > 0 && i < c->head_size / 2; i++)
+        c->frequencies[i] /= factor;
+}
+
+static lk_status read_llama(reader *r, lk_config *c)
+{
+    /* llama.cpp would apply these, so a model that ran without them would be another model. */
+    static const char *const foreign[] = {
+        "blk.0.ffn_gate.bias",      "blk.0.ffn_up.bias",  "blk.0.ffn_down.bias", "output.bias",
+        "rope_factors_long.weight", "blk.0.attn_q.scale", "cls.output.weight"};
+    for (size_t i = 0; i < LK_COUNT(foreign); i++)
+        if (has_tensor(r, foreign[i]))
+            lk_setting_refuse(&r->settings, LK_ERR_UNSUPPORTED, foreign[i], "is not supported");
+    if (!lk_setting_flag(&r->settings, key(r, "attention.causal"), 1))
+        lk_setting_refuse(&r->settings, LK_ERR_UNSUPPORTED, r->key,
+                          "is false; expected a model that generates text");
+    c->activation = LK_ACTIVATION_SILU;
+    c->gated = 1;
+    c->start_token = -1;
+    read_rotations(r, c);
+    LK_TRY(r->settings.status);
+    return divide_frequencies(r, c);
+}
+
+/* A copy may have been quantised to another type, which changes it by under 1% of its energy.
+ * Matrices that were trained apart differ by about all of it. */
+static lk_status is_copy(const lk_tensor *a, const lk_tensor *b, int *copy)
+{
+    const size_t rows = a->shape[0], columns = a->shape[1];
+    float *values = lk_alloc(2 * columns, sizeof *values);
+    lk_status status = values ? LK_OK : LK_ERR_MEMORY;
+    double energy = 0, change = 0;
+    for (size_t row = 0; status == LK_OK && row < rows; row += lk_div_up(rows, SAMPLED_ROWS)) {
+        status = lk_tensor_floats(a, row * columns, columns, values);
+        if (status == LK_OK)
+            status = lk_tensor_floats(b, row * columns, columns, values + columns);
+        for (size_t i = 0; i < columns; i++) {
+            const double x = values[i], gap = x - values[columns + i];
+            energy += x * x;
+            change += gap * gap;
+        }
+    }
+    free(values);
+    *copy = change < 0.05 * energy;
+    return status;
+}
+
+/* GGUF records neither the activation nor the scale of the output. The original T5 has ReLU, and
+ * scales because it is tied; its successors are gated, with GELU, and untied. */
+static lk_status read_t5(reader *r, lk_config *c, const lk_tensor *embedding)
+{
+    c->encoder_layers = c->layers;
+    c->layers = count(r, "decoder_block_count", LK_MAX_LAYERS, c->encoder_layers);
+    c->buckets = count(r, "attention.relative_buckets_count", LK_MAX_REACH, LK_REQUIRED);
+    c->bucket_reach = T5_REACH;
+    c->start_token = lk_setting_int(&r->settings, key(r, "decoder_start_token_id"), 0, 0);
+    c->gated = has_tensor(r, "enc.blk.0.ffn_gate.weight");
+    c->activation = c->gated ? LK_ACTIVATION_GELU : LK_ACTIVATION_RELU;
+    LK_TRY(r->settings.status);
+
+    lk_tensor output;
+    int tied = !lk_gguf_parts_find(r->parts, "output.weight", &output);
+    if (!tied && lk_tensors_alike(embedding, &output))
+        LK_TRY(is_copy(embedding, &output, &tied));
+    if (tied)
+        c->output_scale = (float)(1 / sqrt((double)c->width));
+    return LK_OK;
+}
+
+static void add_eos(lk_defaults *defaults, int32_t id)
+{
+    size_t *used = &defaults->sampling.eos_count;
+    for (size_t i = 0; i < *used; i++)
+        if (defaults->words[i] == id)
+            return;
+    if (id >= 0)
+        defaults->words[(*used)++] = id;
+}
+
+/* A file has room for one EOS id of each kind, and converters often fill only the first. So the
+ * tokens that end a turn or a text in Llama 3 and ChatML count too. */
+static lk_status read_eos(reader *r, lk_defaults *defaults)
+{
+    static const char *const keys[] = {"tokenizer.ggml.eos_token_id", "tokenizer.ggml.eot_token_id",
+                                       "tokenizer.ggml.eom_token_id"};
+    const char *texts[] = {"<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|im_end|>",
+                           "<|endoftext|>"};
+    lk_gguf_list tokens;
+    LK_TRY(lk_gguf_strings(r->parts->files[0], "tokenizer.ggml.tokens", &tokens));
+    if (!(defaults->words = lk_alloc(LK_COUNT(keys) + LK_COUNT(texts), sizeof(int32_t))))
+        return LK_ERR_MEMORY;
+    defaults->sampling.eos_ids = defaults->words;
+    for (size_t i = 0; i < LK_COUNT(keys); i++)
+        add_eos(defaults, lk_setting_int(&r->settings, keys[i], -1, -1));
+    for (size_t id = 0, size; tokens.count && id < r->config->vocab; id++) {
+        const char *token = lk_gguf_take_string(&tokens, &size);
+        for (size_t i = 0; size && *token == '<' && i < LK_COUNT(texts); i++) {
+            if (texts[i] && strlen(texts[i]) == size && memcmp(texts[i], token, size) == 0) {
+                add_eos(defaults, (int32_t)id);
+                texts[i] = NULL;
+            }
+        }
+    }
+    return LK_OK;
+}
+
+/* There is no `do_sample`: a file that names a temperature means it to be used. */
+static lk_status read_defaults(reader *r, lk_defaults *defaults)
+{
+    lk_settings *s = &r->settings;
+    lk_sample_params *p = &defaults->sampling;
+    *p = (lk_sample_params)LK_SAMPLE_PARAMS_INIT;
+    p->temperature = (float)lk_setting_real(s, "general.sampling.temp", 0, 0);
+    p->top_k = lk_setting_int(s, "general.sampling.top_k", INT32_MIN, 0);
+    p->top_p = (float)lk_setting_real(s, "general.sampling.top_p", 0, 1);
+    p->min_p = (float)lk_setting_real(s, "general.sampling.min_p", 0, 0);
+    p->repetition_penalty = (float)lk_setting_real(s, "general.sampling.penalty_repeat", 0, 1);
+    LK_TRY(read_eos(r, defaults));
+    LK_TRY(s->status);
+    return lk_defaults_check(defaults, s->where);
+}
+
+lk_status lk_config_read_gguf(const lk_gguf_parts *parts, lk_config *c)
+{
+    reader r = {.parts = parts, .config = c, .settings = lk_gguf_settings(parts->files[0])};
+    const char *path = r.settings.where;
+    const char *kind = lk_setting_text(&r.settings, "general.type", "model");
+    const char *architecture = lk_setting_text(&r.settings, "general.architecture", NULL);
+    if (strcmp(kind, "model") != 0)
+        return lk_fail(LK_ERR_UNSUPPORTED, "%s is of type \"%.100s\"; expected a model", path,
+                       kind);
+    LK_TRY(r.settings.status);
+    LK_TRY(lk_family_find(architecture, path, &c->family));
+    read_sizes(&r, c);
+    LK_TRY(r.settings.status);
+
+    lk_tensor embedding;
+    if (!lk_gguf_parts_find(parts, EMBEDDING, &embedding))
+        return lk_fail(LK_ERR_FORMAT, "%s lacks the tensor " EMBEDDING, path);
+    c->vocab = embedding.shape[0];
+    if (embedding.rank != 2 || embedding.shape[1] != c->width || !c->vocab ||
+        c->vocab > LK_MAX_VOCAB)
+        return lk_fail(LK_ERR_FORMAT, "%s: " EMBEDDING " does not have 1 to %zu rows of %zu", path,
+                       (size_t)LK_MAX_VOCAB, c->width);
+    LK_TRY(c->family == LK_FAMILY_T5 ? read_t5(&r, c, &embedding) : read_llama(&r, c));
+    LK_TRY(read_defaults(&r, &c->defaults));
+    return lk_config_check(c, path);
+}

@@ -13,7 +13,7 @@ override MODEL := $(value MODEL)
 override PROMPT := $(value PROMPT)
 export MODEL PROMPT
 
-.PHONY: all setup run test ctest check-full conformance oracle emulate
+.PHONY: all setup run test ctest check-full conformance oracle emulate arm
 .PHONY: bench-peers bench lint format clean
 .NOTPARALLEL:
 
@@ -35,7 +35,7 @@ ctest: setup all
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
 
 check-full: export LK_FULL = 1
-check-full: test conformance oracle emulate
+check-full: test conformance oracle emulate arm
 
 conformance: setup all
 	scripts/conformance.sh $(BUILD) $(VECTORS)
@@ -47,6 +47,10 @@ oracle: setup $(ORACLE_VENV)/ready all
 emulate:
 	@scripts/setup.sh build emulate
 	env -u LK_FULL $(MAKE) ctest conformance BUILD=build-emulate CMAKE_FLAGS=-DLK_EMULATE=ON
+
+arm: setup all
+	@scripts/setup.sh arm
+	scripts/arm.sh build-arm $(BUILD) $(VECTORS)
 
 bench-peers: .venv/ready
 	@scripts/setup.sh build peers

@@ -7,6 +7,6 @@ endfunction()
 
 lk_example(sample logitkit)
 lk_example(slots logitkit)
-if(LK_RUNTIME)
+if(LK_RUNTIME AND LK_HUB)
     lk_example(generate logitkit-model)
 endif()

@@ -1,13 +1,32 @@
 #!/bin/sh
-# conformance.sh BUILD VECTORS: runs the vectors at every instruction set of that build and CPU.
+# conformance.sh BUILD VECTORS [COMMAND...]: runs the vectors at every instruction set of that build
+# and CPU, and with each further conformance COMMAND. All must choose the same tokens.
 set -eu
 
-if [ ! -d "$2" ]; then
-    echo "skipped: conformance, as there is no folder $2"
-    exit
+build=$1 vectors=$2
+shift 2
+if [ ! -d "$vectors" ]; then
+    echo "skipped: the vectors in $vectors, as there is no such folder; running the small set"
+    vectors=$(dirname "$0")/../tests/data/vectors
 fi
-levels=$("$1/logitkit" devices | sed -n 's/^instruction sets: //p')
+
+run() {
+    status=0
+    report=$("$@" "$vectors") || status=$?
+    echo "$report"
+    [ $status = 0 ] || exit $status
+    digest=$(echo "$report" | grep '^digest')
+    if [ "$digest" != "${first:=$digest}" ]; then
+        echo "conformance.sh: $* chose other tokens than the first run" >&2
+        exit 1
+    fi
+}
+
+levels=$("$build/logitkit" devices | sed -n 's/^instruction sets: //p')
 for isa in ${levels:?logitkit devices lists none}; do
-    echo "-- $isa"
-    "$1/conformance" --isa "$isa" "$2"
+    run "$build/conformance" --isa "$isa"
+done
+for command; do
+    # shellcheck disable=SC2086 # a list of words
+    run $command
 done

@@ -43,6 +43,10 @@ for group; do
     emulate)
         need libsimde-dev simde links "${CC:-cc}" -include simde/simde-common.h
         ;;
+    arm)
+        need "gcc-aarch64-linux-gnu libc6-dev-arm64-cross" aarch64-elf-gcc links aarch64-linux-gnu-gcc
+        need qemu-user qemu qemu-aarch64 --version
+        ;;
     peers)
         need g++ gcc "${CXX:-c++}" --version
         ;;

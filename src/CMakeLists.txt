@@ -20,13 +20,15 @@ add_subdirectory(cpu)
 
 if(LK_RUNTIME)
     pkg_check_modules(LK_DEPENDENCIES REQUIRED IMPORTED_TARGET GLOBAL
-                      jansson libpcre2-8 libutf8proc libcurl)
+                      jansson libpcre2-8 libutf8proc)
     lk_library(logitkit-model
         format/file.c format/gguf.c format/gguf_parts.c format/quantize.c format/safetensors.c
         format/settings.c format/shards.c format/tensor.c model/checkpoint.c model/config.c
         model/config_gguf.c model/config_json.c model/graph.c model/model.c
         model/names.c model/positions.c model/runner.c model/transfer.c model/weights.c)
     target_link_libraries(logitkit-model PUBLIC logitkit PRIVATE PkgConfig::LK_DEPENDENCIES)
-    add_subdirectory(hub)
     add_subdirectory(text)
+    if(LK_HUB)
+        add_subdirectory(hub)
+    endif()
 endif()

@@ -15,6 +15,11 @@ endfunction()
 add_subdirectory(sampling)
 add_subdirectory(kernels)
 if(LK_RUNTIME)
+    # The runtime for programs that need its internals, which a shared library hides.
+    add_library(logitkit-model-open STATIC $<TARGET_OBJECTS:logitkit-model>
+                                           $<TARGET_OBJECTS:logitkit-support>)
+    set_target_properties(logitkit-model-open PROPERTIES LINKER_LANGUAGE C)
+    target_link_libraries(logitkit-model-open PUBLIC logitkit PkgConfig::LK_DEPENDENCIES)
     add_subdirectory(conformance)
     add_subdirectory(model)
     add_subdirectory(text)

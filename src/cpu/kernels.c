@@ -7,10 +7,10 @@
 #include <stdio.h>
 #include <strings.h>
 
-extern const lk_score_kernels lk_scores_scalar, lk_scores_avx2, lk_scores_avx512;
-extern const lk_layer_kernels lk_layers_scalar, lk_layers_avx2, lk_layers_avx512;
+extern const lk_score_kernels lk_scores_scalar, lk_scores_avx2, lk_scores_avx512, lk_scores_neon;
+extern const lk_layer_kernels lk_layers_scalar, lk_layers_avx2, lk_layers_avx512, lk_layers_neon;
 extern const lk_product_kernels lk_products_scalar, lk_products_avx2, lk_products_avx2vnni,
-    lk_products_avx512, lk_products_avx512vnni;
+    lk_products_avx512, lk_products_avx512vnni, lk_products_neon, lk_products_neondot;
 
 /* From the slowest to the fastest. */
 static const struct level {
@@ -24,13 +24,16 @@ static const struct level {
     {LK_ISA_AVX512, {"avx512", &lk_scores_avx512, &lk_products_avx512, &lk_layers_avx512}},
     {LK_ISA_AVX512_VNNI,
      {"avx512vnni", &lk_scores_avx512, &lk_products_avx512vnni, &lk_layers_avx512}},
+#elif defined(LK_ARM64)
+    {LK_ISA_NEON, {"neon", &lk_scores_neon, &lk_products_neon, &lk_layers_neon}},
+    {LK_ISA_NEON_DOT, {"neondot", &lk_scores_neon, &lk_products_neondot, &lk_layers_neon}},
 #endif
 };
 
 /* Lists the levels that this CPU runs, and returns their number, which is at least 1. */
 static size_t usable_levels(const lk_kernels *usable[LK_COUNT(levels)])
 {
-#ifdef LK_X86_64
+#if defined(LK_X86_64) || defined(LK_ARM64)
     const unsigned isa = lk_isa_detect();
 #else
     const unsigned isa = 0;

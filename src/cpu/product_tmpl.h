@@ -112,6 +112,12 @@ LK_INLINE void add_f32(group_ref g, const lk_f32_group *x, size_t count, vf sums
 /* Keeps a sum where it is. Left alone, compilers regroup the additions and run out of registers. */
 #define PIN(vector) __asm__("" : "+" VECTOR_REGISTER(vector))
 
+/* Whether the dot product would misread the type's quants unless they lose their offset. */
+LK_INLINE int takes_signed(lk_type type)
+{
+    return DOT_IS_SIGNED && lk_type_bits(type) == 8;
+}
+
 /* Adds the words `first` to first + words - 1 of a group times each input to `dots`. A `nibble`
  * below 2 takes only that half of each quant. */
 LK_INLINE void dot_words(group_ref g, size_t first, size_t words, size_t nibble,
@@ -127,14 +133,14 @@ LK_INLINE void dot_words(group_ref g, size_t first, size_t words, size_t nibble,
             quants[v] = unpack_quants(g.type, g.words, g.odd, w, v);
             if (nibble < 2)
                 quants[v] = nibbles(quants[v], nibble);
+            if (takes_signed(g.type))
+                quants[v] ^= 0x80808080;
         }
         LK_UNROLL
         for (size_t i = 0; i < count; i++) {
-            uint32_t four;
-            memcpy(&four, x[i].quants + 4 * w, sizeof four);
             LK_UNROLL
             for (size_t v = 0; v < 2; v++) {
-                dots[i][v] = vi_dot(dots[i][v], quants[v], vu_set(four));
+                dots[i][v] = vi_dot(dots[i][v], quants[v], x[i].quants, w);
                 PIN(dots[i][v]);
             }
         }
@@ -145,12 +151,13 @@ LK_INLINE void dot_words(group_ref g, size_t first, size_t words, size_t nibble,
 LK_INLINE void dot_part(group_ref g, size_t part, const lk_i8_group *x, size_t count, vi dots[][2])
 {
     const size_t words = 8 / group_parts(g.type);
+    const uint32_t zero = takes_signed(g.type) ? 0 : (uint32_t)lk_zero_quant(g.type);
     LK_UNROLL
     for (size_t i = 0; i < count; i++) {
         vu start = vu_set((uint32_t)x[i].negated[group_parts(g.type) - 1 + part]);
-        if (lk_zero_quant(g.type))
+        if (zero)
             PIN(start); /* or the product would be a scalar one, and dear to broadcast */
-        dots[i][0] = dots[i][1] = (vi)(start * (uint32_t)lk_zero_quant(g.type));
+        dots[i][0] = dots[i][1] = (vi)(start * zero);
     }
 #if DOT_IS_WIDE
     dot_words(g, part * words, words, 2, x, count, dots);

@@ -5,6 +5,7 @@
 #define LANES 8
 #define REGISTERS 16
 #define VECTOR_REGISTER "v"
+#define DOT_IS_SIGNED 0
 #include "cpu/vec_types.h"
 
 #include <immintrin.h>
@@ -148,17 +149,18 @@ LK_INLINE vf vf_select(vm mask, vf yes, vf no)
 
 #if DOT_IS_WIDE
 
-LK_INLINE vi vi_dot(vi sum, vu bytes, vu signed_bytes)
+LK_INLINE vi vi_dot(vi sum, vu bytes, const int8_t *inputs, size_t word)
 {
-    return (vi)_mm256_dpbusd_avx_epi32((__m256i)sum, (__m256i)bytes, (__m256i)signed_bytes);
+    return (vi)_mm256_dpbusd_avx_epi32((__m256i)sum, (__m256i)bytes,
+                                       (__m256i)vu_word(inputs, word));
 }
 
 #else
 
-LK_INLINE vi vi_dot(vi sum, vu bytes, vu signed_bytes)
+LK_INLINE vi vi_dot(vi sum, vu bytes, const int8_t *inputs, size_t word)
 {
-    return (vi)_mm256_add_epi16((__m256i)sum,
-                                _mm256_maddubs_epi16((__m256i)bytes, (__m256i)signed_bytes));
+    return (vi)_mm256_add_epi16(
+        (__m256i)sum, _mm256_maddubs_epi16((__m256i)bytes, (__m256i)vu_word(inputs, word)));
 }
 
 LK_INLINE vi vi_dot_widen(vi sum, int16_t factor)

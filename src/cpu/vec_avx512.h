@@ -5,6 +5,7 @@
 #define LANES 16
 #define REGISTERS 32
 #define VECTOR_REGISTER "v"
+#define DOT_IS_SIGNED 0
 #include "cpu/vec_types.h"
 
 #include <immintrin.h>
@@ -134,17 +135,17 @@ LK_INLINE vf vf_select(vm mask, vf yes, vf no)
 
 #if DOT_IS_WIDE
 
-LK_INLINE vi vi_dot(vi sum, vu bytes, vu signed_bytes)
+LK_INLINE vi vi_dot(vi sum, vu bytes, const int8_t *inputs, size_t word)
 {
-    return (vi)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)bytes, (__m512i)signed_bytes);
+    return (vi)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)bytes, (__m512i)vu_word(inputs, word));
 }
 
 #else
 
-LK_INLINE vi vi_dot(vi sum, vu bytes, vu signed_bytes)
+LK_INLINE vi vi_dot(vi sum, vu bytes, const int8_t *inputs, size_t word)
 {
-    return (vi)_mm512_add_epi16((__m512i)sum,
-                                _mm512_maddubs_epi16((__m512i)bytes, (__m512i)signed_bytes));
+    return (vi)_mm512_add_epi16(
+        (__m512i)sum, _mm512_maddubs_epi16((__m512i)bytes, (__m512i)vu_word(inputs, word)));
 }
 
 LK_INLINE vi vi_dot_widen(vi sum, int16_t factor)

@@ -9,7 +9,8 @@
  *   vu_shift_left, vu_shift_right  by lane; counts from 32 to 127, or -127 to -1, give 0
  *   vf_sum, vu_sum, vu_top         across the lanes; the first halves the vector as lk_sum16() does
  *   vm_*                           a mask of lanes, and vf_select() by it
- *   vi_dot, vi_dot_widen           each lane adds four products of an unsigned and a signed byte.
+ *   vi_dot, vi_dot_widen           each lane adds the products of its four bytes with those of one
+ *                                  word of the inputs. Its own are unsigned, unless DOT_IS_SIGNED.
  *                                  Unless DOT_IS_WIDE, it holds two 16-bit sums until widened
  *
  * REGISTERS is how many vectors the ISA holds, and VECTOR_REGISTER the asm constraint for one. */
@@ -30,5 +31,13 @@
 typedef float vf __attribute__((vector_size(4 * LANES)));
 typedef int32_t vi __attribute__((vector_size(4 * LANES)));
 typedef uint32_t vu __attribute__((vector_size(4 * LANES)));
+
+/* Word number `index` in every lane. */
+LK_INLINE vu vu_word(const void *words, size_t index)
+{
+    uint32_t word;
+    memcpy(&word, (const char *)words + 4 * index, sizeof word);
+    return (vu){0} + word;
+}
 
 #endif

@@ -51,8 +51,7 @@ static void run_cases(const struct family *family, const json_t *cases, const tr
 }
 
 /* A family that cannot be read counts as one failure. */
-static tally run_family(const struct family *family, const char *root, lk_device *device,
-                        lk_sampler *sampler)
+static tally run_family(const struct family *family, const char *root, trial blank)
 {
     char folder[LK_PATH_SIZE], path[LK_PATH_SIZE];
     json_t *index = NULL;
@@ -64,11 +63,8 @@ static tally run_family(const struct family *family, const char *root, lk_device
         printf("FAILED %s: %s\n", family->name, lk_last_error());
         sum.counts[FAILED]++;
     } else {
-        const trial blank = {.device = device,
-                             .sampler = sampler,
-                             .folder = folder,
-                             .arrays = arrays,
-                             .arena = {.device = device}};
+        blank.folder = folder;
+        blank.arrays = arrays;
         run_cases(family, json_object_get(index, "cases"), &blank, &sum);
     }
     lk_safetensors_close(arrays);
@@ -118,14 +114,18 @@ int main(int argc, char **argv)
         printf("FAILED: %s\n", lk_last_error());
         total.counts[FAILED]++;
     } else {
+        uint64_t digest = 0;
+        const trial blank = {
+            .device = device, .sampler = sampler, .digest = &digest, .arena = {.device = device}};
         printf("device: %s\n", lk_device_describe(device));
         for (size_t i = 0; i < LK_COUNT(families); i++) {
-            const tally sum = run_family(&families[i], root, device, sampler);
+            const tally sum = run_family(&families[i], root, blank);
             printf("%s: ", families[i].name);
             print_tally(&sum);
             for (size_t result = 0; result < VERDICTS; result++)
                 total.counts[result] += sum.counts[result];
         }
+        printf("digest of the tokens: %016llx\n", (unsigned long long)digest);
     }
     lk_sampler_destroy(sampler);
     lk_device_close(device);

@@ -51,6 +51,7 @@ static int32_t draw(trial *t, const lk_logits *logits, const lk_sample_params *p
     lk_sample_output out = LK_SAMPLE_OUTPUT_INIT;
     out.tokens = &token;
     REQUIRE_OK(t, lk_sample_batch(t->sampler, logits, p, 1, &out));
+    trial_note(t, token);
     return token;
 }
 
@@ -76,8 +77,8 @@ static kept_set keep(trial *t, const lk_logits *logits, const lk_sample_params *
 
     double lowest = 1, highest = 0, sum = 0;
     for (size_t i = 0; i < kept.count; i++) {
-        lowest = fmin(lowest, out.kept_probs[i]);
-        highest = fmax(highest, out.kept_probs[i]);
+        lowest = out.kept_probs[i] < lowest ? out.kept_probs[i] : lowest;
+        highest = out.kept_probs[i] > highest ? out.kept_probs[i] : highest;
         sum += out.kept_probs[i];
     }
     require_near(t, "the kept probability", 0, sum, 1, 1e-6);
@@ -149,6 +150,12 @@ void check_sampling(trial *t)
                     has_bit(kept.bits, (size_t)token),
                 "u = %.9g draws %d; want a kept token from %d to %d", p.uniform, token, want.ids[1],
                 want.ids[2]);
+    }
+
+    p.draw = LK_DRAW_STABLE;
+    for (p.seed = 0; p.seed < 4; p.seed++) {
+        const int32_t token = draw(t, &logits, &p);
+        REQUIRE(t, has_bit(kept.bits, (size_t)token), "the stable draw gives token %d", token);
     }
 
     p.temperature = 0;

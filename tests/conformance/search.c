@@ -11,6 +11,7 @@ static void check_result(trial *t, const lk_result *got, const json_t *want, dou
 {
     const id_list tokens = to_ids(t, json_object_get(want, "tokens"));
     for (size_t i = 0; i < lk_min(tokens.count, got->count); i++) {
+        trial_note(t, got->tokens[i]);
         require_near(t, "tokens", i, got->tokens[i], tokens.ids[i], 0);
         const json_t *logprob = json_array_get(json_object_get(want, "token_logprobs"), i);
         require_near(t, "token_logprobs", i, got->logprobs[i], to_number(t, logprob), tolerance);

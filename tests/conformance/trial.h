@@ -26,6 +26,7 @@ typedef struct trial {
     const char *folder; /* the family's */
     const lk_safetensors *arrays;
     const json_t *json; /* the case */
+    uint64_t *digest;   /* of all tokens chosen so far */
 
     /* Released when the case ends. */
     lk_arena arena;
@@ -51,6 +52,12 @@ _Noreturn void trial_end(trial *t, verdict result);
 #define SKIP(t, ...) (lk_set_error(__VA_ARGS__), trial_end(t, SKIPPED))
 #define REQUIRE(t, condition, ...) ((condition) ? (void)0 : FAIL(t, __VA_ARGS__))
 #define REQUIRE_OK(t, call) ((call) == LK_OK ? (void)0 : trial_end(t, FAILED))
+
+/* The vectors leave some tokens open, and yet every device must choose the same. */
+static inline void trial_note(const trial *t, int32_t token)
+{
+    *t->digest = (*t->digest + (uint32_t)token + 1) * 0x9e3779b97f4a7c15;
+}
 
 /* NaN is near nothing. */
 void require_near(trial *t, const char *what, size_t index, double got, double want, double bound);

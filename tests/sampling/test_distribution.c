@@ -17,7 +17,7 @@ static void softmax(const float *values, size_t count, double temperature, doubl
 {
     double best = -INFINITY, sum = 0;
     for (size_t i = 0; i < count; i++)
-        best = fmax(best, values[i]);
+        best = values[i] > best ? values[i] : best;
     for (size_t i = 0; i < count; i++)
         sum += out[i] = exp((values[i] - best) / temperature);
     for (size_t i = 0; i < count; i++)

@@ -1,9 +1,16 @@
 find_package(Threads REQUIRED)
 
-add_executable(bench main.c bench.c report.c support.c rows.c floors.c sampling.c gate_up.c)
+add_executable(bench main.c bench.c report.c support.c rows.c floors.c sampling.c gate_up.c
+                     model_file.c)
 set_target_properties(bench PROPERTIES OUTPUT_NAME logitkit-bench)
-target_compile_definitions(bench PRIVATE BENCH_JSON="${PROJECT_BINARY_DIR}/bench.json")
+target_compile_definitions(bench PRIVATE BENCH_FOLDER="${PROJECT_BINARY_DIR}")
 target_link_libraries(bench PRIVATE logitkit Threads::Threads m)
+
+if(LK_RUNTIME)
+    target_sources(bench PRIVATE models.c)
+    target_compile_definitions(bench PRIVATE BENCH_MODELS)
+    target_link_libraries(bench PRIVATE logitkit-model)
+endif()
 
 # bench_passes(NAME FLAGS...): the floors' loops at one vector width.
 function(bench_passes name)
@@ -23,7 +30,7 @@ endif()
 set(llama ${PROJECT_SOURCE_DIR}/.peers/llama.cpp)
 file(GLOB llama_header CONFIGURE_DEPENDS ${llama}/include/llama.h)
 if(llama_header AND NOT CMAKE_CROSSCOMPILING)
-    target_sources(bench PRIVATE peer_llama.c peer_ggml.c)
+    target_sources(bench PRIVATE peer_llama.c peer_llama_model.c peer_ggml.c)
     target_include_directories(bench SYSTEM PRIVATE ${llama}/include)
     target_link_directories(bench PRIVATE ${llama}/lib)
     target_link_libraries(bench PRIVATE llama ggml ggml-cpu ggml-base)

@@ -12,7 +12,7 @@
 
 bool bench_begin(const bench *b, bench_case *c, const char *format, ...)
 {
-    *c = (bench_case){.device = "cpu", .turn_seconds = 2e-3};
+    *c = (bench_case){.device = "cpu", .turn_seconds = 2e-3, .max_rounds = MAX_ROUNDS};
     va_list args;
     va_start(args, format);
     vsnprintf(c->name, sizeof c->name, format, args);
@@ -41,6 +41,19 @@ void bench_disagree(bench_case *c, const char *format, ...)
     va_end(args);
 }
 
+void bench_check_near(bench_case *c, const float *got, const float *want, size_t count,
+                      double tolerance)
+{
+    double error = 0, norm = 0;
+    for (size_t i = 0; i < count; i++) {
+        error += ((double)got[i] - want[i]) * ((double)got[i] - want[i]);
+        norm += (double)want[i] * want[i];
+    }
+    const double relative = sqrt(error / norm);
+    if (!(relative <= tolerance))
+        bench_disagree(c, "our output is %.2g%% RMS from the peer's", relative * 100);
+}
+
 static double now_seconds(void)
 {
     struct timespec now;
@@ -49,12 +62,12 @@ static double now_seconds(void)
 }
 
 /* Returns the seconds per call. Untimed calls go first, to refill the caches that the previous
- * contender used and to wake this one's threads. */
+ * contender used and to wake this one's threads; a lone call is too long to notice either. */
 static double take_turn(const contender *entry, size_t calls, double pause_seconds)
 {
     if (pause_seconds > 0)
         nanosleep(&(struct timespec){.tv_nsec = (long)(pause_seconds * 1e9)}, NULL);
-    entry->run(entry->state, 1 + calls / 4);
+    entry->run(entry->state, calls > 1 ? 1 + calls / 4 : 0);
     const double start = now_seconds();
     entry->run(entry->state, calls);
     return (now_seconds() - start) / (double)calls;
@@ -65,7 +78,7 @@ static size_t calls_per_turn(const contender *entry, double turn_seconds)
 {
     double best = INFINITY;
     size_t calls = 1;
-    for (int trial = 0; trial < 3; trial++) {
+    for (int trial = 0; trial < 3 && (!trial || best < 4 * turn_seconds); trial++) {
         best = fmin(best, fmax(take_turn(entry, calls, 0), 1e-8));
         calls = (size_t)ceil(turn_seconds / best);
     }
@@ -92,8 +105,9 @@ void bench_run(const bench *b, bench_case *c)
     for (size_t i = 0; i < c->count; i++)
         calls[i] = calls_per_turn(&c->contenders[i], c->turn_seconds);
 
+    const size_t rounds = b->rounds < c->max_rounds ? b->rounds : c->max_rounds;
     double seconds[MAX_CONTENDERS][MAX_ROUNDS];
-    for (size_t round = 0; round < b->rounds; round++) {
+    for (size_t round = 0; round < rounds; round++) {
         for (size_t turn = 0; turn < c->count; turn++) {
             /* Odd rounds run backwards, so that no contender always follows the same one. */
             const size_t i = round % 2 ? c->count - 1 - turn : turn;
@@ -104,7 +118,7 @@ void bench_run(const bench *b, bench_case *c)
     timing all[MAX_CONTENDERS], best[ROLE_COUNT] = {{0}};
     for (size_t i = 0; i < c->count; i++) {
         const contender *entry = &c->contenders[i];
-        all[i] = summarise(entry->name, seconds[i], b->rounds);
+        all[i] = summarise(entry->name, seconds[i], rounds);
         if (!best[entry->role].name || all[i].median_us < best[entry->role].median_us)
             best[entry->role] = all[i];
     }

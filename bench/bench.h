@@ -7,7 +7,6 @@
 
 #include <stdbool.h>
 
-#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define MAX_CONTENDERS 12
 #define MAX_ROUNDS 1000
 
@@ -34,6 +33,7 @@ typedef struct bench_case {
     target target;
     double turn_seconds;  /* of one timed batch of calls */
     double pause_seconds; /* before each turn, for the previous contender's threads to go idle */
+    size_t max_rounds;    /* for cases whose calls are long */
     bool disagrees;       /* a contender's output is wrong, so the times mean nothing */
     contender contenders[MAX_CONTENDERS];
     size_t count;
@@ -59,11 +59,15 @@ bool bench_begin(const bench *b, bench_case *c, const char *format, ...) LK_PRIN
 void bench_enter(bench_case *c, contender entry);
 /* Marks the case as failed, and prints why. */
 void bench_disagree(bench_case *c, const char *format, ...) LK_PRINTF(2, 3);
+/* Disagrees unless the RMS error, relative to `want`, is within the tolerance. */
+void bench_check_near(bench_case *c, const float *got, const float *want, size_t count,
+                      double tolerance);
 /* Times and reports the case, then destroys its contenders. */
 void bench_run(const bench *b, bench_case *c);
 
 /* The suites. Each runs its cases at one instruction-set level. */
 void bench_sampling(const bench *b, const char *isa);
 void bench_gate_up(const bench *b, const char *isa);
+void bench_models(const bench *b, const char *isa); /* only with the runtime */
 
 #endif

@@ -2,10 +2,10 @@
  * layers than a cache holds. */
 #include "bench.h"
 #include "floors.h"
+#include "model_file.h"
 #include "peers.h"
 #include "support.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 enum {
@@ -34,21 +34,6 @@ static const variant variants[] = {
     {.precision = LK_PRECISION_F32, .inputs = 4, .threads = 1},
     {.precision = LK_PRECISION_F32, .inputs = 8, .threads = 1},
 };
-
-/* Random scales and nibbles, with the minima set to centre each group on 0. The weights have a
- * deviation of 0.02, as trained ones do. */
-static void make_block(uint8_t block[BLOCK_BYTES], uint64_t *random)
-{
-    for (size_t at = 0; at < BLOCK_BYTES; at += sizeof(uint64_t))
-        memcpy(block + at, &(uint64_t){random_bits(random)}, sizeof(uint64_t));
-    static const uint16_t d_and_dmin[] = {0x0800, 0x1380}; /* f16: 2^-13, and 7.5 times that */
-    memcpy(block, d_and_dmin, sizeof d_and_dmin);
-    uint8_t *scales = block + sizeof d_and_dmin;
-    for (size_t i = 0; i < 4; i++) { /* each 6-bit minimum equals its scale */
-        scales[4 + i] = scales[i];
-        scales[8 + i] = (uint8_t)((scales[8 + i] & 15) * 0x11);
-    }
-}
 
 typedef struct ours {
     lk_gate_up *layers[LAYERS];
@@ -93,21 +78,6 @@ static void enter_ours(bench_case *c, lk_device *device, const gate_up_task *tas
     bench_enter(c, (contender){ROLE_OURS, "logitkit", run_ours, destroy_ours, o});
 }
 
-/* Either side may be 1% off, from rounding its inputs to 8 bits. */
-static void check_outputs(bench_case *c, const float *got, const float *want, size_t inputs)
-{
-    for (size_t input = 0; input < inputs; input++) {
-        double error = 0, norm = 0;
-        for (size_t i = input * ROWS; i < (input + 1) * ROWS; i++) {
-            error += ((double)got[i] - want[i]) * ((double)got[i] - want[i]);
-            norm += (double)want[i] * want[i];
-        }
-        const double relative = sqrt(error / norm);
-        if (!(relative <= 0.02))
-            bench_disagree(c, "input %zu is %.2g%% RMS from the peer's", input, relative * 100);
-    }
-}
-
 static void run_case(const bench *b, const char *isa, const variant *v)
 {
     bench_case c;
@@ -117,12 +87,11 @@ static void run_case(const bench *b, const char *isa, const variant *v)
         return;
     c.target = strstr(isa, "vnni") ? v->target_with_vnni : v->target;
     c.turn_seconds = v->threads > 1 ? 20e-3 : 5e-3;
-    c.pause_seconds = v->threads > 1 ? 20e-3 : 0; /* OpenMP's workers spin for milliseconds */
+    c.pause_seconds = v->threads > 1 ? OPENMP_SPIN_SECONDS : 0;
 
     uint64_t random = 1;
     uint8_t *weights = allocate_huge((size_t)LAYERS * LAYER_BYTES);
-    for (size_t at = 0; at < (size_t)LAYERS * LAYER_BYTES; at += BLOCK_BYTES)
-        make_block(weights + at, &random);
+    make_weights(LK_TYPE_Q4_K, weights, (size_t)LAYERS * LAYER_BYTES, &random);
     float *x = allocate(v->inputs * COLUMNS, sizeof *x);
     for (size_t i = 0; i < v->inputs * COLUMNS; i++)
         x[i] = random_normal(&random);
@@ -135,7 +104,8 @@ static void run_case(const bench *b, const char *isa, const variant *v)
     enter_ours(&c, device, &task, v->precision, got);
     for (peer_layout layout = 0; layout < LAYOUT_COUNT; layout++)
         if (peer_ggml_enter_gate_up(&c, &task, layout, want))
-            check_outputs(&c, got, want, v->inputs);
+            for (size_t i = 0; i < v->inputs; i++) /* either side's rounding may cost 1% */
+                bench_check_near(&c, got + i * ROWS, want + i * ROWS, ROWS, 0.02);
     floor_enter_read(&c, isa, weights, LAYERS, LAYER_BYTES, v->threads);
     bench_run(b, &c);
 

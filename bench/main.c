@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #define DEFAULT_ROUNDS 41
+#define BENCH_JSON BENCH_FOLDER "/bench.json"
 
 static void (*const suites[])(const bench *, const char *isa) = {bench_sampling, bench_gate_up};
 
@@ -16,7 +17,7 @@ static _Noreturn void usage(FILE *stream, int status)
             "usage: logitkit-bench [OPTION...] [WORD...]\n"
             "Times logitkit beside its peers and the machine's floors, in the cases whose names\n"
             "hold every WORD. Exits 1 if outputs disagree; a missed target is only reported.\n\n"
-            "  --isa NAME   one instruction set (default: every SIMD level of this CPU)\n"
+            "  --isa NAME   one instruction set (default: every SIMD level; for models the best)\n"
             "  --rounds N   turns that each contender takes, 1 to %d (default: %d)\n"
             "  --verbose    list every peer and floor that ran, not only the fastest\n"
             "  --json FILE  where the results go (default: %s)\n",
@@ -77,7 +78,10 @@ int main(int argc, char **argv)
         run_suites(&b, isa);
     else
         for (size_t level = 1; lk_isa_name(level); level++)
-            run_suites(&b, lk_isa_name(level));
+            run_suites(&b, isa = lk_isa_name(level));
+#ifdef BENCH_MODELS
+    bench_models(&b, isa);
+#endif
     report_close(&results);
     if (!results.cases)
         die("no case's name holds all of those words");

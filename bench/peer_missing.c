@@ -16,6 +16,12 @@ bool peer_ggml_enter_gate_up(bench_case *c, const gate_up_task *task, peer_layou
     return false;
 }
 
+bool peer_llama_enter_model(bench_case *c, const model_task *task, bool flash, float *logits)
+{
+    (void)c, (void)task, (void)flash, (void)logits;
+    return false;
+}
+
 /* NOLINTEND(readability-non-const-parameter) */
 
 void peer_ggml_describe(void)

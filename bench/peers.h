@@ -38,6 +38,21 @@ typedef enum peer_layout { LAYOUT_REPACKED, LAYOUT_PLAIN, LAYOUT_AMX, LAYOUT_COU
 /* Fills y[inputs][rows] from the first layer. False if the peer or that layout is missing. */
 bool peer_ggml_enter_gate_up(bench_case *c, const gate_up_task *task, peer_layout layout, float *y);
 
+/* A call reads the prompt and picks a token. With `steps`, it generates one token instead, at each
+ * of that many positions after the prompt in turn. */
+typedef struct model_task {
+    const char *path;
+    size_t vocab;
+    const int32_t *ids;
+    size_t prompt_count, steps, threads;
+} model_task;
+
+/* Fills logits[vocab] for the prompt. False if the peer is missing. */
+bool peer_llama_enter_model(bench_case *c, const model_task *task, bool flash, float *logits);
+
+/* How long the peers' idle threads may keep a core busy. */
+#define OPENMP_SPIN_SECONDS 20e-3
+
 /* Prints a line on how llama.cpp and ggml were built, or that they were not. */
 void peer_ggml_describe(void);
 

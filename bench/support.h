@@ -4,6 +4,8 @@
 
 #include <logitkit/device.h>
 
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
 _Noreturn void die(const char *format, ...) LK_PRINTF(1, 2);
 void must(lk_status status);
 

@@ -9,8 +9,10 @@ LK_BEGIN_DECLS
 /* It never changes, so threads may share one. */
 typedef struct lk_tokenizer lk_tokenizer;
 
-/* Loads the tokenizer of a transformers folder: byte-level BPE or Unigram. docs/tokenizers.md lists
- * the set-ups and the limits. LK_ERR_NOT_FOUND: the folder has no tokenizer.json.
+/* Loads the tokenizer of a transformers folder or a GGUF file: byte-level BPE, SentencePiece BPE or
+ * Unigram. docs/tokenizers.md lists the set-ups and the limits.
+ * LK_ERR_NOT_FOUND: there is no such path, no tokenizer.json in the folder, or no tokenizer in the
+ * file.
  * LK_ERR_UNSUPPORTED: the message names the part that logitkit lacks. */
 LK_API lk_status lk_tokenizer_load(const char *path, lk_tokenizer **tokenizer);
 LK_API void lk_tokenizer_destroy(lk_tokenizer *tokenizer);
@@ -19,8 +21,8 @@ LK_API void lk_tokenizer_destroy(lk_tokenizer *tokenizer);
 LK_API size_t lk_tokenizer_vocab(const lk_tokenizer *tokenizer);
 
 /* The bytes that a token stands for in the middle of a text, which need not be whole characters;
- * for a special token, its name. NULL if there is no such token. They are followed by a NUL and
- * last as long as the tokenizer. `size` may be NULL. */
+ * for <0x0A> and its like, that byte; for a special token, its name. NULL if there is no such
+ * token. They are followed by a NUL and last as long as the tokenizer. `size` may be NULL. */
 LK_API const char *lk_tokenizer_piece(const lk_tokenizer *tokenizer, int32_t id, size_t *size);
 
 /* Nonzero for control tokens, such as EOS, which decoding leaves out. */
@@ -41,7 +43,8 @@ typedef struct lk_message {
     size_t text_size;
 } lk_message;
 
-/* Encodes a conversation in the model's chat format, up to where the assistant answers.
+/* Encodes a conversation in the model's chat format, ChatML or Llama 3's, up to where the assistant
+ * answers. Llama 3.2's format holds today's date, by the local clock.
  * LK_ERR_UNSUPPORTED: the model has no chat template, or one of a format that logitkit lacks. */
 LK_API lk_status lk_tokenizer_encode_chat(const lk_tokenizer *tokenizer, const lk_message *messages,
                                           size_t message_count, int32_t **ids, size_t *count);

@@ -1,4 +1,4 @@
-/* Byte-level byte-pair encoding. */
+/* Byte-pair encoding, which starts from a word's bytes or, as in SentencePiece, its characters. */
 #ifndef LK_TEXT_BPE_H
 #define LK_TEXT_BPE_H
 
@@ -8,9 +8,10 @@
 typedef struct lk_bpe {
     const lk_vocab *vocab;
     lk_map merges;         /* by the ids of the two halves */
+    uint32_t *ranks;       /* or by the id of the whole, if the tokens came with scores */
     int32_t byte_ids[256]; /* -1 for a byte without a token */
     int32_t unknown;       /* stands for such a byte; if -1, the byte is dropped */
-    int fuse_unknown, ignore_merges;
+    int by_character, fuse_unknown, ignore_merges;
 } lk_bpe;
 
 /* Memory that one word leaves for the next. It starts zeroed. */
@@ -32,5 +33,8 @@ lk_status lk_bpe_encode(const lk_bpe *bpe, lk_bpe_scratch *scratch, lk_span word
 
 /* Appends the bytes that a name spells. One with other characters stands for itself. */
 lk_status lk_bpe_unspell(lk_span name, lk_bytes *bytes);
+
+/* The byte that a name such as <0x0A> stands for, or -1. */
+int lk_bpe_fallback_byte(lk_span name);
 
 #endif

@@ -1,8 +1,11 @@
-/* Conversations in ChatML. Markers go in by id, and only the text between them is encoded, so no
- * message can forge one. */
+/* Conversations in ChatML and in Llama 3's format. Markers go in by id, and only the text between
+ * them is encoded, so no message can forge one. */
 #include "text/encode.h"
 
 #include "text/utf8.h"
+
+#include <stdio.h>
+#include <time.h>
 
 #define THINK LK_SPAN("<think>")
 #define END_THINK LK_SPAN("</think>")
@@ -31,24 +34,32 @@ static lk_status flush(writer *out, unsigned flags)
     return lk_encoder_add(&out->encoder, text);
 }
 
-static lk_status put_marker(writer *out, int32_t id)
+static lk_status put_token(writer *out, int32_t id)
 {
     LK_TRY(flush(out, out->encoder.tokenizer->vocab.flags[id]));
     return lk_ids_add(&out->encoder.ids, id);
 }
 
+static lk_status put_marker(writer *out, lk_marker marker)
+{
+    return put_token(out, out->encoder.tokenizer->markers[marker]);
+}
+
 static lk_status open_message(writer *out, const char *role)
 {
-    LK_TRY(put_marker(out, out->encoder.tokenizer->chat_start));
+    LK_TRY(put_marker(out, LK_MARKER_START));
     LK_TRY(put_text(out, lk_span_of(role)));
-    return put_text(out, LK_SPAN("\n"));
+    if (!out->encoder.tokenizer->chat.is_llama3)
+        return put_text(out, LK_SPAN("\n"));
+    LK_TRY(put_marker(out, LK_MARKER_BODY));
+    return put_text(out, LK_SPAN("\n\n"));
 }
 
 static lk_status close_message(writer *out, lk_span text)
 {
     LK_TRY(put_text(out, text));
-    LK_TRY(put_marker(out, out->encoder.tokenizer->chat_end));
-    return put_text(out, LK_SPAN("\n"));
+    LK_TRY(put_marker(out, LK_MARKER_END));
+    return out->encoder.tokenizer->chat.is_llama3 ? LK_OK : put_text(out, LK_SPAN("\n"));
 }
 
 static lk_span after_last(lk_span text, lk_span part)
@@ -107,17 +118,9 @@ static lk_status check_messages(const lk_message *messages, size_t count, size_t
     return LK_OK;
 }
 
-static lk_status put_conversation(writer *out, const lk_message *messages, size_t count)
+static lk_status put_chatml(writer *out, const lk_message *messages, size_t count, size_t question)
 {
-    const lk_tokenizer *tokenizer = out->encoder.tokenizer;
-    const lk_chat_format *format = &tokenizer->chat;
-    if (format->refusal[0])
-        return lk_fail(LK_ERR_UNSUPPORTED, "%s", format->refusal);
-    size_t question;
-    LK_TRY(check_messages(messages, count, &question));
-
-    if (format->starts_with_bos && tokenizer->chat_bos >= 0)
-        LK_TRY(put_marker(out, tokenizer->chat_bos));
+    const lk_chat_format *format = &out->encoder.tokenizer->chat;
     if (format->has_default_system && strcmp(messages[0].role, "system") != 0) {
         LK_TRY(open_message(out, "system"));
         LK_TRY(close_message(out, lk_bytes_span(&format->default_system)));
@@ -129,8 +132,69 @@ static lk_status put_conversation(writer *out, const lk_message *messages, size_
             LK_TRY(put_thought(out, i > question, i == count - 1, &text));
         LK_TRY(close_message(out, text));
     }
-    LK_TRY(put_marker(out, tokenizer->chat_start));
-    LK_TRY(put_text(out, lk_bytes_span(&format->opening)));
+    LK_TRY(put_marker(out, LK_MARKER_START));
+    return put_text(out, lk_bytes_span(&format->opening));
+}
+
+/* Jinja's trim is Python's, which takes the four ASCII separators for white space too. */
+static int is_trimmed(int32_t code)
+{
+    return lk_is_space(code) || (code >= 0x1c && code <= 0x1f);
+}
+
+static lk_span trim(const lk_message *message)
+{
+    const lk_span text = {message->text, message->text_size};
+    return lk_trim_start_if(lk_trim_end_if(text, is_trimmed), is_trimmed);
+}
+
+/* Not strftime(), whose months follow the locale. */
+static lk_status put_today(writer *out)
+{
+    static const char months[][4] = {"Jan", "Feb", "Mar", "Apr", "May", "Jun",
+                                     "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"};
+    const time_t now = time(NULL);
+    struct tm today;
+    if (!localtime_r(&now, &today))
+        return lk_fail(LK_ERR_IO, "cannot read today's date, which the chat template asks for");
+    char date[32];
+    snprintf(date, sizeof date, "%02d %s %d", today.tm_mday, months[today.tm_mon],
+             today.tm_year + 1900);
+    return put_text(out, lk_span_of(date));
+}
+
+static lk_status put_llama3(writer *out, const lk_message *messages, size_t count)
+{
+    const lk_chat_format *format = &out->encoder.tokenizer->chat;
+    size_t done = 0;
+    if (format->has_preamble) {
+        LK_TRY(open_message(out, "system"));
+        LK_TRY(put_text(out, LK_SPAN(LK_LLAMA3_PREAMBLE)));
+        LK_TRY(format->reads_clock ? put_today(out) : put_text(out, lk_bytes_span(&format->date)));
+        LK_TRY(put_text(out, LK_SPAN("\n\n")));
+        done = strcmp(messages[0].role, "system") == 0;
+        LK_TRY(close_message(out, done ? trim(&messages[0]) : LK_SPAN("")));
+    }
+    for (size_t i = done; i < count; i++) {
+        LK_TRY(open_message(out, messages[i].role));
+        LK_TRY(close_message(out, trim(&messages[i])));
+    }
+    return open_message(out, "assistant");
+}
+
+static lk_status put_conversation(writer *out, const lk_message *messages, size_t count)
+{
+    const lk_tokenizer *tokenizer = out->encoder.tokenizer;
+    const lk_chat_format *format = &tokenizer->chat;
+    if (format->refusal[0])
+        return lk_fail(LK_ERR_UNSUPPORTED, "%s", format->refusal);
+    size_t question;
+    LK_TRY(check_messages(messages, count, &question));
+
+    if (format->starts_with_bos && tokenizer->chat_bos >= 0)
+        LK_TRY(put_token(out, tokenizer->chat_bos));
+    LK_TRY(format->is_llama3 ? put_llama3(out, messages, count)
+                             : put_chatml(out, messages, count, question));
     return flush(out, 0);
 }
 

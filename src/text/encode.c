@@ -8,12 +8,13 @@ static lk_status add_words(lk_encoder *encoder, lk_span text)
 {
     const lk_tokenizer *tokenizer = encoder->tokenizer;
     const lk_strings *words;
-    LK_TRY(lk_split(&tokenizer->splitter, &encoder->split, text, &words));
+    const int is_first = encoder->ids.count == encoder->prefix_count;
+    LK_TRY(lk_split(&tokenizer->splitter, &encoder->split, text, is_first, &words));
     for (size_t i = 0; i < words->count; i++) {
         const lk_span word = lk_strings_at(words, i);
         if (word.size > INT32_MAX)
             return lk_fail(LK_ERR_LIMIT, "the text has a word of 2 GiB or more");
-        if (tokenizer->algorithm == LK_BYTE_BPE)
+        if (tokenizer->algorithm != LK_UNIGRAM)
             LK_TRY(lk_bpe_encode(&tokenizer->bpe, &encoder->bpe, word, encoder->barred,
                                  &encoder->ids));
         else
@@ -130,6 +131,7 @@ static lk_status encode(lk_encoder *encoder, const char *data, size_t size, uint
     lk_span text;
     LK_TRY(lk_text_check(data, size, "the text", &text));
     LK_TRY(add_affix(encoder, &encoder->tokenizer->prefix, flags));
+    encoder->prefix_count = encoder->ids.count;
     LK_TRY(lk_encoder_add(encoder, text));
     return add_affix(encoder, &encoder->tokenizer->suffix, flags);
 }

@@ -91,10 +91,10 @@ static lk_status add_roles(lk_json_reader *reader)
 {
     static const struct {
         const char *key;
-        const char *defaults[4]; /* by class */
-    } roles[] = {{"bos_token", {NULL, "<|endoftext|>", NULL, NULL}},
-                 {"eos_token", {NULL, "<|endoftext|>", "<|endoftext|>", "</s>"}},
-                 {"unk_token", {NULL, "<|endoftext|>", "<|endoftext|>", "<unk>"}},
+        const char *defaults[LK_CLASS_LLAMA + 1]; /* by class */
+    } roles[] = {{"bos_token", {NULL, "<|endoftext|>", NULL, NULL, "<s>"}},
+                 {"eos_token", {NULL, "<|endoftext|>", "<|endoftext|>", "</s>", "</s>"}},
+                 {"unk_token", {NULL, "<|endoftext|>", "<|endoftext|>", "<unk>", "<unk>"}},
                  {"sep_token", {NULL}},
                  {"pad_token", {NULL, NULL, "<|endoftext|>", "<pad>"}},
                  {"cls_token", {NULL}},

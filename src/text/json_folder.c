@@ -1,9 +1,10 @@
 /* Loading a folder: the tokenizer's class, its vocabulary and its chat template. */
 #include "text/json_reader.h"
 
+#include "text/load.h"
 #include "text/utf8.h"
 
-#define ALGORITHMS "byte-level BPE or Unigram"
+#define ALGORITHMS "BPE or Unigram"
 #define T5_UNKNOWN_ID 2
 
 static lk_span choose_class_name(const json_t *config, const json_t *model_config)
@@ -31,19 +32,19 @@ static lk_status find_class(lk_span name, lk_tokenizer_class *class)
     static const struct {
         const char *name;
         lk_tokenizer_class class;
-    } classes[] = {{"TokenizersBackend", LK_CLASS_GENERIC},
-                   {"PreTrainedTokenizer", LK_CLASS_GENERIC},
-                   {"GPT2Tokenizer", LK_CLASS_GPT2},
-                   {"Qwen2Tokenizer", LK_CLASS_QWEN2},
-                   {"T5Tokenizer", LK_CLASS_T5}};
+    } classes[] = {
+        {"TokenizersBackend", LK_CLASS_GENERIC}, {"PreTrainedTokenizer", LK_CLASS_GENERIC},
+        {"GPT2Tokenizer", LK_CLASS_GPT2},        {"Qwen2Tokenizer", LK_CLASS_QWEN2},
+        {"LlamaTokenizer", LK_CLASS_LLAMA},      {"T5Tokenizer", LK_CLASS_T5}};
     for (size_t i = 0; i < LK_COUNT(classes); i++) {
         if (lk_span_equals(name, lk_span_of(classes[i].name))) {
             *class = classes[i].class;
             return LK_OK;
         }
     }
-    return lk_json_refuse("class", name,
-                          "GPT2Tokenizer, Qwen2Tokenizer, T5Tokenizer or PreTrainedTokenizerFast");
+    return lk_json_refuse(
+        "class", name,
+        "GPT2Tokenizer, LlamaTokenizer, Qwen2Tokenizer, T5Tokenizer or PreTrainedTokenizerFast");
 }
 
 static lk_status read_class(lk_json_reader *reader, const char *folder)
@@ -58,12 +59,8 @@ static lk_status read_class(lk_json_reader *reader, const char *folder)
 
 static lk_status make_names(lk_json_reader *reader, size_t count)
 {
-    if (count > LK_MAX_TOKENS)
-        return lk_fail(LK_ERR_LIMIT, "the tokenizer has %zu ids; the limit is %zu", count,
-                       LK_MAX_TOKENS);
     reader->spec.token_count = count;
-    reader->spec.names = reader->names = lk_alloc(count, sizeof *reader->names);
-    return reader->names ? LK_OK : LK_ERR_MEMORY;
+    return lk_spec_make_names(&reader->spec, &reader->names);
 }
 
 static lk_status read_bpe_names(lk_json_reader *reader, json_t *vocab)
@@ -96,15 +93,10 @@ static lk_status read_merges(lk_json_reader *reader, const json_t *merges)
         return LK_ERR_MEMORY;
     for (size_t i = 0; i < reader->spec.merge_count; i++) {
         const json_t *merge = json_array_get(merges, i);
-        const lk_span text = lk_json_span(merge);
-        const size_t space = lk_span_find(text, LK_SPAN(" "));
-        if (space < text.size)
-            reader->merges[i] =
-                (lk_merge_spec){lk_span_cut(text, 0, space), lk_span_from(text, space + 1)};
-        else if (json_array_size(merge) == 2)
+        if (json_array_size(merge) == 2)
             reader->merges[i] = (lk_merge_spec){lk_json_span(json_array_get(merge, 0)),
                                                 lk_json_span(json_array_get(merge, 1))};
-        else
+        else if (!lk_merge_parse(lk_json_span(merge), &reader->merges[i]))
             return lk_json_damaged("a merge is not a pair of tokens");
     }
     return LK_OK;
@@ -113,12 +105,12 @@ static lk_status read_merges(lk_json_reader *reader, const json_t *merges)
 static lk_status read_bpe(lk_json_reader *reader, const json_t *model)
 {
     lk_tokenizer_spec *spec = &reader->spec;
-    spec->algorithm = LK_BYTE_BPE;
+    spec->algorithm = reader->class == LK_CLASS_LLAMA ? LK_SENTENCE_BPE : LK_BYTE_BPE;
     if (reader->class == LK_CLASS_GENERIC) {
-        const char *option = NULL;
         if (lk_json_flag(model, "byte_fallback", 0))
-            option = "byte_fallback (SentencePiece BPE)";
-        else if (json_number_value(json_object_get(model, "dropout")) != 0)
+            spec->algorithm = LK_SENTENCE_BPE;
+        const char *option = NULL;
+        if (json_number_value(json_object_get(model, "dropout")) != 0)
             option = "dropout";
         else if (lk_json_text(model, "continuing_subword_prefix").size)
             option = "continuing_subword_prefix";
@@ -216,12 +208,10 @@ static lk_status read_folder(lk_json_reader *reader, const char *folder)
     return read_chat_template(reader, folder);
 }
 
-lk_status lk_tokenizer_load(const char *path, lk_tokenizer **tokenizer)
+lk_status lk_tokenizer_load_folder(const char *folder, lk_tokenizer **tokenizer)
 {
-    LK_TRY(LK_CLEAR(tokenizer));
-    LK_TRY(LK_NEED(path));
     lk_json_reader reader = {0};
-    lk_status status = read_folder(&reader, path);
+    lk_status status = read_folder(&reader, folder);
     if (status == LK_OK)
         status = lk_tokenizer_build(&reader.spec, tokenizer);
     json_decref(reader.file);

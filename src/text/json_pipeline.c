@@ -3,7 +3,7 @@
 
 #include "text/utf8.h"
 
-#define WHITE_SPACE LK_SPAN("\\s+")
+#define WHITE_SPACE LK_SPAN(LK_PATTERN_SPACES)
 
 typedef lk_status part_fn(lk_json_reader *reader, const json_t *part);
 
@@ -44,6 +44,13 @@ static lk_status read_charsmap(lk_json_reader *reader, const json_t *part)
     return LK_OK;
 }
 
+static int is_replace(const json_t *part, lk_span before, lk_span after)
+{
+    return lk_json_is(part, "type", "Replace") &&
+           lk_span_equals(lk_json_text(json_object_get(part, "pattern"), "String"), before) &&
+           lk_span_equals(lk_json_text(part, "content"), after);
+}
+
 static lk_status read_normalizer(lk_json_reader *reader, const json_t *part)
 {
     const int is_first = reader->spec.normalizer == LK_NORMALIZE_NONE;
@@ -51,9 +58,26 @@ static lk_status read_normalizer(lk_json_reader *reader, const json_t *part)
         return read_charsmap(reader, part);
     if (reader->class == LK_CLASS_T5) /* it takes the charsmap alone */
         return LK_OK;
-    if (!is_first || !lk_json_is(part, "type", "NFC"))
-        return lk_json_refuse("normalizer", lk_json_text(part, "type"), "one NFC or Precompiled");
-    reader->spec.normalizer = LK_NORMALIZE_NFC;
+    if (is_first && lk_json_is(part, "type", "NFC"))
+        reader->spec.normalizer = LK_NORMALIZE_NFC;
+    else if (is_first && is_replace(part, LK_SPAN(" "), LK_METASPACE))
+        reader->spec.normalizer = LK_NORMALIZE_SPACES;
+    else
+        return lk_json_refuse("normalizer", lk_json_text(part, "type"),
+                              "one of NFC, Precompiled and Llama 2's Prepend and Replace");
+    return LK_OK;
+}
+
+static lk_status read_normalizers(lk_json_reader *reader)
+{
+    const json_t *parts =
+        json_object_get(json_object_get(reader->file, "normalizer"), "normalizers");
+    const json_t *first = json_array_get(parts, 0);
+    if (json_array_size(parts) != 2 || !lk_json_is(first, "type", "Prepend") ||
+        !lk_span_equals(lk_json_text(first, "prepend"), LK_METASPACE) ||
+        !is_replace(json_array_get(parts, 1), LK_SPAN(" "), LK_METASPACE))
+        return read_stage(reader, "normalizer", "normalizers", read_normalizer);
+    reader->spec.normalizer = LK_NORMALIZE_PREFIXED_SPACES;
     return LK_OK;
 }
 
@@ -73,11 +97,12 @@ static lk_status add_byte_level(lk_tokenizer_spec *spec, int add_prefix_space, i
     return use_regex ? add_split(spec, LK_SPLIT_AROUND, LK_SPAN(LK_PATTERN_GPT2)) : LK_OK;
 }
 
-static lk_status add_metaspace(lk_tokenizer_spec *spec, int prepend)
+static lk_status add_metaspace(lk_tokenizer_spec *spec, int prepend, int only_first, int split)
 {
     if (prepend)
-        LK_TRY(add_split(spec, LK_SPLIT_PREFIX_META, LK_SPAN("")));
-    return add_split(spec, LK_SPLIT_METASPACE, LK_SPAN(""));
+        LK_TRY(add_split(spec, only_first ? LK_SPLIT_PREFIX_FIRST : LK_SPLIT_PREFIX_META,
+                         LK_SPAN("")));
+    return add_split(spec, split ? LK_SPLIT_METASPACE : LK_SPLIT_SPELL_SPACES, LK_SPAN(""));
 }
 
 /* For a Metaspace pre-tokenizer or decoder. Older files have add_prefix_space for the scheme. */
@@ -98,11 +123,11 @@ static lk_status check_replacement(const json_t *part)
 static lk_status read_metaspace(lk_tokenizer_spec *spec, const json_t *part)
 {
     LK_TRY(check_replacement(part));
-    if (lk_json_is(part, "prepend_scheme", "first"))
-        return lk_json_refuse("Metaspace prepend_scheme", LK_SPAN("first"), "always or never");
-    if (!lk_json_flag(part, "split", 1))
-        return lk_json_refuse("Metaspace", LK_SPAN("without split"), "one with it");
-    return add_metaspace(spec, prepends(part));
+    const int only_first = lk_json_is(part, "prepend_scheme", "first");
+    if (only_first && (spec->split_count || spec->normalizer == LK_NORMALIZE_CHARSMAP))
+        return lk_json_refuse("Metaspace prepend_scheme", LK_SPAN("first, after other steps,"),
+                              "always or never");
+    return add_metaspace(spec, prepends(part), only_first, lk_json_flag(part, "split", 1));
 }
 
 static lk_status read_split(lk_tokenizer_spec *spec, const json_t *part)
@@ -184,9 +209,28 @@ static lk_status read_post_processor(lk_json_reader *reader, const json_t *part)
     return texts == 1 ? LK_OK : lk_json_damaged("the post-processor must hold the text once");
 }
 
+static lk_status read_sentence_decoder(lk_tokenizer_spec *spec, const json_t *decoder)
+{
+    const json_t *parts = json_object_get(decoder, "decoders"), *strip = json_array_get(parts, 3);
+    spec->strip_first_space = lk_json_is(strip, "type", "Strip") &&
+                              lk_json_is(strip, "content", " ") &&
+                              json_number_value(json_object_get(strip, "start")) == 1 &&
+                              json_number_value(json_object_get(strip, "stop")) == 0;
+    if (json_array_size(parts) == (spec->strip_first_space ? 4 : 3) &&
+        is_replace(json_array_get(parts, 0), LK_METASPACE, LK_SPAN(" ")) &&
+        lk_json_is(json_array_get(parts, 1), "type", "ByteFallback") &&
+        lk_json_is(json_array_get(parts, 2), "type", "Fuse"))
+        return LK_OK;
+    return lk_json_refuse(
+        "decoder", lk_json_text(decoder, "type"),
+        "Llama 2's with byte_fallback: Replace, ByteFallback, Fuse and perhaps Strip");
+}
+
 static lk_status read_decoder(lk_json_reader *reader)
 {
     const json_t *decoder = json_object_get(reader->file, "decoder");
+    if (reader->spec.algorithm == LK_SENTENCE_BPE)
+        return read_sentence_decoder(&reader->spec, decoder);
     const int is_bpe = reader->spec.algorithm == LK_BYTE_BPE;
     if (!lk_json_is(decoder, "type", is_bpe ? "ByteLevel" : "Metaspace"))
         return lk_json_refuse("decoder", lk_json_text(decoder, "type"),
@@ -197,13 +241,15 @@ static lk_status read_decoder(lk_json_reader *reader)
 
 static lk_status read_generic(lk_json_reader *reader)
 {
-    LK_TRY(read_stage(reader, "normalizer", "normalizers", read_normalizer));
+    static const char *const misfits[] = {[LK_BYTE_BPE] = "BPE without ByteLevel or byte_fallback",
+                                          [LK_SENTENCE_BPE] =
+                                              "BPE with ByteLevel and byte_fallback",
+                                          [LK_UNIGRAM] = "Unigram with ByteLevel"};
+    LK_TRY(read_normalizers(reader));
     LK_TRY(read_stage(reader, "pre_tokenizer", "pretokenizers", read_pre_tokenizer));
     if (reader->spells_bytes != (reader->spec.algorithm == LK_BYTE_BPE))
-        return lk_json_refuse("model",
-                              reader->spells_bytes ? LK_SPAN("Unigram with ByteLevel")
-                                                   : LK_SPAN("BPE without ByteLevel"),
-                              "byte-level BPE or plain Unigram");
+        return lk_json_refuse("model", lk_span_of(misfits[reader->spec.algorithm]),
+                              "byte-level BPE, SentencePiece BPE or plain Unigram");
     return read_decoder(reader);
 }
 
@@ -212,7 +258,7 @@ static lk_status set_up_t5(lk_json_reader *reader)
     lk_tokenizer_spec *spec = &reader->spec;
     LK_TRY(read_stage(reader, "normalizer", "normalizers", read_normalizer));
     LK_TRY(add_split(spec, LK_SPLIT_DROP, WHITE_SPACE));
-    LK_TRY(add_metaspace(spec, 1));
+    LK_TRY(add_metaspace(spec, 1, 0, 1));
     spec->strip_first_token = 1;
 
     const lk_span eos = lk_json_token_name(json_object_get(reader->config, "eos_token"));
@@ -239,6 +285,11 @@ lk_status lk_json_read_pipeline(lk_json_reader *reader)
         spec->normalizer = LK_NORMALIZE_NFC;
         LK_TRY(add_split(spec, LK_SPLIT_AROUND, LK_SPAN(LK_PATTERN_QWEN2)));
         LK_TRY(add_byte_level(spec, add_prefix_space, 0));
+        break;
+    case LK_CLASS_LLAMA:
+        spec->strip_first_space = lk_json_flag(reader->config, "add_prefix_space", 1);
+        LK_TRY(add_metaspace(spec, spec->strip_first_space,
+                             !lk_json_flag(reader->config, "legacy", 0), 0));
         break;
     case LK_CLASS_T5:
         return set_up_t5(reader);

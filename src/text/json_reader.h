@@ -11,7 +11,8 @@ typedef enum lk_tokenizer_class {
     LK_CLASS_GENERIC, /* tokenizer.json as it stands */
     LK_CLASS_GPT2,
     LK_CLASS_QWEN2,
-    LK_CLASS_T5
+    LK_CLASS_T5,
+    LK_CLASS_LLAMA
 } lk_tokenizer_class;
 
 typedef struct lk_json_reader {

@@ -79,6 +79,18 @@ static inline lk_span lk_bytes_span(const lk_bytes *bytes)
     return (lk_span){bytes->data ? bytes->data : "", bytes->size};
 }
 
+/* Adds `text` with `after` in place of every `before`. */
+static inline lk_status lk_bytes_add_replaced(lk_bytes *bytes, lk_span text, lk_span before,
+                                              lk_span after)
+{
+    for (size_t at; (at = lk_span_find(text, before)) < text.size;) {
+        LK_TRY(lk_bytes_add(bytes, lk_span_cut(text, 0, at)));
+        LK_TRY(lk_bytes_add(bytes, after));
+        text = lk_span_from(text, at + before.size);
+    }
+    return lk_bytes_add(bytes, text);
+}
+
 /* Strings that share one buffer, each followed by a NUL. */
 typedef struct lk_strings {
     lk_bytes bytes;

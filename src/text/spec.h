@@ -15,14 +15,17 @@
 #define LK_MAX_AFFIX 8
 
 typedef enum lk_algorithm {
-    LK_BYTE_BPE, /* names spell each byte as a printable character, as GPT-2's do */
-    LK_UNIGRAM   /* names spell a space as U+2581 */
+    LK_BYTE_BPE,     /* names spell each byte as a printable character, as GPT-2's do */
+    LK_SENTENCE_BPE, /* names spell a space as U+2581, and <0x00> to <0xFF> stand for bytes */
+    LK_UNIGRAM       /* names spell a space as U+2581 */
 } lk_algorithm;
 
 typedef enum lk_normalizer {
     LK_NORMALIZE_NONE,
     LK_NORMALIZE_NFC,
-    LK_NORMALIZE_CHARSMAP
+    LK_NORMALIZE_CHARSMAP,
+    LK_NORMALIZE_SPACES,         /* they become U+2581 */
+    LK_NORMALIZE_PREFIXED_SPACES /* and the text gets one more in front */
 } lk_normalizer;
 
 /* The steps that cut a text into words. Each works on every word that the one before it made. */
@@ -31,7 +34,9 @@ typedef enum lk_split_kind {
     LK_SPLIT_DROP,         /* only what lies between them is */
     LK_SPLIT_PREFIX_SPACE, /* a word gets a space in front unless it has one */
     LK_SPLIT_PREFIX_META,  /* the same, but U+2581 counts as one */
-    LK_SPLIT_METASPACE     /* spaces become U+2581, and each U+2581 starts a word */
+    LK_SPLIT_PREFIX_FIRST, /* the same again, but not after an added token */
+    LK_SPLIT_METASPACE,    /* spaces become U+2581, and each U+2581 starts a word */
+    LK_SPLIT_SPELL_SPACES  /* spaces become U+2581 */
 } lk_split_kind;
 
 typedef struct lk_split_spec {
@@ -41,9 +46,12 @@ typedef struct lk_split_spec {
 
 #define LK_PATTERN_GPT2 \
     "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
-#define LK_PATTERN_QWEN2                                                 \
-    "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|\\p{N}|" \
-    " ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
+#define LK_PATTERN_WITH_NUMBERS(numbers)                                  \
+    "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|" numbers \
+    "| ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
+#define LK_PATTERN_QWEN2 LK_PATTERN_WITH_NUMBERS("\\p{N}")
+#define LK_PATTERN_LLAMA3 LK_PATTERN_WITH_NUMBERS("\\p{N}{1,3}")
+#define LK_PATTERN_SPACES "\\s+"
 
 enum {
     LK_TOKEN_SPECIAL = 1,     /* a control token */
@@ -78,7 +86,9 @@ typedef struct lk_tokenizer_spec {
     lk_span unknown;  /* the token for what the vocabulary cannot spell; BPE can do without */
     int fuse_unknown; /* a run of them becomes one */
 
-    const double *scores;        /* Unigram: [token_count] */
+    /* [token_count]. BPE takes them in place of merges: two tokens whose names join to that of a
+     * third then merge, the highest score first. */
+    const double *scores;
     const lk_merge_spec *merges; /* BPE: [merge_count], the first to apply first */
     size_t merge_count;
     int ignore_merges; /* BPE: a word that is a token is taken whole */
@@ -92,7 +102,8 @@ typedef struct lk_tokenizer_spec {
     size_t split_count;
     lk_affix prefix, suffix;
 
-    int strip_first_token; /* decoding leaves out the U+2581 of the first token */
+    int strip_first_token; /* decoding leaves out every U+2581 of the first token */
+    int strip_first_space; /* or one space at the start of the text */
     int tidy_spaces;       /* and the spaces before punctuation and English contractions */
 
     lk_span chat_template; /* Jinja */

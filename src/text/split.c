@@ -159,8 +159,25 @@ static lk_status split_at_metaspace(lk_span text, lk_strings *words)
     return lk_strings_add(words, lk_span_from(text, start));
 }
 
+static lk_status split_word(lk_split_kind kind, const pcre2_code *pattern,
+                            lk_split_scratch *scratch, lk_span word, lk_strings *words)
+{
+    switch (kind) {
+    case LK_SPLIT_AROUND:
+    case LK_SPLIT_DROP:
+        return split_by_pattern(pattern, kind == LK_SPLIT_AROUND, scratch, word, words);
+    case LK_SPLIT_METASPACE:
+        return split_at_metaspace(word, words);
+    case LK_SPLIT_SPELL_SPACES:
+        LK_TRY(lk_bytes_add_replaced(&words->bytes, word, LK_SPAN(" "), LK_METASPACE));
+        return lk_strings_add(words, LK_SPAN(""));
+    default:
+        return prefix_space(word, kind != LK_SPLIT_PREFIX_SPACE, words);
+    }
+}
+
 lk_status lk_split(const lk_splitter *splitter, lk_split_scratch *scratch, lk_span text,
-                   const lk_strings **words)
+                   int is_first, const lk_strings **words)
 {
     if (!scratch->match) {
         scratch->match = pcre2_match_data_create(1, NULL);
@@ -174,18 +191,13 @@ lk_status lk_split(const lk_splitter *splitter, lk_split_scratch *scratch, lk_sp
     LK_TRY(add_word(in, text));
     for (size_t step = 0; step < splitter->count; step++) {
         const lk_split_kind kind = splitter->steps[step].kind;
-        lk_strings *out = &scratch->lists[(step + 1) % 2];
+        if (kind == LK_SPLIT_PREFIX_FIRST && !is_first)
+            continue;
+        lk_strings *out = &scratch->lists[in == &scratch->lists[0]];
         lk_strings_clear(out);
-        for (size_t i = 0; i < in->count; i++) {
-            const lk_span word = lk_strings_at(in, i);
-            if (kind == LK_SPLIT_PREFIX_SPACE || kind == LK_SPLIT_PREFIX_META)
-                LK_TRY(prefix_space(word, kind == LK_SPLIT_PREFIX_META, out));
-            else if (kind == LK_SPLIT_METASPACE)
-                LK_TRY(split_at_metaspace(word, out));
-            else
-                LK_TRY(split_by_pattern(splitter->steps[step].pattern, kind == LK_SPLIT_AROUND,
-                                        scratch, word, out));
-        }
+        for (size_t i = 0; i < in->count; i++)
+            LK_TRY(split_word(kind, splitter->steps[step].pattern, scratch, lk_strings_at(in, i),
+                              out));
         in = out;
     }
     *words = in;

@@ -26,8 +26,9 @@ lk_status lk_splitter_init(lk_splitter *splitter, const lk_tokenizer_spec *spec)
 void lk_splitter_free(lk_splitter *splitter);
 void lk_split_scratch_free(lk_split_scratch *scratch);
 
-/* Splits valid UTF-8. The words, none of them empty, last until `scratch` is used again. */
+/* Splits valid UTF-8, which `is_first` if no token precedes it. The words, none of them empty, last
+ * until `scratch` is used again. */
 lk_status lk_split(const lk_splitter *splitter, lk_split_scratch *scratch, lk_span text,
-                   const lk_strings **words);
+                   int is_first, const lk_strings **words);
 
 #endif

@@ -172,6 +172,8 @@ const char *lk_text_stream_push(lk_text_stream *stream, int32_t token, size_t *s
         const lk_span name = lk_strings_at(&tokenizer->vocab.names, (size_t)token);
         piece = (lk_span){stream->buffers[0], drop_metaspaces(name, stream->buffers[0])};
     }
+    if (!stream->started && tokenizer->strip_first_space && piece.data[0] == ' ')
+        piece = lk_span_from(piece, 1);
     stream->started = 1;
     return filter(stream, piece, 0, size);
 }

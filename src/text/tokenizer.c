@@ -7,13 +7,18 @@
 
 lk_status lk_tokenizer_normalize(const lk_tokenizer *tokenizer, lk_span *text, lk_bytes *buffer)
 {
-    if (tokenizer->normalizer == LK_NORMALIZE_NONE)
+    const lk_normalizer normalizer = tokenizer->normalizer;
+    if (normalizer == LK_NORMALIZE_NONE || !text->size)
         return LK_OK;
     buffer->size = 0;
-    if (tokenizer->normalizer == LK_NORMALIZE_NFC)
+    if (normalizer == LK_NORMALIZE_PREFIXED_SPACES)
+        LK_TRY(lk_bytes_add(buffer, LK_METASPACE));
+    if (normalizer == LK_NORMALIZE_NFC)
         LK_TRY(lk_nfc(*text, buffer));
-    else
+    else if (normalizer == LK_NORMALIZE_CHARSMAP)
         LK_TRY(lk_charsmap_apply(&tokenizer->charsmap, *text, buffer));
+    else
+        LK_TRY(lk_bytes_add_replaced(buffer, *text, LK_SPAN(" "), LK_METASPACE));
     *text = lk_bytes_span(buffer);
     return LK_OK;
 }
@@ -35,10 +40,9 @@ static lk_status add_token(lk_tokenizer *tokenizer, const lk_tokenizer_spec *spe
 
     if (lk_span_equals(token->name, spec->bos))
         tokenizer->chat_bos = id;
-    if (lk_span_equals(token->name, LK_SPAN(LK_CHATML_START)))
-        tokenizer->chat_start = id;
-    if (lk_span_equals(token->name, LK_SPAN(LK_CHATML_END)))
-        tokenizer->chat_end = id;
+    for (size_t i = 0; i < LK_MARKER_COUNT; i++)
+        if (lk_span_equals(token->name, tokenizer->chat.markers[i]))
+            tokenizer->markers[i] = id;
     return lk_trie_add(normalized ? &tokenizer->added_normalized : &tokenizer->added_raw, text, id);
 }
 
@@ -46,7 +50,9 @@ static lk_status add_tokens(lk_tokenizer *tokenizer, const lk_tokenizer_spec *sp
 {
     lk_bytes buffer = {0};
     lk_status status = LK_OK;
-    tokenizer->chat_bos = tokenizer->chat_start = tokenizer->chat_end = -1;
+    tokenizer->chat_bos = -1;
+    for (size_t i = 0; i < LK_MARKER_COUNT; i++)
+        tokenizer->markers[i] = -1;
     for (size_t i = 0; i < spec->added_count && status == LK_OK; i++)
         if (spec->added[i].name.size)
             status = add_token(tokenizer, spec, &spec->added[i], &buffer);
@@ -54,14 +60,14 @@ static lk_status add_tokens(lk_tokenizer *tokenizer, const lk_tokenizer_spec *sp
     return status;
 }
 
-static lk_status unspell_spaces(lk_span name, lk_bytes *bytes)
+static lk_status unspell(lk_algorithm algorithm, lk_span name, lk_bytes *bytes)
 {
-    for (size_t at; (at = lk_span_find(name, LK_METASPACE)) < name.size;) {
-        LK_TRY(lk_bytes_add(bytes, lk_span_cut(name, 0, at)));
-        LK_TRY(lk_bytes_add(bytes, LK_SPAN(" ")));
-        name = lk_span_from(name, at + LK_METASPACE.size);
-    }
-    return lk_bytes_add(bytes, name);
+    if (algorithm == LK_BYTE_BPE)
+        return lk_bpe_unspell(name, bytes);
+    const int byte = algorithm == LK_SENTENCE_BPE ? lk_bpe_fallback_byte(name) : -1;
+    if (byte >= 0)
+        return lk_bytes_add(bytes, (lk_span){&(char){(char)byte}, 1});
+    return lk_bytes_add_replaced(bytes, name, LK_METASPACE, LK_SPAN(" "));
 }
 
 static lk_status make_pieces(lk_tokenizer *tokenizer)
@@ -72,10 +78,8 @@ static lk_status make_pieces(lk_tokenizer *tokenizer)
         const lk_span name = lk_strings_at(&vocab->names, id);
         if (vocab->flags[id] & LK_TOKEN_SPECIAL)
             LK_TRY(lk_bytes_add(&pieces->bytes, name));
-        else if (tokenizer->algorithm == LK_BYTE_BPE)
-            LK_TRY(lk_bpe_unspell(name, &pieces->bytes));
         else
-            LK_TRY(unspell_spaces(name, &pieces->bytes));
+            LK_TRY(unspell(tokenizer->algorithm, name, &pieces->bytes));
         LK_TRY(lk_strings_add(pieces, LK_SPAN("")));
         tokenizer->longest_piece = lk_max(tokenizer->longest_piece, lk_strings_at(pieces, id).size);
     }
@@ -93,21 +97,18 @@ static lk_status take_affix(const lk_tokenizer *tokenizer, const lk_affix *given
     return LK_OK;
 }
 
-static lk_status set_up_chat(lk_tokenizer *tokenizer, lk_span template)
+static void flag_markers(lk_tokenizer *tokenizer)
 {
     lk_chat_format *chat = &tokenizer->chat;
-    LK_TRY(lk_chat_format_init(chat, template));
-    if (chat->refusal[0])
-        return LK_OK;
-    if (tokenizer->chat_start < 0 || tokenizer->chat_end < 0) {
-        snprintf(chat->refusal, sizeof chat->refusal,
-                 "the model's chat template is ChatML, which needs the added tokens %s and %s",
-                 LK_CHATML_START, LK_CHATML_END);
-        return LK_OK;
+    for (size_t i = 0; i < LK_MARKER_COUNT && !chat->refusal[0]; i++) {
+        if (tokenizer->markers[i] >= 0)
+            tokenizer->vocab.flags[tokenizer->markers[i]] |= LK_TOKEN_MARKER;
+        else if (chat->markers[i].size)
+            snprintf(
+                chat->refusal, sizeof chat->refusal,
+                "the model's chat template needs the added token %.*s, which its tokenizer lacks",
+                LK_QUOTE(chat->markers[i]));
     }
-    tokenizer->vocab.flags[tokenizer->chat_start] |= LK_TOKEN_MARKER;
-    tokenizer->vocab.flags[tokenizer->chat_end] |= LK_TOKEN_MARKER;
-    return LK_OK;
 }
 
 static lk_status build(lk_tokenizer *tokenizer, const lk_tokenizer_spec *spec)
@@ -115,20 +116,22 @@ static lk_status build(lk_tokenizer *tokenizer, const lk_tokenizer_spec *spec)
     tokenizer->algorithm = spec->algorithm;
     tokenizer->normalizer = spec->normalizer;
     tokenizer->strip_first_token = spec->strip_first_token;
+    tokenizer->strip_first_space = spec->strip_first_space;
     tokenizer->tidy_spaces = spec->tidy_spaces;
     LK_TRY(lk_vocab_init(&tokenizer->vocab, spec));
     if (spec->normalizer == LK_NORMALIZE_CHARSMAP)
         LK_TRY(lk_charsmap_init(&tokenizer->charsmap, spec->charsmap));
     LK_TRY(lk_splitter_init(&tokenizer->splitter, spec));
-    if (spec->algorithm == LK_BYTE_BPE)
+    if (spec->algorithm != LK_UNIGRAM)
         LK_TRY(lk_bpe_init(&tokenizer->bpe, &tokenizer->vocab, spec));
     else
         LK_TRY(lk_unigram_init(&tokenizer->unigram, &tokenizer->vocab, spec));
+    LK_TRY(lk_chat_format_init(&tokenizer->chat, spec->chat_template));
     LK_TRY(add_tokens(tokenizer, spec));
+    flag_markers(tokenizer);
     LK_TRY(make_pieces(tokenizer));
     LK_TRY(take_affix(tokenizer, &spec->prefix, &tokenizer->prefix));
-    LK_TRY(take_affix(tokenizer, &spec->suffix, &tokenizer->suffix));
-    return set_up_chat(tokenizer, spec->chat_template);
+    return take_affix(tokenizer, &spec->suffix, &tokenizer->suffix);
 }
 
 lk_status lk_tokenizer_build(const lk_tokenizer_spec *spec, lk_tokenizer **tokenizer)

@@ -22,10 +22,10 @@ struct lk_tokenizer {
     lk_unigram unigram;
     lk_affix prefix, suffix;
 
-    int strip_first_token, tidy_spaces;
+    int strip_first_token, strip_first_space, tidy_spaces;
 
     lk_chat_format chat;
-    int32_t chat_bos, chat_start, chat_end; /* -1 if there is none */
+    int32_t chat_bos, markers[LK_MARKER_COUNT]; /* -1 if there is none */
 };
 
 /* Gives `text` in the tokenizer's normal form: the text itself, or the new content of `buffer`. */

@@ -25,7 +25,8 @@ lk_status lk_unigram_init(lk_unigram *unigram, const lk_vocab *vocab, const lk_t
     double lowest = INFINITY;
     for (size_t id = 0; id < spec->token_count; id++) {
         unigram->scores[id] = spec->scores[id];
-        lowest = fmin(lowest, spec->scores[id]);
+        if (spec->names[id].size)
+            lowest = fmin(lowest, spec->scores[id]);
         LK_TRY(lk_trie_add(&unigram->trie, spec->names[id], (int32_t)id));
     }
     unigram->unknown_score = lowest - UNKNOWN_PENALTY;

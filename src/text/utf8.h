@@ -60,18 +60,28 @@ static inline int lk_is_space(int32_t code)
            (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
 }
 
-static inline lk_span lk_trim_start(lk_span text)
+static inline lk_span lk_trim_start_if(lk_span text, int (*is_space)(int32_t))
 {
-    for (size_t at = 0; text.size && lk_is_space(lk_utf8_next(text, &at)); at = 0)
+    for (size_t at = 0; text.size && is_space(lk_utf8_next(text, &at)); at = 0)
         text = lk_span_from(text, at);
     return text;
 }
 
-static inline lk_span lk_trim_end(lk_span text)
+static inline lk_span lk_trim_end_if(lk_span text, int (*is_space)(int32_t))
 {
-    for (size_t at = text.size; at && lk_is_space(lk_utf8_previous(text, &at));)
+    for (size_t at = text.size; at && is_space(lk_utf8_previous(text, &at));)
         text.size = at;
     return text;
+}
+
+static inline lk_span lk_trim_start(lk_span text)
+{
+    return lk_trim_start_if(text, lk_is_space);
+}
+
+static inline lk_span lk_trim_end(lk_span text)
+{
+    return lk_trim_end_if(text, lk_is_space);
 }
 
 #endif

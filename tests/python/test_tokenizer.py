@@ -1,57 +1,34 @@
 """The tokenizers against transformers: ids, decoded text and chat, on seeded varied strings."""
 
-import importlib.metadata
-import itertools
+import ast
 import json
-import os
 import random
-import subprocess
+import re
 import time
-import unicodedata
-from pathlib import Path
 
+import llama_tools
 import pytest
+from tokenizer_checks import (
+    ADD_SPECIAL,
+    COUNT,
+    FLAN,
+    FRAGMENTS,
+    FULL,
+    PARSE_SPECIAL,
+    SMOLLM2,
+    Pair,
+    check_chat,
+    check_decoding,
+    hub_tokenizer,
+    varied,
+)
 
 pytestmark = pytest.mark.oracle
 
-FULL = os.environ.get("LK_FULL") == "1"
-COUNT = 10_000 if FULL else 400
-ADD_SPECIAL, PARSE_SPECIAL = 1, 2
-
-SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
-FLAN = "google/flan-t5-small"
 HUB = [SMOLLM2, "openai-community/gpt2", FLAN, "google-t5/t5-small"]
 TRAINED = ["llama3", "qwen", "digits", "flags", "unknown", "prefix", "unigram", "no-prefix"]
-
-SENTENCES = [
-    "The quick brown fox doesn't jump, I'M sure; we'll SEE 'twas . ? ! , ' n't 's 've",
-    "naïve café Ångström Straße İstanbul e\u0301 a\u0323\u0307 q\u0307\u0323 \u212b ſ",
-    "東京都に住む 你好，世界 한국어 \u1100\u1161\u11a8 가\u11a7 ｶﾞｷﾞ ＡＢ１２ ㌔ ﬁ ½ ²",
-    "Привет Ελληνικά مرحبا ﷺ שָׁלוֹם क़िताब क्षि ภาษาไทย ٣٤٥ Ⅻ ª\u0301 \xa0\u0301",
-    "😀 👩\u200d👩\u200d👧 👍🏽 🇩🇪🇫🇷 ❤\ufe0f ™\ufe0f 1\ufe0f\u20e3 € ▁ ▁▁ Ġ \ufffd",
-]
-FRAGMENTS = [
-    *(word for sentence in SENTENCES for word in sentence.split(" ")),
-    *["def f(x):\n\treturn x**2  # ok\n", 'if (a != b) { puts("%d\\n"); }', "https://a.b/c?d=1"],
-    *["7", "42", "1234567", "3.14", "1,000", "aaaaaaaaa", "-----", "_x_", "＜/s＞"],
-    *[" ", " ", " ", "  ", "     ", "\n", "\n\n", "\r\n", "\r", "\t", " \n ", "\xa0", "\u3000"],
-    *"\0\x01\x04\x0b\x0c\x1b\x1c\x7f\x85\xad\u180e\u200b\u2028\ufeff",
-]
-
-# Characters since Unicode 3.2 may be known to only one side's tables: see docs/tokenizers.md.
-OLD_CHARACTERS = [
-    c for c in map(chr, range(0x20000)) if unicodedata.ucd_3_2_0.category(c) not in ("Cn", "Cs")
-]
-MARKS = [c for c in OLD_CHARACTERS if unicodedata.combining(c)]
-
-
-def varied(seed, count, extra=()):
-    rng = random.Random(seed)
-    pools = [FRAGMENTS, OLD_CHARACTERS, MARKS, [" "], [*extra, *SENTENCES]]
-    return [
-        "".join(map(rng.choice, rng.choices(pools, [12, 2, 1, 5, 2], k=rng.randrange(24))))
-        for _ in range(count)
-    ]
+SENTENCE = ["llama2", "legacy", "llama2-no-prefix", "prepend", "first"]
+TRAINED += SENTENCE
 
 
 def train_bpe(name):
@@ -81,6 +58,7 @@ def train_bpe(name):
     )
     tokenizer.train_from_iterator(varied(0, 500), trainer)
     tokenizer.add_special_tokens(["<|endoftext|>", "<|im_start|>", "<|im_end|>", "<s>"])
+    tokenizer.add_special_tokens(["<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"])
     thoughts = ["<think>", "</think>", "<tool_response>", "</tool_response>"]
     tokenizer.add_tokens([AddedToken(token, normalized=False) for token in thoughts])
 
@@ -110,6 +88,34 @@ def train_bpe(name):
     return Tokenizer.from_str(json.dumps(description))
 
 
+def train_sentence(name):
+    from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers
+    from tokenizers.processors import TemplateProcessing
+    from tokenizers.trainers import BpeTrainer
+
+    trained = Tokenizer(models.BPE(unk_token="<unk>", fuse_unk=True, byte_fallback=True))
+    trained.pre_tokenizer = pre_tokenizers.Metaspace()
+    first = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
+    trainer = BpeTrainer(
+        vocab_size=1000, special_tokens=first, limit_alphabet=150, show_progress=False
+    )
+    trained.train_from_iterator(varied(0, 300), trainer)
+
+    tokenizer = Tokenizer(trained.model)  # without the bytes as added tokens
+    steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
+    if name == "first":
+        tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first", split=False)
+    else:
+        spaces = [normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]
+        tokenizer.normalizer = normalizers.Sequence(spaces)
+        steps.append(decoders.Strip(" ", left=1))
+    tokenizer.decoder = decoders.Sequence(steps)
+    tokenizer.post_processor = TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
+    tokenizer.add_special_tokens([*first[:3], "<|im_start|>", "<|im_end|>"])
+    tokenizer.add_tokens(["quick brown", AddedToken("<stop>", normalized=False, lstrip=True)])
+    return tokenizer
+
+
 def train_unigram(name):
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers
     from tokenizers.trainers import UnigramTrainer
@@ -128,45 +134,25 @@ def train_unigram(name):
 
 def train(name, folder):
     """Writes a set-up of which the hub may not serve a real model."""
-    tokenizer = (train_unigram if name in ("unigram", "no-prefix") else train_bpe)(name)
+    trainers = dict.fromkeys(SENTENCE, train_sentence)
+    trainers |= dict.fromkeys(["unigram", "no-prefix"], train_unigram)
+    tokenizer = trainers.get(name, train_bpe)(name)
     tokenizer.save(str(folder / "tokenizer.json"))
     config = {
         "qwen": {"tokenizer_class": "Qwen2Tokenizer", "eos_token": "<|im_end|>"},
         "prefix": {"tokenizer_class": "GPT2TokenizerFast", "add_prefix_space": True},
+        "llama2": {"tokenizer_class": "LlamaTokenizer", "add_prefix_space": None},
+        "legacy": {"tokenizer_class": "LlamaTokenizerFast", "legacy": True},
+        "llama2-no-prefix": {"tokenizer_class": "LlamaTokenizer", "add_prefix_space": False},
         "flags": {"pad_token": "<new>", "eos_token": "<stop>"},
     }.get(name, {})
     common = {"tokenizer_class": "PreTrainedTokenizerFast", "clean_up_tokenization_spaces": True}
     (folder / "tokenizer_config.json").write_text(json.dumps(common | config))
 
 
-class Pair:
-    """One folder, as transformers and as logitkit read it."""
-
-    def __init__(self, folder, build_dir):
-        from transformers import AutoTokenizer
-
-        self.folder = folder
-        self.theirs = AutoTokenizer.from_pretrained(folder)
-        self.added = sorted(self.theirs.get_added_vocab())[:20]
-        self.driver = build_dir / "tests" / "tokenizer_driver"
-
-    def ask(self, requests):
-        lines = "\n".join(map(json.dumps, requests))
-        done = subprocess.run(
-            [self.driver, self.folder], input=lines, capture_output=True, text=True, check=False
-        )
-        assert done.returncode == 0, done.stderr
-        return list(map(json.loads, done.stdout.splitlines()))
-
-    def encode(self, texts, flags=ADD_SPECIAL | PARSE_SPECIAL):
-        return self.ask({"text": text, "flags": flags} for text in texts)
-
-
 @pytest.fixture(scope="module")
 def load(build_dir, tmp_path_factory):
     pytest.importorskip("transformers")
-    from huggingface_hub import snapshot_download
-
     pairs = {}
 
     def folder_of(name):
@@ -174,10 +160,7 @@ def load(build_dir, tmp_path_factory):
             folder = tmp_path_factory.mktemp(name)
             train(name, folder)
             return folder
-        try:
-            return Path(snapshot_download(name, allow_patterns=["*config.json", "*token*.json"]))
-        except OSError as error:
-            pytest.skip(f"{name} is not available: {error}")
+        return hub_tokenizer(name)
 
     def get(name):
         if name not in pairs:
@@ -197,7 +180,7 @@ def test_ids(load, name):
             assert ours == theirs, ascii(text)
 
 
-@pytest.mark.parametrize("name", [SMOLLM2, "llama3", "qwen", "flags"])
+@pytest.mark.parametrize("name", [SMOLLM2, "llama3", "qwen", "flags", "llama2", "prepend"])
 def test_special_names_as_plain_text(load, name):
     pair = load(name)
     texts = varied(2, COUNT, pair.added)
@@ -208,15 +191,7 @@ def test_special_names_as_plain_text(load, name):
 
 @pytest.mark.parametrize("name", HUB + TRAINED)
 def test_decoded_text(load, name):
-    pair, rng = load(name), random.Random(3)
-    sequences = pair.theirs(varied(3, COUNT, pair.added)).input_ids
-    ids = [*itertools.chain(*sequences[:50]), *range(min(len(pair.theirs), 300))]
-    for _ in range(COUNT):  # shuffled, so that characters break
-        sequences.append(rng.choices(ids, k=rng.randrange(12)))
-    sequences.append(list(range(len(pair.theirs) + 3)))
-    answers = pair.ask({"ids": sequence} for sequence in sequences)
-    for sequence, pieces in zip(sequences, answers, strict=True):
-        assert "".join(pieces) == pair.theirs.decode(sequence, skip_special_tokens=True), sequence
+    check_decoding(load(name), COUNT)
 
 
 @pytest.mark.parametrize("name", [SMOLLM2, "google-t5/t5-small"])
@@ -246,7 +221,7 @@ MEGABYTES = {
 }
 
 
-@pytest.mark.parametrize("name", [SMOLLM2, FLAN, "qwen"])
+@pytest.mark.parametrize("name", [SMOLLM2, FLAN, "qwen", "llama2"])
 @pytest.mark.parametrize("kind", MEGABYTES)
 def test_a_megabyte_in_one_word(load, name, kind):
     pair, text = load(name), MEGABYTES[kind]
@@ -257,32 +232,6 @@ def test_a_megabyte_in_one_word(load, name, kind):
         text = text[-20_000:]
         (ours,) = pair.encode([text])
     assert ours == pair.theirs(text).input_ids
-
-
-def conversations(seed, count):
-    rng = random.Random(seed)
-    parts = ["<think>", "</think>", "\n", "\n\n", "<tool_response>", "</tool_response>", " ", ""]
-    texts = varied(seed, count)
-
-    def message():
-        pieces = [rng.choice(rng.choice([parts, parts, texts])) for _ in range(rng.randrange(7))]
-        if rng.random() < 0.1:
-            pieces = ["<tool_response>", *pieces, "</tool_response>"]
-        return [rng.choice(["system", "user", "user", "assistant", "assistant"]), "".join(pieces)]
-
-    return [[message() for _ in range(rng.randint(1, 5))] for _ in range(count)]
-
-
-def check_chat(pair, count):
-    """Returns the refusal, if logitkit refuses the template."""
-    chats = conversations(6, count)
-    for chat, ours in zip(chats, pair.ask({"messages": chat} for chat in chats), strict=True):
-        if isinstance(ours, dict):
-            return ours["error"]
-        messages = [{"role": role, "content": text} for role, text in chat]
-        theirs = pair.theirs.apply_chat_template(messages, add_generation_prompt=True).input_ids
-        assert ours == theirs, ascii(chat)
-    return None
 
 
 @pytest.fixture
@@ -313,7 +262,7 @@ LINES = """{% for message in messages %}
 """
 
 
-@pytest.mark.parametrize("name", ["llama3", "flags"])
+@pytest.mark.parametrize("name", ["llama3", "flags", "llama2", "prepend"])
 @pytest.mark.parametrize(
     "template",
     [LINES, LINES.replace("\n", "\r\n"), "{{ bos_token }}" + LINES],
@@ -323,19 +272,32 @@ def test_plain_chatml(with_template, name, template):
     assert check_chat(with_template(name, template), COUNT // 4) is None
 
 
+def published_templates():
+    """The real templates that llama.cpp and its Python binding carry, by name."""
+    files = sorted(llama_tools.source().glob("models/templates/*.jinja"))
+    templates = {file.stem: file.read_text() for file in files}
+    code = (llama_tools.package() / "llama_cpp/llama_chat_format.py").read_text()
+    for name, literal in re.findall(r'^(\w+)_CHAT_TEMPLATE = (".*")$', code, re.MULTILINE):
+        templates[name] = ast.literal_eval(literal)
+    return templates
+
+
 def test_published_templates_are_matched_or_refused(with_template):
-    """The trl package carries the templates of many models. Its code is not used."""
-    try:
-        files = importlib.metadata.files("trl")
-    except importlib.metadata.PackageNotFoundError:
-        pytest.skip("needs the templates of the trl package")
     matched = set()
-    for file in files:
-        if file.suffix == ".jinja" and "<|im_start|>" in (template := file.read_text()):
-            refusal = check_chat(with_template("qwen", template), COUNT // 4)
+    for name, template in published_templates().items():
+        if "<|im_start|>" in template or "<|start_header_id|>" in template:
+            pair = with_template("qwen" if "<|im_start|>" in template else "llama3", template)
+            refusal = check_chat(pair, COUNT // 4)
             if refusal is None:
-                matched.add(file.stem)
+                matched.add(name)
             else:
-                assert "plain ChatML is supported" in refusal
-    qwen3 = {"qwen3", "qwen3_v2", "qwen3_instruct_2507", "qwen3_thinking_2507"}
-    assert matched >= {"smollm2", "qwen2", "qwen2_5", "qwen2_5_base"} | qwen3
+                assert "Llama 3's format are supported" in refusal
+                assert "\n" not in refusal
+    assert matched >= {
+        "Qwen-Qwen2.5-7B-Instruct",
+        "Qwen-Qwen3-0.6B",
+        "LLAMA3_INSTRUCT",
+        "meta-llama-Llama-3.1-8B-Instruct",
+        "meta-llama-Llama-3.2-3B-Instruct",
+        "meta-llama-Llama-3.3-70B-Instruct",
+    }

@@ -12,6 +12,7 @@
 #include <cmocka.h>
 
 #define BPE TEST_DATA "/text/bpe"
+#define SENTENCE TEST_DATA "/text/sentence"
 #define UNIGRAM TEST_DATA "/text/unigram"
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 

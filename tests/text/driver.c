@@ -1,4 +1,4 @@
-/* Serves the public tokenizer calls to the Python tests: driver FOLDER reads a JSON request from
+/* Serves the public tokenizer calls to the Python tests: driver PATH reads a JSON request from
  * each line of its input, and answers each with a line.
  *
  *   {"text": T, "flags": N}              the ids

@@ -85,9 +85,11 @@ static void what_we_lack_is_named(void **state)
 {
     (void)state;
     static const edit edits[] = {
-        {BPE, CONFIG, "PreTrainedTokenizerFast", "LlamaTokenizerFast", "class LlamaTokenizer"},
+        {BPE, CONFIG, "PreTrainedTokenizerFast", "GemmaTokenizerFast", "class GemmaTokenizer"},
+        {SENTENCE, TOKENIZER, "<0x7F>", "<del>", "without the token <0x7F>"},
         {BPE, TOKENIZER, "\"BPE\"", "\"WordPiece\"", "WordPiece"},
-        {BPE, TOKENIZER, "\"byte_fallback\":false", "\"byte_fallback\":true", "SentencePiece BPE"},
+        {BPE, TOKENIZER, "\"byte_fallback\":false", "\"byte_fallback\":true",
+         "ByteLevel and byte_fallback"},
         {BPE, TOKENIZER, "\"dropout\":null", "\"dropout\":0.1", "dropout"},
         {BPE, TOKENIZER, "NFC", "NFKC", "normalizer NFKC"},
         {BPE, TOKENIZER, "Digits", "Punctuation", "pre-tokenizer Punctuation"},
@@ -109,14 +111,18 @@ static void other_chat_formats_are_named(void **state)
 {
     (void)state;
     static const edit edits[] = {
-        {BPE, CONFIG,
-         "\"chat_template\":", "\"chat_template\":\"<|start_header_id|>\",\"x\":", "Llama 3"},
+        {BPE, CONFIG, "\"chat_template\":", "\"chat_template\":\"<<SYS>>\",\"x\":", "Llama 2"},
+        {SENTENCE, CONFIG, " | trim", "", "its use of trim"},
+        {SENTENCE, CONFIG, "{{ bos_token }}", "", "its use of bos_token"},
+        {SENTENCE, CONFIG, "| trim", "| trim | upper", "the name upper"},
+        {SENTENCE, CONFIG, "| trim", "| trim + '!'", "the text !"},
+        {SENTENCE, TOKENIZER, "<|eot_id|>", "<|end|>", "needs the added token <|eot_id|>"},
         {BPE, CONFIG, "message.content", "message.content | trim", "the name trim"},
         {BPE, CONFIG, "+ message.content", "+ 'Q: ' + message.content", "the text Q: "},
         {BPE, CONFIG, "{% endfor %}", " {% endfor %}", "outside its tags"},
         {BPE, CONFIG, "+ '<|im_end|>\\\\n'", "+ '<|im_end|>'", "does not end messages"},
         {BPE, CONFIG, "|>assistant", "|>user", "does not open the answer"},
-        {BPE, TOKENIZER, "<|im_end|>", "<|end|>", "needs the added tokens"},
+        {BPE, TOKENIZER, "<|im_end|>", "<|end|>", "needs the added token <|im_end|>"},
     };
     check_edits(edits, COUNT(edits), LK_ERR_UNSUPPORTED);
 }

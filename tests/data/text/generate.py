@@ -1,4 +1,4 @@
-"""Trains the two small tokenizers beside this file, and records what transformers makes of them.
+"""Trains the small tokenizers beside this file, and records what transformers makes of them.
 
 Needs requirements/oracle.txt. The C tests read the results.
 """
@@ -10,7 +10,15 @@ from pathlib import Path
 
 import sentencepiece
 from sentencepiece import sentencepiece_model_pb2
-from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
+from tokenizers import (
+    Tokenizer,
+    decoders,
+    models,
+    normalizers,
+    pre_tokenizers,
+    processors,
+    trainers,
+)
 from transformers import AutoTokenizer
 
 HERE = Path(__file__).parent
@@ -36,6 +44,13 @@ TEMPLATE = (
 )
 
 
+LLAMA3_TEMPLATE = (
+    "{{ bos_token }}{% for message in messages %}{{ '<|start_header_id|>' + message.role }}"
+    "{{ '<|end_header_id|>\\n\\n' + message.content | trim + '<|eot_id|>' }}{% endfor %}"
+    "{{ '<|start_header_id|>assistant<|end_header_id|>\\n\\n' }}"
+)
+
+
 def bpe():
     tokenizer = Tokenizer(models.BPE())
     tokenizer.normalizer = normalizers.NFC()
@@ -51,6 +66,19 @@ def bpe():
     tokenizer.train_from_iterator(TEXTS, trainer)
     tokenizer.add_tokens(["<think>"])
     return tokenizer, {"tokenizer_class": "PreTrainedTokenizerFast", "chat_template": TEMPLATE}
+
+
+def sentence():
+    """Llama 2's kind of tokenizer, with Llama 3's kind of chat."""
+    tokenizer = Tokenizer(models.BPE(byte_fallback=True))
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
+    first = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
+    trainer = trainers.BpeTrainer(vocab_size=330, special_tokens=first)
+    tokenizer.train_from_iterator([TEXTS[1], TEXTS[5], "café 東"], trainer)
+    tokenizer = Tokenizer(tokenizer.model)  # without the bytes as added tokens
+    tokenizer.add_special_tokens(["<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"])
+    tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
+    return tokenizer, {"tokenizer_class": "LlamaTokenizer", "chat_template": LLAMA3_TEMPLATE}
 
 
 def unigram():
@@ -88,7 +116,7 @@ def record(folder):
         yield {"messages": chat, "ids": ids}
 
 
-for make in (bpe, unigram):
+for make in (bpe, sentence, unigram):
     folder = HERE / make.__name__
     folder.mkdir(exist_ok=True)
     tokenizer, config = make()

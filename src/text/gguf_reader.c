@@ -1,0 +1,287 @@
+/* Loading the tokenizer in a GGUF file's metadata. The file names a pipeline rather than describing
+ * it; each is set up as transformers does for the folder that such a file is made from. */
+#include "format/gguf.h"
+#include "text/load.h"
+#include "text/utf8.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdio.h>
+
+#define KEY(name) "tokenizer.ggml." name
+#define MAX_MERGES ((size_t)1 << 22)
+#define NO_ID (-1)
+
+enum { TYPE_NORMAL = 1, TYPE_UNKNOWN, TYPE_CONTROL, TYPE_USER_DEFINED, TYPE_UNUSED, TYPE_BYTE };
+
+typedef struct reader {
+    lk_tokenizer_spec spec;
+    lk_gguf *file;
+    lk_settings settings;
+
+    /* What the spec points to. */
+    lk_span *names;
+    double *scores;
+    lk_merge_spec *merges;
+    lk_added_spec *added;
+    size_t added_capacity;
+} reader;
+
+static lk_status damaged(const reader *in, const char *key, const char *complaint)
+{
+    return lk_fail(LK_ERR_FORMAT, "%s: %s %s", in->settings.where, key, complaint);
+}
+
+static lk_status refuse(const reader *in, const char *key, lk_span value, const char *supported)
+{
+    if (!value.size)
+        value = LK_SPAN("(none)");
+    return lk_fail(LK_ERR_UNSUPPORTED, "%s: %s %.*s is not supported; expected %s",
+                   in->settings.where, key, LK_QUOTE(value), supported);
+}
+
+static lk_status check_utf8(const reader *in, const char *key, lk_span text)
+{
+    return lk_utf8_valid_size(text) == text.size ? LK_OK
+                                                 : damaged(in, key, "holds text that is not UTF-8");
+}
+
+static lk_status get_text(reader *in, const char *key, lk_span *text)
+{
+    text->data = lk_setting_text(&in->settings, key, "");
+    text->size = *text->data ? json_string_length(lk_setting(&in->settings, key)) : 0;
+    LK_TRY(in->settings.status);
+    return check_utf8(in, key, *text);
+}
+
+static lk_span take_string(lk_gguf_list *list)
+{
+    lk_span text;
+    text.data = lk_gguf_take_string(list, &text.size);
+    return text;
+}
+
+/* A list with a number for each token. */
+static lk_status get_column(const reader *in, const char *key, lk_gguf_list *list)
+{
+    LK_TRY(lk_gguf_numbers(in->file, key, list));
+    return list->count == in->spec.token_count
+               ? LK_OK
+               : damaged(in, key, "must have an entry for each token");
+}
+
+/* The converter fills the ids between a tokenizer's and a model's with such names, and older ones
+ * gave them the type of added tokens. */
+static int is_padding(lk_span name, size_t id)
+{
+    char expected[32];
+    return lk_span_starts(name, LK_SPAN("[PAD")) &&
+           snprintf(expected, sizeof expected, "[PAD%zu]", id) > 0 &&
+           lk_span_equals(name, lk_span_of(expected));
+}
+
+static lk_status add_token(reader *in, size_t id, lk_span name, double type)
+{
+    LK_TRY(check_utf8(in, KEY("tokens"), name));
+    if (type == TYPE_UNUSED || (type == TYPE_USER_DEFINED && is_padding(name, id)))
+        return LK_OK;
+    in->names[id] = name;
+    if (type == TYPE_NORMAL || type == TYPE_BYTE)
+        return LK_OK;
+    if (type != TYPE_UNKNOWN && type != TYPE_CONTROL && type != TYPE_USER_DEFINED)
+        return damaged(in, KEY("token_type"), "holds a type other than 1 to 6");
+    if (type == TYPE_UNKNOWN && in->spec.algorithm == LK_UNIGRAM)
+        in->spec.unknown = name;
+    LK_TRY(
+        lk_reserve(&in->added, &in->added_capacity, in->spec.added_count + 1, sizeof *in->added));
+    in->spec.added = in->added;
+    in->added[in->spec.added_count++] =
+        (lk_added_spec){name, type == TYPE_USER_DEFINED ? 0 : LK_TOKEN_SPECIAL};
+    return LK_OK;
+}
+
+static lk_status read_tokens(reader *in)
+{
+    lk_gguf_list tokens, types;
+    LK_TRY(lk_gguf_strings(in->file, KEY("tokens"), &tokens));
+    if (!tokens.count)
+        return damaged(in, KEY("tokens"), "is missing or empty");
+    in->spec.token_count = tokens.count;
+    LK_TRY(lk_spec_make_names(&in->spec, &in->names));
+    LK_TRY(get_column(in, KEY("token_type"), &types));
+    for (size_t id = 0; id < in->spec.token_count; id++)
+        LK_TRY(add_token(in, id, take_string(&tokens), lk_gguf_number(&types, id)));
+    return LK_OK;
+}
+
+static lk_status read_scores(reader *in)
+{
+    lk_gguf_list list;
+    LK_TRY(get_column(in, KEY("scores"), &list));
+    in->spec.scores = in->scores = lk_alloc(list.count, sizeof *in->scores);
+    if (!in->scores)
+        return LK_ERR_MEMORY;
+    for (size_t id = 0; id < list.count; id++) {
+        in->scores[id] = lk_gguf_number(&list, id);
+        if (!(fabs(in->scores[id]) <= FLT_MAX))
+            return damaged(in, KEY("scores"), "holds a score that is not finite");
+    }
+    return LK_OK;
+}
+
+static lk_status read_merges(reader *in)
+{
+    lk_gguf_list list;
+    LK_TRY(lk_gguf_strings(in->file, KEY("merges"), &list));
+    if (list.count > MAX_MERGES)
+        return lk_fail(LK_ERR_LIMIT, "the tokenizer has %zu merges; the limit is %zu", list.count,
+                       MAX_MERGES);
+    in->spec.merge_count = list.count;
+    in->spec.merges = in->merges = lk_alloc(list.count, sizeof *in->merges);
+    if (!in->merges)
+        return LK_ERR_MEMORY;
+    for (size_t i = 0; i < in->spec.merge_count; i++)
+        if (!lk_merge_parse(take_string(&list), &in->merges[i]))
+            return damaged(in, KEY("merges"), "holds a merge that is not a pair of tokens");
+    return list.data ? LK_OK : damaged(in, KEY("merges"), "is missing");
+}
+
+/* Takes the BOS or the EOS, and puts it into `affix` if the flag under `flag_key` says so. */
+static lk_status read_affix(reader *in, const char *id_key, int32_t usual_id, const char *flag_key,
+                            int usually_added, lk_affix *affix)
+{
+    affix->ids[0] = lk_setting_int(&in->settings, id_key, NO_ID, usual_id);
+    affix->count = (size_t)lk_setting_flag(&in->settings, flag_key, usually_added);
+    LK_TRY(in->settings.status);
+    return affix->count && affix->ids[0] == NO_ID ? damaged(in, id_key, "is missing") : LK_OK;
+}
+
+/* What a file that does not say means. */
+typedef struct usual_ends {
+    int32_t bos, eos;
+    int adds_bos, adds_eos;
+} usual_ends;
+
+static lk_status read_ends(reader *in, usual_ends usual)
+{
+    lk_tokenizer_spec *spec = &in->spec;
+    LK_TRY(read_affix(in, KEY("bos_token_id"), usual.bos, KEY("add_bos_token"), usual.adds_bos,
+                      &spec->prefix));
+    if ((size_t)spec->prefix.ids[0] < spec->token_count)
+        spec->bos = spec->names[spec->prefix.ids[0]];
+    return read_affix(in, KEY("eos_token_id"), usual.eos, KEY("add_eos_token"), usual.adds_eos,
+                      &spec->suffix);
+}
+
+static void add_split(lk_tokenizer_spec *spec, lk_split_kind kind, const char *pattern)
+{
+    spec->splits[spec->split_count++] = (lk_split_spec){kind, lk_span_of(pattern)};
+}
+
+static lk_status read_byte_bpe(reader *in)
+{
+    static const struct {
+        const char *name, *pattern;
+        lk_normalizer normalizer;
+        int is_llama3;
+    } kinds[] = {{"gpt-2", LK_PATTERN_GPT2, LK_NORMALIZE_NONE, 0},
+                 {"smollm", LK_PATTERN_GPT2, LK_NORMALIZE_NONE, 0},
+                 {"qwen2", LK_PATTERN_QWEN2, LK_NORMALIZE_NFC, 0},
+                 {"llama-bpe", LK_PATTERN_LLAMA3, LK_NORMALIZE_NONE, 1},
+                 {"llama-v3", LK_PATTERN_LLAMA3, LK_NORMALIZE_NONE, 1},
+                 {"llama3", LK_PATTERN_LLAMA3, LK_NORMALIZE_NONE, 1}};
+    lk_span name;
+    LK_TRY(get_text(in, KEY("pre"), &name));
+    size_t i = 0;
+    while (i < LK_COUNT(kinds) && !lk_span_equals(name, lk_span_of(kinds[i].name)))
+        i++;
+    if (i == LK_COUNT(kinds))
+        return refuse(in, KEY("pre"), name, "gpt-2, llama-bpe, qwen2 or smollm");
+
+    lk_tokenizer_spec *spec = &in->spec;
+    spec->algorithm = LK_BYTE_BPE;
+    spec->normalizer = kinds[i].normalizer;
+    spec->ignore_merges = kinds[i].is_llama3;
+    if (lk_setting_flag(&in->settings, KEY("add_space_prefix"), 0))
+        add_split(spec, LK_SPLIT_PREFIX_SPACE, "");
+    add_split(spec, LK_SPLIT_AROUND, kinds[i].pattern);
+    LK_TRY(read_tokens(in));
+    LK_TRY(read_merges(in));
+    return read_ends(in, (usual_ends){NO_ID, NO_ID, .adds_bos = kinds[i].is_llama3});
+}
+
+static lk_status read_sentence_bpe(reader *in)
+{
+    lk_tokenizer_spec *spec = &in->spec;
+    lk_span scheme;
+    LK_TRY(get_text(in, KEY("metaspace.prepend_scheme"), &scheme));
+    spec->algorithm = LK_SENTENCE_BPE;
+    spec->strip_first_space = lk_setting_flag(&in->settings, KEY("add_space_prefix"),
+                                              !lk_span_equals(scheme, LK_SPAN("never")));
+    if (spec->strip_first_space)
+        add_split(spec,
+                  lk_span_equals(scheme, LK_SPAN("always")) ? LK_SPLIT_PREFIX_META
+                                                            : LK_SPLIT_PREFIX_FIRST,
+                  "");
+    add_split(spec, LK_SPLIT_SPELL_SPACES, "");
+    LK_TRY(read_tokens(in));
+    LK_TRY(read_scores(in));
+    return read_ends(in, (usual_ends){.bos = 1, .eos = 2, .adds_bos = 1});
+}
+
+static lk_status read_unigram(reader *in)
+{
+    lk_tokenizer_spec *spec = &in->spec;
+    lk_gguf_list charsmap;
+    LK_TRY(lk_gguf_numbers(in->file, KEY("precompiled_charsmap"), &charsmap));
+    if (charsmap.count && !lk_gguf_is_bytes(&charsmap))
+        return damaged(in, KEY("precompiled_charsmap"), "is not a list of bytes");
+    spec->algorithm = LK_UNIGRAM;
+    spec->fuse_unknown = 1;
+    spec->normalizer = charsmap.count ? LK_NORMALIZE_CHARSMAP : LK_NORMALIZE_NONE;
+    spec->charsmap = (lk_span){charsmap.data, charsmap.count};
+    spec->tidy_spaces = lk_setting_flag(&in->settings, KEY("clean_spaces"), 0);
+    spec->strip_first_token = 1;
+    add_split(spec, LK_SPLIT_DROP, LK_PATTERN_SPACES);
+    add_split(spec, LK_SPLIT_PREFIX_META, "");
+    add_split(spec, LK_SPLIT_METASPACE, "");
+    LK_TRY(read_tokens(in));
+    if (!spec->unknown.size)
+        return damaged(in, KEY("token_type"), "marks no token as the unknown one");
+    LK_TRY(read_scores(in));
+    return read_ends(in, (usual_ends){.bos = NO_ID, .eos = 1, .adds_eos = 1});
+}
+
+static lk_status read_file(reader *in, const char *path)
+{
+    LK_TRY(lk_gguf_open(path, &in->file));
+    in->settings = lk_gguf_settings(in->file);
+    lk_span model;
+    LK_TRY(get_text(in, KEY("model"), &model));
+    if (!model.size || lk_span_equals(model, LK_SPAN("none")) ||
+        lk_span_equals(model, LK_SPAN("no_vocab")))
+        return lk_fail(LK_ERR_NOT_FOUND, "%s holds no tokenizer", path);
+    LK_TRY(get_text(in, "tokenizer.chat_template", &in->spec.chat_template));
+    if (lk_span_equals(model, LK_SPAN("gpt2")))
+        return read_byte_bpe(in);
+    if (lk_span_equals(model, LK_SPAN("llama")))
+        return read_sentence_bpe(in);
+    if (lk_span_equals(model, LK_SPAN("t5")))
+        return read_unigram(in);
+    return refuse(in, KEY("model"), model,
+                  "gpt2 (byte-level BPE), llama (SentencePiece BPE) or t5 (Unigram)");
+}
+
+lk_status lk_tokenizer_load_gguf(const char *path, lk_tokenizer **tokenizer)
+{
+    reader in = {0};
+    lk_status status = read_file(&in, path);
+    if (status == LK_OK)
+        status = lk_tokenizer_build(&in.spec, tokenizer);
+    lk_gguf_close(in.file);
+    free(in.names);
+    free(in.scores);
+    free(in.merges);
+    free(in.added);
+    return status;
+}

@@ -1,0 +1,152 @@
+"""The small tokenizers of tests/data/text as GGUF files: whole, edited and damaged."""
+
+import json
+import math
+import struct
+from base64 import b64decode
+from pathlib import Path
+
+import pytest
+from cli_checks import assert_one_line
+from tokenizer_checks import Driver
+
+DATA = Path(__file__).parents[1] / "data" / "text"
+NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED = range(1, 6)
+
+
+def pack(value):
+    """A value's GGUF type and its bytes. `bytes` make a string, and a bytearray a list."""
+    if isinstance(value, str | bytes):
+        data = value.encode() if isinstance(value, str) else value
+        return 8, struct.pack("<Q", len(data)) + data
+    if isinstance(value, bytearray):
+        return 9, struct.pack("<IQ", 0, len(value)) + value
+    if isinstance(value, list):
+        kinds, items = zip(*map(pack, value), strict=True)
+        return 9, struct.pack("<IQ", kinds[0], len(value)) + b"".join(items)
+    kind, code = {int: (5, "<i"), float: (6, "<f"), bool: (7, "?")}[type(value)]
+    return kind, struct.pack(code, value)
+
+
+def write(path, fields):
+    data = b"GGUF" + struct.pack("<IQQ", 3, 0, sum(v is not None for v in fields.values()))
+    for key, value in fields.items():
+        if value is not None:
+            kind, packed = pack(value)
+            name = "tokenizer." + (key if key == "chat_template" else "ggml." + key)
+            data += pack(name)[1] + struct.pack("<I", kind) + packed
+    path.write_bytes(data)
+    return path
+
+
+def read(kind, name):
+    return json.loads((DATA / kind / name).read_text())
+
+
+def fields_of(kind):
+    file = read(kind, "tokenizer.json")
+    vocab, merges = file["model"]["vocab"], file["model"].get("merges")
+    names = [name for name, _ in vocab] if kind == "unigram" else sorted(vocab, key=vocab.get)
+    types = dict.fromkeys(["<pad>", "<s>", "</s>"], CONTROL) | {"<unk>": UNKNOWN}
+    for token in file["added_tokens"]:
+        types[token["content"]] = CONTROL if token["special"] else USER_DEFINED
+        names += [token["content"]] * (token["content"] not in names)
+    fields = {
+        "tokens": names,
+        "token_type": [types.get(name, NORMAL) for name in names],
+        "chat_template": read(kind, "tokenizer_config.json").get("chat_template"),
+    }
+    if kind == "bpe":
+        return fields | {"model": "gpt2", "pre": "qwen2", "merges": list(map(" ".join, merges))}
+    if kind == "sentence":
+        ranks = {"".join(merge): rank for rank, merge in enumerate(merges)}
+        return fields | {"model": "llama", "scores": [20.0 - ranks.get(n, 999) for n in names]}
+    return fields | {
+        "model": "t5",
+        "scores": [score for _, score in vocab],
+        "precompiled_charsmap": bytearray(b64decode(file["normalizer"]["precompiled_charsmap"])),
+        "clean_spaces": True,
+    }
+
+
+@pytest.fixture
+def load(build_dir, tmp_path):
+    return lambda fields: Driver(write(tmp_path / "x.gguf", fields), build_dir)
+
+
+@pytest.mark.parametrize("kind", ["bpe", "sentence", "unigram"])
+def test_transformers_results_for_the_folder(load, kind):
+    driver, cases = load(fields_of(kind)), read(kind, "cases.json")
+    if kind == "bpe":  # the folder's pattern is not Qwen2's, but they agree on plain words
+        cases = [case for case in cases if "\n" not in case.get("text", "")]
+    for case in cases:
+        request = {key: value for key, value in case.items() if key != "ids"} | {"flags": 3}
+        ids, pieces = driver.ask([request, {"ids": case["ids"]}])
+        assert ids == case["ids"], case
+        assert "text" not in case or "".join(pieces) == case["decoded"]
+
+
+@pytest.mark.parametrize(
+    ("edits", "names"),
+    [
+        ({}, "<s> ▁ 東 </s> 東"),
+        ({"add_bos_token": False, "add_eos_token": True}, "▁ 東 </s> 東 </s>"),
+        ({"bos_token_id": 0}, "<unk> ▁ 東 </s> 東"),
+        ({"add_space_prefix": False}, "<s> 東 </s> 東"),
+        ({"metaspace.prepend_scheme": "always"}, "<s> ▁ 東 </s> ▁ 東"),
+    ],
+)
+def test_flags(load, edits, names):
+    fields = fields_of("sentence")
+    (ids,) = load(fields | edits).encode(["東</s>東"])
+    assert "".join(fields["tokens"][i] for i in ids) == names.replace(" ", "")
+
+
+@pytest.mark.parametrize("kind", [UNUSED, USER_DEFINED])
+def test_padding_is_no_token(load, kind):
+    fields = fields_of("bpe")
+    pad = len(fields["tokens"])
+    fields["tokens"].append(f"[PAD{pad}]")
+    fields["token_type"].append(kind)
+    ids, pieces = load(fields).ask([{"text": f"[PAD{pad}]"}, {"ids": [pad]}])
+    assert pad not in ids
+    assert pieces == ["", ""]
+
+
+def first(value):
+    return lambda old: [value, *old[1:]]
+
+
+@pytest.mark.parametrize(
+    ("kind", "key", "value", "words"),
+    [
+        ("bpe", "model", None, "holds no tokenizer"),
+        ("bpe", "model", "no_vocab", "holds no tokenizer"),
+        ("bpe", "model", "bert", "model bert is not supported; expected gpt2"),
+        ("bpe", "model", 1, "tokenizer.ggml.model"),
+        ("bpe", "pre", "falcon", "pre falcon is not supported; expected gpt-2"),
+        ("bpe", "pre", None, "pre (none) is not supported"),
+        ("bpe", "tokens", None, "tokens is missing"),
+        ("bpe", "tokens", [1], "not a list of strings"),
+        ("bpe", "tokens", first(b"\xff"), "not UTF-8"),
+        ("bpe", "tokens", first("x" * 2049), "the limit is 2048"),
+        ("bpe", "token_type", [1], "an entry for each token"),
+        ("bpe", "token_type", first(7), "other than 1 to 6"),
+        ("bpe", "merges", None, "merges is missing"),
+        ("bpe", "merges", first("ab"), "not a pair"),
+        ("bpe", "merges", first("q q"), 'lacks "qq"'),
+        ("bpe", "add_bos_token", True, "bos_token_id is missing"),
+        ("bpe", "add_eos_token", "yes", "add_eos_token"),
+        ("bpe", "chat_template", b"\xff", "not UTF-8"),
+        ("sentence", "bos_token_id", 9999, "id 9999"),
+        ("sentence", "scores", None, "an entry for each token"),
+        ("sentence", "scores", first(math.nan), "not finite"),
+        ("unigram", "token_type", lambda old: [NORMAL] * len(old), "unknown"),
+        ("unigram", "precompiled_charsmap", [1.0], "not a list of bytes"),
+        ("unigram", "precompiled_charsmap", lambda old: old[:9], "charsmap is damaged"),
+    ],
+)
+def test_faults_are_named(cli, tmp_path, kind, key, value, words):
+    fields = fields_of(kind)
+    fields[key] = value(fields[key]) if callable(value) else value
+    assert_one_line(cli("tokenize", "-m", write(tmp_path / "x.gguf", fields), "a"), 1, words)

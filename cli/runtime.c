@@ -3,23 +3,38 @@
 #include "load.h"
 
 #include <stdio.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
+/* Parsing a large tokenizer takes over 100 MB for a moment. So it comes before the weights, and the
+ * allocator is told to give that memory back. */
+static lk_status open_tokenizer(runtime *r, const options *o)
+{
+    const lk_status status = load_tokenizer(o, &r->tokenizer);
+#ifdef __GLIBC__
+    (void)malloc_trim(0);
+#endif
+    return status;
+}
 
 outcome runtime_open(runtime *r, const options *o, bool needs_tokenizer)
 {
     catch_interrupt();
     const lk_status opened = lk_device_open(&o->device, &r->device);
     TRY(opened == LK_ERR_ARGUMENT ? wrong_usage("%s", lk_last_error()) : check(opened));
-    return needs_tokenizer ? check(load_tokenizer(o, &r->tokenizer)) : SUCCESS;
+    return needs_tokenizer ? check(open_tokenizer(r, o)) : SUCCESS;
 }
 
 outcome runtime_load(runtime *r, const options *o)
 {
-    TRY(check(load_model(o, r->device, &r->model)));
-    if (!r->tokenizer) {
-        const lk_status status = load_tokenizer(o, &r->tokenizer);
-        if (status != LK_OK && status != LK_ERR_NOT_FOUND && !interrupted())
-            complain("going on without text: %s", lk_last_error());
-    }
+    char why[1024] = ""; /* only worth saying if the model loads */
+    const lk_status status = r->tokenizer ? LK_OK : open_tokenizer(r, o);
+    if (status != LK_OK && status != LK_ERR_NOT_FOUND)
+        (void)snprintf(why, sizeof why, "%s", lk_last_error());
+    TRY(check(interrupted() ? LK_ERR_CANCELLED : load_model(o, r->device, &r->model)));
+    if (*why)
+        complain("going on without text: %s", why);
     return check(interrupted() ? LK_ERR_CANCELLED : lk_model_decoder(r->model, &r->decoder));
 }
 

@@ -1,7 +1,7 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
-# lk_test(NAME LIBRARY SOURCES...): a cmocka program, which may also include the internal headers.
-function(lk_test name library)
+# lk_test_program(NAME LIBRARY SOURCES...): it may use cmocka and the internal headers.
+function(lk_test_program name library)
     add_executable(test_${name} ${ARGN})
     target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src
                                                     ${PROJECT_SOURCE_DIR}/tests)
@@ -9,6 +9,11 @@ function(lk_test name library)
     target_link_libraries(test_${name} PRIVATE ${library} PkgConfig::CMOCKA m)
     set_target_properties(test_${name} PROPERTIES
                           RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+endfunction()
+
+# The same, run by CTest.
+function(lk_test name)
+    lk_test_program(${name} ${ARGN})
     add_test(NAME ${name} COMMAND test_${name})
 endfunction()
 

@@ -198,6 +198,40 @@ static void threads_may_share_a_model(void **state)
     close_fixture(&first.f);
 }
 
+typedef struct progress {
+    uint64_t done, total;
+    int cancels;
+} progress;
+
+static int watch(void *user, const char *what, uint64_t done, uint64_t total)
+{
+    progress *p = user;
+    assert_string_equal(what, "quantising");
+    assert_in_range(done, p->done, total);
+    p->done = done;
+    p->total = total;
+    return p->cancels;
+}
+
+static void quantising_reports_progress_and_can_be_cancelled(void **state)
+{
+    lk_model *model;
+    lk_model_params params = LK_MODEL_PARAMS_INIT;
+    progress whole = {0}, cut = {.cancels = 1};
+    params.quantize = LK_QUANTIZE_Q4_K;
+    params.on_progress = watch;
+    params.user = &whole;
+    lk_device *device = open_cpu(NULL, 3);
+    expect_ok(lk_model_load(device, *state, &params, &model));
+    assert_true(whole.total && whole.done == whole.total);
+    lk_model_destroy(model);
+    lk_device_close(device);
+
+    params.user = &cut;
+    expect_error(lk_model_load(NULL, *state, &params, &model), LK_ERR_CANCELLED, "cancelled");
+    assert_true(cut.done < cut.total);
+}
+
 int main(int argc, char **argv)
 {
     static char *tiny[] = {TEST_DATA "/vectors/models/llama", TEST_DATA "/vectors/models/t5", NULL};
@@ -207,6 +241,7 @@ int main(int argc, char **argv)
             cmocka_unit_test_prestate(logits_do_not_depend_on_the_batch, *path),
             cmocka_unit_test_prestate(rows_can_be_reordered_and_rewound, *path),
             cmocka_unit_test_prestate(threads_may_share_a_model, *path),
+            cmocka_unit_test_prestate(quantising_reports_progress_and_can_be_cancelled, *path),
         };
         print_message("%s\n", *path);
         failed += cmocka_run_group_tests(tests, NULL, NULL);

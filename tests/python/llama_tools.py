@@ -13,6 +13,7 @@ import sys
 import types
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 PEERS = Path(__file__).resolve().parents[2] / ".peers"
@@ -62,6 +63,16 @@ def quantize(original, target, kind):
     params.ftype = getattr(llama, f"LLAMA_FTYPE_MOSTLY_{kind}")
     assert llama.llama_model_quantize(bytes(original), bytes(target), ctypes.byref(params)) == 0
     return target
+
+
+def quantize_rows(rows, kind):
+    """ggml's blocks for a matrix, as rows of bytes. `kind` is a gguf.GGMLQuantizationType."""
+    package()
+    ggml = ctypes.CDLL(PEERS / "llama.cpp/lib/libggml-base.so")
+    values, shape = np.ascontiguousarray(rows, np.float32), [*map(ctypes.c_int64, (0, *rows.shape))]
+    blocks = np.empty((len(rows), ggml.ggml_row_size(kind, shape[2])), np.uint8)
+    assert ggml.ggml_quantize_chunk(kind, values.ctypes, blocks.ctypes, *shape, None) == blocks.size
+    return blocks
 
 
 def made_once(name, make):

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #define FALLBACK_NAME_SIZE 6
+#define MERGE_BATCH (LK_VOCAB_BATCH / 3)
 
 /* A word is a linked list of these. Merging keeps the left one. */
 typedef struct lk_symbol {
@@ -74,19 +75,47 @@ static lk_span join(lk_span left, lk_span right, char name[2 * LK_MAX_TOKEN_SIZE
     return (lk_span){name, left.size + right.size};
 }
 
-static lk_status add_merge(lk_bpe *bpe, const lk_merge_spec *merge, uint32_t rank)
+/* Adds the merges from rank `first`, at most MERGE_BATCH. Loading waits mostly for memory. */
+static lk_status add_merges(lk_bpe *bpe, const lk_merge_spec *merges, size_t first, size_t count,
+                            lk_strings *joined)
 {
-    int32_t left, right, both;
-    char name[2 * LK_MAX_TOKEN_SIZE];
-    LK_TRY(lk_vocab_require(bpe->vocab, merge->left, "a merge", &left));
-    LK_TRY(lk_vocab_require(bpe->vocab, merge->right, "a merge", &right));
-    LK_TRY(lk_vocab_require(bpe->vocab, join(merge->left, merge->right, name), "a merge", &both));
+    lk_strings_clear(joined);
+    for (size_t i = 0; i < count; i++) {
+        LK_TRY(lk_bytes_add(&joined->bytes, merges[first + i].left));
+        LK_TRY(lk_strings_add(joined, merges[first + i].right));
+    }
+    lk_span names[LK_VOCAB_BATCH]; /* left, right and both, for each merge */
+    for (size_t i = 0; i < count; i++) {
+        names[3 * i] = merges[first + i].left;
+        names[3 * i + 1] = merges[first + i].right;
+        names[3 * i + 2] = lk_strings_at(joined, i);
+    }
+    int32_t ids[LK_VOCAB_BATCH];
+    LK_TRY(lk_vocab_require(bpe->vocab, names, 3 * count, "a merge", ids));
 
-    lk_entry *entry;
-    LK_TRY(lk_map_add(&bpe->merges, (uint32_t)left, (uint32_t)right, &entry));
-    entry->index = rank;
-    entry->id = both;
+    lk_map *map = &bpe->merges;
+    for (size_t i = 0; i < count; i++) {
+        const uint64_t key = lk_map_key((uint32_t)ids[3 * i], (uint32_t)ids[3 * i + 1]);
+        __builtin_prefetch(&map->slots[lk_map_first_slot(map, key)], 1);
+    }
+    for (size_t i = 0; i < count; i++) {
+        lk_entry *entry;
+        LK_TRY(lk_map_add(map, (uint32_t)ids[3 * i], (uint32_t)ids[3 * i + 1], &entry));
+        entry->index = (uint32_t)(first + i);
+        entry->id = ids[3 * i + 2];
+    }
     return LK_OK;
+}
+
+static lk_status rank_merges(lk_bpe *bpe, const lk_tokenizer_spec *spec)
+{
+    lk_strings joined = {0};
+    lk_status status = lk_map_reserve(&bpe->merges, spec->merge_count);
+    for (size_t first = 0; first < spec->merge_count && status == LK_OK; first += MERGE_BATCH)
+        status = add_merges(bpe, spec->merges, first,
+                            lk_min(spec->merge_count - first, MERGE_BATCH), &joined);
+    lk_strings_free(&joined);
+    return status;
 }
 
 /* A rank is the bits of an f32 score, arranged so that a higher score gives a lower number. */
@@ -110,7 +139,7 @@ static lk_status find_spelled_bytes(lk_bpe *bpe, lk_span unknown)
         uint8_t buffer[4];
         bpe->byte_ids[byte] = lk_vocab_find(bpe->vocab, spell((uint8_t)byte, buffer));
         if (bpe->byte_ids[byte] < 0 && unknown.size)
-            LK_TRY(lk_vocab_require(bpe->vocab, unknown, "unknown text", &bpe->unknown));
+            LK_TRY(lk_vocab_require(bpe->vocab, &unknown, 1, "unknown text", &bpe->unknown));
     }
     return LK_OK;
 }
@@ -137,12 +166,7 @@ lk_status lk_bpe_init(lk_bpe *bpe, const lk_vocab *vocab, const lk_tokenizer_spe
     bpe->ignore_merges = spec->ignore_merges;
     bpe->unknown = -1;
     LK_TRY(bpe->by_character ? find_fallback_bytes(bpe) : find_spelled_bytes(bpe, spec->unknown));
-    if (spec->scores)
-        return rank_scores(bpe, spec);
-    LK_TRY(lk_map_reserve(&bpe->merges, spec->merge_count));
-    for (size_t rank = 0; rank < spec->merge_count; rank++)
-        LK_TRY(add_merge(bpe, &spec->merges[rank], (uint32_t)rank));
-    return LK_OK;
+    return spec->scores ? rank_scores(bpe, spec) : rank_merges(bpe, spec);
 }
 
 void lk_bpe_free(lk_bpe *bpe)

@@ -12,8 +12,6 @@ void lk_chat_refuse(lk_chat_format *format, const char *cause, lk_span what)
              "the model's chat template %s%.*s; plain ChatML (SmolLM2, Qwen2 to Qwen3) and Llama "
              "3's format are supported",
              cause, LK_QUOTE(what));
-    for (char *at = format->refusal; (at = strpbrk(at, "\r\n"));)
-        *at = ' ';
 }
 
 static lk_status recognise(lk_chat_format *format, lk_span template, lk_strings *items)

@@ -28,10 +28,15 @@ static inline uint64_t lk_map_key(uint32_t first, uint32_t second)
     return ((uint64_t)first << 32 | second) + 1;
 }
 
+static inline size_t lk_map_first_slot(const lk_map *map, uint64_t key)
+{
+    return (size_t)lk_hash(map->slots, key) & (map->capacity - 1);
+}
+
 /* The slot that holds `key`, or the free one that would. */
 static inline lk_entry *lk_map_slot(const lk_map *map, uint64_t key)
 {
-    size_t at = (size_t)lk_hash(map->slots, key) & (map->capacity - 1);
+    size_t at = lk_map_first_slot(map, key);
     while (map->slots[at].key && map->slots[at].key != key)
         at = (at + 1) & (map->capacity - 1);
     return &map->slots[at];

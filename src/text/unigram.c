@@ -17,7 +17,7 @@ lk_status lk_unigram_init(lk_unigram *unigram, const lk_vocab *vocab, const lk_t
 {
     unigram->vocab = vocab;
     unigram->fuse_unknown = spec->fuse_unknown;
-    LK_TRY(lk_vocab_require(vocab, spec->unknown, "unknown text", &unigram->unknown));
+    LK_TRY(lk_vocab_require(vocab, &spec->unknown, 1, "unknown text", &unigram->unknown));
     unigram->scores = lk_alloc(spec->token_count, sizeof *unigram->scores);
     if (!unigram->scores)
         return LK_ERR_MEMORY;

@@ -2,13 +2,18 @@
 
 #include "text/map.h"
 
-/* The slot that holds `name`, or the free one that would. */
-static uint32_t *find_slot(const lk_vocab *vocab, lk_span name)
+static size_t first_slot(const lk_vocab *vocab, lk_span name)
 {
     uint64_t hash = (uintptr_t)vocab->slots;
     for (size_t i = 0; i < name.size; i++)
         hash = (hash ^ (uint8_t)name.data[i]) * 0x100000001b3u; /* FNV-1a */
-    for (size_t at = (size_t)lk_hash(vocab->slots, hash);; at++) {
+    return (size_t)lk_hash(vocab->slots, hash) & (vocab->slot_count - 1);
+}
+
+/* The slot that holds `name`, or the free one that would. */
+static uint32_t *find_slot(const lk_vocab *vocab, lk_span name, size_t first)
+{
+    for (size_t at = first;; at++) {
         uint32_t *slot = &vocab->slots[at & (vocab->slot_count - 1)];
         if (!*slot || lk_span_equals(lk_strings_at(&vocab->names, *slot - 1), name))
             return slot;
@@ -36,7 +41,7 @@ lk_status lk_vocab_init(lk_vocab *vocab, const lk_tokenizer_spec *spec)
         LK_TRY(lk_vocab_append(vocab, spec->names[id]));
 
     vocab->slot_count = 2;
-    while (vocab->slot_count < 2 * spec->token_count)
+    while (vocab->slot_count < 3 * spec->token_count)
         vocab->slot_count *= 2;
     vocab->slots = lk_alloc(vocab->slot_count, sizeof *vocab->slots);
     vocab->flags = lk_alloc(spec->token_count + spec->added_count, 1);
@@ -44,7 +49,8 @@ lk_status lk_vocab_init(lk_vocab *vocab, const lk_tokenizer_spec *spec)
         return LK_ERR_MEMORY;
     for (size_t id = 0; id < spec->token_count; id++)
         if (spec->names[id].size)
-            *find_slot(vocab, spec->names[id]) = (uint32_t)id + 1;
+            *find_slot(vocab, spec->names[id], first_slot(vocab, spec->names[id])) =
+                (uint32_t)id + 1;
     return LK_OK;
 }
 
@@ -57,14 +63,26 @@ void lk_vocab_free(lk_vocab *vocab)
 
 int32_t lk_vocab_find(const lk_vocab *vocab, lk_span name)
 {
-    return (int32_t)*find_slot(vocab, name) - 1;
+    return (int32_t)*find_slot(vocab, name, first_slot(vocab, name)) - 1;
 }
 
-lk_status lk_vocab_require(const lk_vocab *vocab, lk_span name, const char *user, int32_t *id)
+lk_status lk_vocab_require(const lk_vocab *vocab, const lk_span *names, size_t count,
+                           const char *user, int32_t *ids)
 {
-    *id = lk_vocab_find(vocab, name);
-    if (*id < 0)
-        return lk_fail(LK_ERR_FORMAT, "the tokenizer's vocabulary lacks \"%.*s\", needed for %s",
-                       LK_QUOTE(name), user);
+    size_t firsts[LK_VOCAB_BATCH];
+    for (size_t i = 0; i < count; i++) {
+        firsts[i] = first_slot(vocab, names[i]);
+        __builtin_prefetch(&vocab->slots[firsts[i]]);
+    }
+    for (size_t i = 0; i < count; i++)
+        if (vocab->slots[firsts[i]])
+            __builtin_prefetch(lk_strings_at(&vocab->names, vocab->slots[firsts[i]] - 1).data);
+    for (size_t i = 0; i < count; i++) {
+        ids[i] = (int32_t)*find_slot(vocab, names[i], firsts[i]) - 1;
+        if (ids[i] < 0)
+            return lk_fail(LK_ERR_FORMAT,
+                           "the tokenizer's vocabulary lacks \"%.*s\", needed for %s",
+                           LK_QUOTE(names[i]), user);
+    }
     return LK_OK;
 }

@@ -21,7 +21,10 @@ lk_status lk_vocab_append(lk_vocab *vocab, lk_span name);
 /* The id of one of the algorithm's tokens, or -1. Of equal names, the last counts. */
 int32_t lk_vocab_find(const lk_vocab *vocab, lk_span name);
 
-/* The same, where a missing token means a damaged file. `user` says what names it. */
-lk_status lk_vocab_require(const lk_vocab *vocab, lk_span name, const char *user, int32_t *id);
+/* The same for up to LK_VOCAB_BATCH names, whose cache misses then overlap. A missing token means a
+ * damaged file; `user` says what names it. */
+#define LK_VOCAB_BATCH 96
+lk_status lk_vocab_require(const lk_vocab *vocab, const lk_span *names, size_t count,
+                           const char *user, int32_t *ids);
 
 #endif

@@ -158,7 +158,7 @@ static outcome parse_ids_or_none(const option *row, const char *text, void *fiel
 
 static const option table[] = {
     {HEADING("Input", WITH_MODEL)},
-    {"model", "MODEL", WITH_MODEL, "a transformers folder, or owner/model on the hub",
+    {"model", "MODEL", WITH_MODEL, "a GGUF, a transformers folder, or owner/model[:Q4_K_M]",
      FIELD(parse_name, model), .letter = 'm'},
     {"prompts", "FILE", WITH_MODEL, "one text a line; - is standard input",
      FIELD(parse_name, prompts_file)},
@@ -297,7 +297,7 @@ static outcome check_combination(const options *o, unsigned command, const char 
     if (command == DEVICES)
         return o->texts.count ? wrong_usage("%s takes no arguments", name) : SUCCESS;
     if (!o->model)
-        return wrong_usage("%s needs a model: -m FOLDER or -m owner/model", name);
+        return wrong_usage("%s needs a model: -m FILE, -m FOLDER or -m owner/model", name);
     const int sources = (o->texts.count > 0) + (o->prompts_file != NULL) + (o->text_file != NULL) +
                         (o->ids.count > 0);
     if (sources != 1)

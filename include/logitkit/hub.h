@@ -22,14 +22,21 @@ typedef struct lk_hub_params {
     }
 
 /* Sets *path to where the model `name` is on disk; free() it. An existing path is returned as it
- * is. Otherwise `name` is "owner/model": the hub's cache is searched first, and what it lacks is
- * downloaded into it. A model that is whole there needs no network, and is never updated. A
- * download that stops is resumed by the next call. `params` may be NULL.
+ * is. Otherwise `name` is one of these, with the tag or file in any letter case:
+ *
+ *   owner/model            a transformers folder; if it has no safetensors, its Q4_K_M GGUF
+ *   owner/model:Q8_0       the GGUF with that tag in its name
+ *   owner/model/FILE.gguf  that GGUF
+ *
+ * A GGUF is fetched whole, whatever `parts` says. The hub's cache is searched first, and what it
+ * lacks is downloaded into it. A model that is whole there needs no network, and is never updated.
+ * A download that stops is resumed by the next call. `params` may be NULL.
  *
  * The cache is that of transformers, and threads and processes may share it. HF_HOME, HF_HUB_CACHE,
  * HF_ENDPOINT, HF_TOKEN and HF_HUB_OFFLINE are honoured. The token goes to the endpoint alone.
  *
- * LK_ERR_NOT_FOUND: there is no such model that this user may read, or it lacks one of `parts`.
+ * LK_ERR_NOT_FOUND: there is no such model that this user may read, or it lacks one of `parts`,
+ * or no GGUF or several fit the name; the message then lists the choices.
  * LK_ERR_NETWORK: the hub could not be reached, or a download failed. */
 LK_API lk_status lk_hub_resolve(const char *name, const lk_hub_params *params, char **path);
 

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
@@ -13,6 +14,8 @@
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
 #define MAX_NAME 200
+#define MAX_DEPTH 3    /* names in a path within a repository */
+#define CLIMB "../../" /* out of the deepest folder of such a path */
 #define LOCK_POLL_NANOSECONDS 50000000
 
 /* The length of the plain name that `text` starts with; 0 if there is none. */
@@ -25,6 +28,17 @@ static size_t plain_length(const char *text)
 int lk_hub_is_plain(const char *name)
 {
     return *name && !name[plain_length(name)];
+}
+
+int lk_hub_is_path(const char *name)
+{
+    for (int depth = 0; depth < MAX_DEPTH; depth++) {
+        const size_t length = plain_length(name);
+        if (!length || name[length] != '/')
+            return length && !name[length];
+        name += length + 1;
+    }
+    return 0;
 }
 
 int lk_hub_is_repo(const char *name)
@@ -138,6 +152,38 @@ int lk_hub_cache_lacks(const lk_hub_cache *cache, const char *name)
     return mark_path(path, cache, name) == LK_OK && file_size(path) != LK_HUB_NO_SIZE;
 }
 
+/* Appends the entries of a folder in the snapshot. `prefix` is empty or ends in a slash. */
+static lk_status list_folder(const lk_hub_cache *cache, const char *prefix, json_t *names,
+                             json_t *folders)
+{
+    char path[LK_PATH_SIZE];
+    LK_TRY(lk_path_join(path, cache->snapshot, prefix));
+    DIR *folder = opendir(path);
+    if (!folder)
+        return LK_OK;
+    int failed = 0;
+    for (const struct dirent *entry; !failed && (entry = readdir(folder));) {
+        if (format_path(path, "%s%s", prefix, entry->d_name) != LK_OK || !lk_hub_is_path(path))
+            continue;
+        failed = lk_hub_cache_has(cache, path)
+                     ? json_array_append_new(names, json_string(path))
+                     : json_array_append_new(folders, json_sprintf("%s/", path));
+    }
+    (void)closedir(folder);
+    return failed ? lk_fail(LK_ERR_MEMORY, "out of memory") : LK_OK;
+}
+
+lk_status lk_hub_cache_list(const lk_hub_cache *cache, json_t **names)
+{
+    json_t *folders = json_array();
+    *names = json_array();
+    lk_status status = list_folder(cache, "", *names, folders);
+    for (size_t i = 0; status == LK_OK && i < json_array_size(folders); i++)
+        status = list_folder(cache, json_string_value(json_array_get(folders, i)), *names, folders);
+    json_decref(folders);
+    return status;
+}
+
 static lk_status mark_absent(const lk_hub_cache *cache, const char *name)
 {
     char path[LK_PATH_SIZE];
@@ -153,10 +199,13 @@ static lk_status link_blob(const lk_hub_cache *cache, const char *name, const ch
     char path[LK_PATH_SIZE], target[LK_PATH_SIZE];
     if (lk_hub_cache_has(cache, name))
         return LK_OK;
+    int folders = 0;
+    for (const char *at = name; *at; at++)
+        folders += *at == '/';
     LK_TRY(mark_path(path, cache, name));
     (void)unlink(path);
     LK_TRY(lk_path_join(path, cache->snapshot, name));
-    LK_TRY(lk_path_join(target, "../../blobs", etag));
+    LK_TRY(format_path(target, "%.*s../../blobs/%s", 3 * folders, CLIMB, etag));
     LK_TRY(make_parents(path));
     (void)unlink(path); /* it may be a link whose blob is gone */
     return symlink(target, path) == 0 || errno == EEXIST ? LK_OK : fail_to_create(path);

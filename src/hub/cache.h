@@ -26,6 +26,9 @@ int lk_hub_is_repo(const char *name);
 /* Nonzero if `name` is safe as one component of a path and of a URL. */
 int lk_hub_is_plain(const char *name);
 
+/* Nonzero if it is a few such names with slashes between them. */
+int lk_hub_is_path(const char *name);
+
 /* Touches nothing on disk. */
 lk_status lk_hub_cache_init(lk_hub_cache *cache, const char *root, const char *repo);
 
@@ -40,7 +43,10 @@ lk_status lk_hub_cache_publish(const lk_hub_cache *cache);
 int lk_hub_cache_has(const lk_hub_cache *cache, const char *name);
 int lk_hub_cache_lacks(const lk_hub_cache *cache, const char *name);
 
-/* Asks the hub for the file, and makes one of those two true. `name` must be plain. */
+/* The paths of the files that are here, as a JSON array. Release it after a failure too. */
+lk_status lk_hub_cache_list(const lk_hub_cache *cache, json_t **names);
+
+/* Asks the hub for the file, and makes one of those two true. `name` passes lk_hub_is_path(). */
 lk_status lk_hub_cache_fetch(const lk_hub_cache *cache, lk_hub_http *http, const char *name);
 
 #endif

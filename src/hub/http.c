@@ -15,6 +15,7 @@
 #define STALL_SECONDS 120L
 #define MAX_REDIRECTS 10L
 #define MAX_ATTEMPTS 8 /* at one file in one call */
+#define MAX_LISTING ((size_t)16 << 20)
 
 /* The hub redirects a large file to a storage host, whose ETag is its own. The headers of the
  * redirect describe the file, so they are gathered over all responses. */
@@ -28,7 +29,10 @@ typedef struct headers {
 
 typedef struct request {
     const char *name;
-    const char *path; /* where the body goes; NULL asks for the headers alone */
+    const char *path; /* where the body goes; NULL asks for the headers alone, or for a listing */
+    int is_listing;
+    char *text; /* a listing's `done` bytes */
+    size_t capacity;
     int descriptor;
     uint64_t done, size;
     lk_status status; /* why a callback ended the transfer */
@@ -118,11 +122,22 @@ static lk_status store(lk_hub_http *http, const char *data, size_t size)
     return LK_OK;
 }
 
+static lk_status keep(request *r, const char *data, size_t size)
+{
+    if (size > MAX_LISTING - r->done)
+        return lk_fail(LK_ERR_LIMIT, "the hub's list of files is over %zu MiB", MAX_LISTING >> 20);
+    LK_TRY(lk_reserve(&r->text, &r->capacity, (size_t)r->done + size + 1, 1));
+    memcpy(r->text + r->done, data, size);
+    r->done += size;
+    return LK_OK;
+}
+
 static size_t on_body(const char *data, size_t one, size_t size, void *user)
 {
     lk_hub_http *http = user;
-    http->request.status = store(http, data, size);
-    return http->request.status == LK_OK ? one * size : 0;
+    request *r = &http->request;
+    r->status = r->is_listing ? keep(r, data, size) : store(http, data, size);
+    return r->status == LK_OK ? one * size : 0;
 }
 
 /* libcurl also calls this while it waits, so a stalled transfer can be cancelled. */
@@ -203,9 +218,13 @@ static CURLcode perform(lk_hub_http *http, const char *revision)
 {
     request *r = &http->request;
     char url[2 * LK_PATH_SIZE];
-    (void)snprintf(url, sizeof url, "%s/%s/resolve/%s/%s", http->settings->endpoint, http->repo,
-                   revision, r->name);
-    (void)curl_easy_setopt(http->curl, CURLOPT_NOBODY, (long)!r->path);
+    if (r->is_listing)
+        (void)snprintf(url, sizeof url, "%s/api/models/%s/revision/%s", http->settings->endpoint,
+                       http->repo, revision);
+    else
+        (void)snprintf(url, sizeof url, "%s/%s/resolve/%s/%s", http->settings->endpoint, http->repo,
+                       revision, r->name);
+    (void)curl_easy_setopt(http->curl, CURLOPT_NOBODY, (long)(!r->path && !r->is_listing));
     (void)curl_easy_setopt(http->curl, CURLOPT_RESUME_FROM_LARGE, (curl_off_t)r->done);
     CURLcode result = curl_easy_setopt(http->curl, CURLOPT_URL, url);
     if (result == CURLE_OK)
@@ -274,6 +293,41 @@ lk_status lk_hub_http_ask(lk_hub_http *http, const char *revision, const char *n
                   : answered         ? content_length(http)
                                      : LK_HUB_NO_SIZE;
     return LK_OK;
+}
+
+static lk_status read_listing(const lk_hub_http *http, const json_t *listing, char *commit,
+                              json_t **names)
+{
+    const json_t *files = json_object_get(listing, "siblings");
+    const char *sha = json_string_value(json_object_get(listing, "sha"));
+    if (!sha || !json_is_array(files))
+        return lk_fail(LK_ERR_UNSUPPORTED,
+                       "the hub gives no list of the files of %s; name one as %s/FILE.gguf",
+                       http->repo, http->repo);
+    (void)snprintf(commit, LK_HUB_VALUE_SIZE, "%s", sha);
+    *names = json_array();
+    for (size_t i = 0; i < json_array_size(files); i++) {
+        json_t *name = json_object_get(json_array_get(files, i), "rfilename");
+        if (json_is_string(name) && json_array_append(*names, name) != 0)
+            return lk_fail(LK_ERR_MEMORY, "out of memory");
+    }
+    return LK_OK;
+}
+
+lk_status lk_hub_http_list(lk_hub_http *http, char *commit, json_t **names)
+{
+    request *r = &http->request;
+    *r = (request){.name = "list of files", .is_listing = 1};
+    *names = NULL;
+    const CURLcode result = perform(http, "main");
+    json_t *listing = r->text ? json_loadb(r->text, (size_t)r->done, 0, NULL) : NULL;
+    free(r->text);
+    const int unserved = r->code == 404 && !*r->headers.error_code;
+    const lk_status status = result == CURLE_OK || unserved
+                                 ? read_listing(http, listing, commit, names)
+                                 : explain(http, result);
+    json_decref(listing);
+    return status;
 }
 
 static lk_status complete(lk_hub_http *http, const char *commit)

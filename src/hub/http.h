@@ -1,4 +1,4 @@
-/* Asking the hub for one file of a repository. */
+/* Asking the hub for a repository's files. */
 #ifndef LK_HUB_HTTP_H
 #define LK_HUB_HTTP_H
 
@@ -29,6 +29,10 @@ void lk_hub_http_destroy(lk_hub_http *http);
  * or none that this user may read. */
 lk_status lk_hub_http_ask(lk_hub_http *http, const char *revision, const char *name,
                           lk_hub_entry *entry);
+
+/* The files of `main` as a JSON array of strings, or NULL, and its commit[LK_HUB_VALUE_SIZE].
+ * LK_ERR_UNSUPPORTED: this server gives no lists. */
+lk_status lk_hub_http_list(lk_hub_http *http, char *commit, json_t **names);
 
 /* Completes the file at `path`, which may hold a first part already. On success it has all `size`
  * bytes, on disk. On failure it is still a first part. */

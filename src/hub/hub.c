@@ -2,9 +2,10 @@
 #include <logitkit/hub.h>
 
 #include "base/memory.h"
-#include "hub/cache.h"
+#include "hub/gguf.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #define ALL_PARTS (LK_HUB_WEIGHTS | LK_HUB_TOKENIZER)
@@ -12,6 +13,7 @@
 #define TOKENIZER "tokenizer.json"
 #define WEIGHTS "model.safetensors"
 #define SHARD_INDEX "model.safetensors.index.json"
+#define DEFAULT_TAG "Q4_K_M"
 
 /* Optional files come first, so that an interrupted run never leaves a snapshot that would load
  * without them, and with other settings. */
@@ -24,32 +26,7 @@ static const struct {
     {TOKENIZER, LK_HUB_TOKENIZER, LK_HUB_TOKENIZER},
 };
 
-typedef struct search {
-    const char *repo;
-    lk_hub_params params;
-    lk_hub_settings settings;
-    lk_hub_cache cache;
-    lk_hub_http *http; /* NULL while only the cache is searched */
-    int unsure;        /* the cache did not know whether some optional file exists */
-} search;
-
-/* Asks again for a file that was marked absent, since a mirror's 404 may not last. */
-static lk_status fetch(const search *s, const char *name)
-{
-    if (!s->http || lk_hub_cache_has(&s->cache, name))
-        return LK_OK;
-    return lk_hub_cache_fetch(&s->cache, s->http, name);
-}
-
-static lk_status require(const search *s, const char *name)
-{
-    LK_TRY(fetch(s, name));
-    if (!lk_hub_cache_has(&s->cache, name))
-        return lk_fail(LK_ERR_NOT_FOUND, "%s has no %s", s->repo, name);
-    return LK_OK;
-}
-
-static lk_status require_shards(const search *s, json_t *weight_map)
+static lk_status require_shards(const lk_hub_search *s, json_t *weight_map)
 {
     const char *tensor;
     json_t *shard;
@@ -61,20 +38,19 @@ static lk_status require_shards(const search *s, json_t *weight_map)
             return lk_fail(LK_ERR_FORMAT,
                            SHARD_INDEX " of %s puts %s in \"%s\"; expected a plain file name",
                            s->repo, tensor, name ? name : "");
-        LK_TRY(require(s, name));
+        LK_TRY(lk_hub_require(s, name));
     }
     return LK_OK;
 }
 
-static lk_status gather_weights(const search *s)
+static lk_status gather_weights(const lk_hub_search *s)
 {
-    LK_TRY(fetch(s, WEIGHTS));
+    LK_TRY(lk_hub_fetch(s, WEIGHTS));
     if (lk_hub_cache_has(&s->cache, WEIGHTS))
         return LK_OK;
-    LK_TRY(fetch(s, SHARD_INDEX));
+    LK_TRY(lk_hub_fetch(s, SHARD_INDEX));
     if (!lk_hub_cache_has(&s->cache, SHARD_INDEX))
-        return lk_fail(LK_ERR_NOT_FOUND,
-                       "%s has no " WEIGHTS ", whole or in shards; other formats are not supported",
+        return lk_fail(LK_ERR_NOT_FOUND, "%s has no " WEIGHTS ", whole or in shards, and no GGUF",
                        s->repo);
     json_t *index;
     LK_TRY(lk_json_load(s->cache.snapshot, SHARD_INDEX, &index));
@@ -84,24 +60,25 @@ static lk_status gather_weights(const search *s)
 }
 
 /* Succeeds if the selected snapshot then has all that is required. */
-static lk_status gather(search *s)
+static lk_status gather(lk_hub_search *s)
 {
     for (size_t i = 0; i < LK_COUNT(small_files); i++) {
         const char *name = small_files[i].name;
         if (!(s->params.parts & small_files[i].read_by))
             continue;
-        LK_TRY(s->params.parts & small_files[i].required_by ? require(s, name) : fetch(s, name));
+        LK_TRY(s->params.parts & small_files[i].required_by ? lk_hub_require(s, name)
+                                                            : lk_hub_fetch(s, name));
         s->unsure |= !lk_hub_cache_has(&s->cache, name) && !lk_hub_cache_lacks(&s->cache, name);
     }
     return s->params.parts & LK_HUB_WEIGHTS ? gather_weights(s) : LK_OK;
 }
 
 /* All files come from the commit that is `main` now, even if that moves on meanwhile. */
-static lk_status download(search *s)
+static lk_status download(lk_hub_search *s)
 {
     const char *first = s->params.parts & LK_HUB_WEIGHTS ? CONFIG : TOKENIZER;
     lk_hub_entry entry;
-    LK_TRY(lk_hub_http_create(&s->settings, &s->params, s->repo, &s->http));
+    LK_TRY(lk_hub_connect(s));
     LK_TRY(lk_hub_http_ask(s->http, "main", first, &entry));
     if (!entry.exists && *entry.commit)
         return lk_fail(LK_ERR_NOT_FOUND, "%s has no %s", s->repo, first);
@@ -114,10 +91,8 @@ static lk_status download(search *s)
     return lk_hub_cache_publish(&s->cache);
 }
 
-static lk_status find_snapshot(search *s)
+static lk_status find_snapshot(lk_hub_search *s)
 {
-    LK_TRY(lk_hub_settings_read(&s->settings));
-    LK_TRY(lk_hub_cache_init(&s->cache, s->settings.cache, s->repo));
     const int known = lk_hub_cache_select_main(&s->cache) == LK_OK;
     const int usable = known && gather(s) == LK_OK;
     if (usable && (!s->unsure || s->settings.offline))
@@ -138,10 +113,84 @@ static lk_status find_snapshot(search *s)
     return status;
 }
 
+static int is_listed(const json_t *names, const char *name)
+{
+    for (size_t i = 0; i < json_array_size(names); i++)
+        if (strcmp(json_string_value(json_array_get(names, i)), name) == 0)
+            return 1;
+    return 0;
+}
+
+/* The marks of absence let the next search know this without the network. */
+static lk_status download_default_gguf(lk_hub_search *s, const char *commit, const json_t *names)
+{
+    LK_TRY(lk_hub_cache_select(&s->cache, commit));
+    LK_TRY(lk_hub_gguf_pick(s, names, DEFAULT_TAG));
+    LK_TRY(lk_hub_fetch(s, WEIGHTS));
+    LK_TRY(lk_hub_fetch(s, SHARD_INDEX));
+    return lk_hub_cache_publish(&s->cache);
+}
+
+/* For a repository that is no whole transformers folder. If it is not one of GGUFs either, the
+ * message that says so stands. */
+static lk_status fall_back_on_gguf(lk_hub_search *s)
+{
+    char message[LK_MESSAGE_SIZE], commit[LK_HUB_VALUE_SIZE];
+    (void)snprintf(message, sizeof message, "%s", lk_last_error());
+    json_t *names = NULL;
+    lk_status status =
+        s->http ? lk_hub_http_list(s->http, commit, &names) : lk_hub_gguf_cached(s, DEFAULT_TAG);
+    if (lk_hub_gguf_any(names) && !is_listed(names, WEIGHTS) && !is_listed(names, SHARD_INDEX))
+        status = download_default_gguf(s, commit, names);
+    else if (names || (status != LK_OK && status != LK_ERR_CANCELLED))
+        status = lk_fail(LK_ERR_NOT_FOUND, "%s", message);
+    json_decref(names);
+    return status;
+}
+
+/* A bare name means the safetensors weights, and a GGUF only where there are none. */
+static lk_status find_default(lk_hub_search *s)
+{
+    if (lk_hub_cache_select_main(&s->cache) == LK_OK && lk_hub_cache_lacks(&s->cache, WEIGHTS) &&
+        lk_hub_cache_lacks(&s->cache, SHARD_INDEX) && lk_hub_gguf_cached(s, DEFAULT_TAG) == LK_OK)
+        return LK_OK;
+    *s->gguf = 0;
+    const lk_status status = find_snapshot(s);
+    return status == LK_ERR_NOT_FOUND ? fall_back_on_gguf(s) : status;
+}
+
+/* Sets s->repo, and *wanted to the file or tag that follows it in `name`, if any. */
+static lk_status split_name(lk_hub_search *s, const char *name, const char **wanted)
+{
+    const char *slash = strchr(name, '/');
+    const char *end = slash ? slash + 1 + strcspn(slash + 1, "/:") : name;
+    (void)snprintf(s->repo, sizeof s->repo, "%.*s", (int)(end - name), name);
+    *wanted = *end ? end + 1 : NULL;
+    if (!lk_hub_is_repo(s->repo) || lk_hub_is_gguf(s->repo) ||
+        (*end && !lk_hub_is_gguf(*wanted) && !(*end == ':' && lk_hub_is_plain(*wanted))))
+        return lk_fail(LK_ERR_NOT_FOUND,
+                       "there is no file or folder %s; a name on the hub has the form owner/model, "
+                       "owner/model:Q4_K_M or owner/model/file.gguf",
+                       name);
+    return LK_OK;
+}
+
 static lk_status copy_path(const char *found, char **path)
 {
     *path = strdup(found);
     return *path ? LK_OK : lk_fail(LK_ERR_MEMORY, "out of memory");
+}
+
+static lk_status find(lk_hub_search *s, const char *name, char **path)
+{
+    const char *wanted;
+    char file[LK_PATH_SIZE];
+    LK_TRY(split_name(s, name, &wanted));
+    LK_TRY(lk_hub_settings_read(&s->settings));
+    LK_TRY(lk_hub_cache_init(&s->cache, s->settings.cache, s->repo));
+    LK_TRY(wanted ? lk_hub_gguf_find(s, wanted) : find_default(s));
+    LK_TRY(lk_path_join(file, s->cache.snapshot, s->gguf));
+    return copy_path(*s->gguf ? file : s->cache.snapshot, path);
 }
 
 lk_status lk_hub_resolve(const char *name, const lk_hub_params *params, char **path)
@@ -158,19 +207,12 @@ lk_status lk_hub_resolve(const char *name, const lk_hub_params *params, char **p
         return copy_path(name, path);
     if (errno != ENOENT && errno != ENOTDIR)
         return lk_fail(LK_ERR_IO, "cannot open %s: %s", name, strerror(errno));
-    if (!lk_hub_is_repo(name))
-        return lk_fail(LK_ERR_NOT_FOUND,
-                       "there is no file or folder %s; a name on the hub has the form owner/model",
-                       name);
 
-    search *s = lk_alloc(1, sizeof *s);
+    lk_hub_search *s = lk_alloc(1, sizeof *s);
     if (!s)
         return LK_ERR_MEMORY;
-    s->repo = name;
     s->params = own;
-    lk_status status = find_snapshot(s);
-    if (status == LK_OK)
-        status = copy_path(s->cache.snapshot, path);
+    const lk_status status = find(s, name, path);
     lk_hub_http_destroy(s->http);
     free(s);
     return status;

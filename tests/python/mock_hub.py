@@ -1,6 +1,8 @@
 """A hub and its storage host on the loopback interface, which answer as the real ones do."""
 
 import hashlib
+import json
+import re
 import threading
 from collections import namedtuple
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -27,7 +29,8 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(body)
 
     def do_GET(self):
-        hub, name = self.server.hub, self.path.rsplit("/", 1)[1]
+        hub = self.server.hub
+        name = re.sub(r"^/(api/resolve-cache/|.*?/resolve/[^/]*/)?", "", self.path)
         host = "hub" if self.server is hub.servers[0] else "storage"
         seen = self.headers["Authorization"], self.headers["Range"]
         hub.requests.append(Request(host, self.command, name, *seen))
@@ -37,10 +40,23 @@ class Handler(BaseHTTPRequestHandler):
             self.send_file(
                 hub, name, {"ETag": f'W/"{hub.etag(name)}"', "X-Repo-Commit": hub.commit}
             )
+        elif self.path.startswith("/api/models/"):
+            self.list_files(hub)
         else:
             self.resolve(hub, name)
 
     do_HEAD = do_GET
+
+    def list_files(self, hub):
+        if hub.refusal:
+            self.reply(*hub.refusal)
+        elif hub.mirror:
+            self.reply(404, {})
+        elif self.path != f"/api/models/{REPO}/revision/main":
+            self.reply(401, {"X-Error-Code": "RepoNotFound"})
+        else:
+            listing = {"sha": hub.commit, "siblings": [{"rfilename": name} for name in hub.files]}
+            self.reply(200, {}, json.dumps(listing | hub.listing).encode())
 
     def resolve(self, hub, name):
         repo, _, rest = self.path[1:].partition("/resolve/")
@@ -59,7 +75,7 @@ class Handler(BaseHTTPRequestHandler):
             self.send_file(hub, name, {"ETag": f'"{hub.etag(name)}"', **known})
         else:
             known["X-Linked-Etag"] = f'"{hub.etag(name)}"'
-            if name.endswith(".safetensors"):
+            if name.endswith((".safetensors", ".gguf")):
                 known["X-Linked-Size"] = len(hub.files[name])
                 self.reply(302, {"Location": f"{hub.storage_url}/{name}", **known}, b"found")
             else:
@@ -112,7 +128,8 @@ class MockHub:
         self.faults = {}  # by name, one for each of the next downloads
         self.head_headers = {}
         self.refusal = None  # the status and headers of every answer
-        self.mirror = False  # no redirects, and bare 404s
+        self.mirror = False  # no redirects, no lists of files, and bare 404s
+        self.listing = {}  # in place of its true fields
         self.ranges = True
         self.resume = threading.Event()
         self.requests = []

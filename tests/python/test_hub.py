@@ -11,6 +11,7 @@ import subprocess
 import pytest
 from cli_checks import assert_one_line, succeeded, wait_until
 from mock_hub import REPO, MockHub, cut, stall
+from tiny_gguf import from_folder, gguf_bytes, split
 from tiny_models import write_llama
 
 WEIGHTS = "model.safetensors"
@@ -215,7 +216,22 @@ def test_missing_weights_are_named_and_asked_for_again(user, hub, expected):
 
 
 @pytest.mark.parametrize(
-    "name", ["tiny", "./tiny", "../tiny", "/no/tiny", "a/b/c", "a/..", "a/", "a--b/c", "a/b?c"]
+    "name",
+    [
+        "tiny",
+        "a/b.gguf",
+        "a/b:",
+        "a/b/../c.gguf",
+        "a/b:c/d",
+        "./tiny",
+        "../tiny",
+        "/no/tiny",
+        "a/b/c",
+        "a/..",
+        "a/",
+        "a--b/c",
+        "a/b?c",
+    ],
 )
 def test_what_is_no_hub_name_is_a_missing_path(user, hub, name):
     assert_one_line(user.generate(name), 1, f"no file or folder {name}")
@@ -351,3 +367,104 @@ def test_the_cache_is_shared_with_huggingface_hub(user, hub, expected, tmp_path)
     hub.requests.clear()
     assert succeeded(user.generate(HF_HUB_CACHE=tmp_path / "theirs")) == expected
     assert hub.requests == []
+
+
+@pytest.fixture
+def pick(user, hub, model):
+    """Makes the repository one of GGUFs. Gives the names that a model's name downloads."""
+    contents = from_folder(model)
+    kinds = ["Q4_K_M", "Q4_K_S", "BF16", "F16", "IQ4_NL", "Q6_K-a", "Q6_K-b"]
+    names = [*(f"Tiny-{kind}" for kind in kinds), "mmproj-F16", "../Tiny-Q2_K"]
+    hub.files = {f"{n}.gguf": gguf_bytes(contents[0] | {"name": n}, contents[1]) for n in names}
+    hub.files |= split("Q8_0/Tiny-Q8_0", *contents, 2)
+
+    def run(suffix, **env):
+        hub.requests.clear()
+        command = "generate", "--ids", "1,2", "--max-tokens", 2, "--jsonl", "--quiet"
+        return user.cli(*command, "-m", REPO + suffix, env=user.env | env)
+
+    return run
+
+
+PARTS = [f"Q8_0/Tiny-Q8_0-0000{number}-of-00002.gguf" for number in (1, 2)]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "names"),
+    [
+        ("", ["Tiny-Q4_K_M.gguf"]),
+        (":Q4_K_S", ["Tiny-Q4_K_S.gguf"]),
+        (":f16", ["Tiny-F16.gguf"]),
+        ("/Tiny-BF16.gguf", ["Tiny-BF16.gguf"]),
+        ("/tiny-bf16.GGUF", ["Tiny-BF16.gguf"]),
+        (":q8_0", PARTS),
+        (f"/{PARTS[1]}", PARTS),
+    ],
+)
+def test_a_name_picks_one_gguf_and_then_needs_no_network(hub, pick, suffix, names):
+    first = succeeded(pick(suffix))
+    assert [request.name for request in hub.downloads()] == names
+    for env in {}, {"HF_HUB_OFFLINE": 1}:
+        assert succeeded(pick(suffix, **env)) == first
+        assert hub.requests == []
+
+
+@pytest.mark.parametrize(
+    ("suffix", "words"),
+    [
+        (":Q4_K", ["has no Q4_K; name one as acme/tiny/FILE", "Tiny-Q4_K_M.gguf, ", PARTS[0]]),
+        (":Q2_K", ["has no Q2_K"]),
+        ("/other.gguf", ["has no other.gguf", "Tiny-F16.gguf"]),
+        (":q6_k", ["has several q6_k", "FILE: Tiny-Q6_K-a.gguf, Tiny-Q6_K-b.gguf\n"]),
+        ("", ["has no Q4_K_M", "Tiny-Q4_K_S.gguf"]),
+    ],
+)
+def test_the_choices_of_gguf_are_listed(hub, pick, suffix, words):
+    if not suffix:
+        del hub.files["Tiny-Q4_K_M.gguf"]
+    assert_one_line(pick(suffix), 1, *words)
+    assert hub.downloads() == []
+
+
+def test_offline_the_choices_are_those_of_the_cache(hub, pick):
+    assert_one_line(pick(":F16", HF_HUB_OFFLINE=1), 1, "HF_HUB_OFFLINE is set", "has no F16")
+    succeeded(pick(":Q4_K_M"))
+    assert_one_line(pick(":F16", HF_HUB_OFFLINE=1), 1, "has no F16", "FILE: Tiny-Q4_K_M.gguf\n")
+    succeeded(pick("", HF_HUB_OFFLINE=1))
+    assert hub.requests == []
+
+
+def test_a_bare_name_takes_a_gguf_only_for_want_of_safetensors(hub, pick, model):
+    hub.files |= {path.name: path.read_bytes() for path in model.iterdir()}
+    succeeded(pick(":Q4_K_M"))
+    succeeded(pick(""))
+    assert [request.name for request in hub.downloads()] == [WEIGHTS]
+
+
+def test_a_config_beside_the_ggufs(hub, pick):
+    hub.files["config.json"] = b'{"model_type": "llama"}'
+    succeeded(pick(""))
+    assert [request.name for request in hub.downloads()] == ["Tiny-Q4_K_M.gguf"]
+
+
+def test_a_mirror_without_lists_serves_a_gguf_by_its_name(hub, pick):
+    hub.mirror = True
+    assert_one_line(pick(":F16"), 1, "no list of the files", "acme/tiny/FILE.gguf")
+    assert_one_line(pick("/other.gguf"), 1, "there is no acme/tiny/other.gguf")
+    succeeded(pick("/Tiny-F16.gguf"))
+
+
+@pytest.mark.parametrize(
+    ("listing", "words"),
+    [
+        ({"sha": "../.."}, "as the commit"),
+        ({"siblings": 1}, "no list of the files"),
+        ({"siblings": [1, {"rfilename": 2}]}, "nor any other GGUF"),
+        ({"siblings": [{"rfilename": f"model-{n}.gguf"} for n in range(999)]}, "..."),
+        ({"padding": "." * 2**24}, "over 16 MiB"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_odd_lists_of_files(hub, pick, listing, words):
+    hub.listing = listing
+    assert_one_line(pick(":F16"), 1, words)

@@ -2,40 +2,21 @@
 
 import json
 import math
-import struct
 from base64 import b64decode
 from pathlib import Path
 
 import pytest
 from cli_checks import assert_one_line
+from tiny_gguf import gguf_bytes
 from tokenizer_checks import Driver
 
 DATA = Path(__file__).parents[1] / "data" / "text"
 NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED = range(1, 6)
 
 
-def pack(value):
-    """A value's GGUF type and its bytes. `bytes` make a string, and a bytearray a list."""
-    if isinstance(value, str | bytes):
-        data = value.encode() if isinstance(value, str) else value
-        return 8, struct.pack("<Q", len(data)) + data
-    if isinstance(value, bytearray):
-        return 9, struct.pack("<IQ", 0, len(value)) + value
-    if isinstance(value, list):
-        kinds, items = zip(*map(pack, value), strict=True)
-        return 9, struct.pack("<IQ", kinds[0], len(value)) + b"".join(items)
-    kind, code = {int: (5, "<i"), float: (6, "<f"), bool: (7, "?")}[type(value)]
-    return kind, struct.pack(code, value)
-
-
 def write(path, fields):
-    data = b"GGUF" + struct.pack("<IQQ", 3, 0, sum(v is not None for v in fields.values()))
-    for key, value in fields.items():
-        if value is not None:
-            kind, packed = pack(value)
-            name = "tokenizer." + (key if key == "chat_template" else "ggml." + key)
-            data += pack(name)[1] + struct.pack("<I", kind) + packed
-    path.write_bytes(data)
+    names = ("tokenizer." + (key if key == "chat_template" else "ggml." + key) for key in fields)
+    path.write_bytes(gguf_bytes(dict(zip(names, fields.values(), strict=True))))
     return path
 
 

@@ -152,7 +152,10 @@ def random_blocks(random, kind, shape):
 
 def logits(build_dir, model, ids, steps, source=()):
     """Ours at precision f32, for the last `steps` of the ids."""
-    arguments = [len(source), len(ids) - steps, *source, *ids]
-    command = [build_dir / "tests/model_logits", model, *map(str, arguments)]
-    result = subprocess.run(command, stdout=subprocess.PIPE, check=True)
-    return np.frombuffer(result.stdout, np.float32).reshape(steps, -1)
+    result = subprocess.run(
+        [build_dir / "tests/test_logits_filter", model, str(steps)],
+        input=np.int32([len(source), len(ids), *source, *ids]).tobytes(),
+        stdout=subprocess.PIPE,
+        check=True,
+    )
+    return np.frombuffer(result.stdout, np.float32, offset=8).reshape(steps, -1)

@@ -103,6 +103,11 @@ def test_one_sequence_from_gguf(measure, large):
     check_bound(measure, path, SHAPE.config(), "score", LENGTH)
 
 
+def test_a_tied_embedding_is_held_once(measure, large):
+    usage = measure("generate", "-m", large, "--ids", 1, "--max-tokens", 1)
+    assert usage.weights < 1.02 * (large / "model.safetensors").stat().st_size
+
+
 def test_a_further_row_adds_its_cache_and_three_rows_of_logits(measure, large, tmp_path):
     """Without a tokenizer, whose loading would hide the rows' memory."""
     for name in ("config.json", "model.safetensors"):

@@ -29,7 +29,8 @@ add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wconversion
                     $<$<BOOL:${LK_WERROR}>:-Werror>)
 add_compile_definitions(_GNU_SOURCE _DARWIN_C_SOURCE _FILE_OFFSET_BITS=64)
 if(LK_SANITIZE)
-    add_compile_options(-fsanitize=${LK_SANITIZE} -fno-sanitize-recover=all -g)
+    add_compile_options(-fsanitize=${LK_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
+    add_compile_definitions(LK_ROLLED)
     add_link_options(-fsanitize=${LK_SANITIZE})
 endif()
 

@@ -22,7 +22,9 @@
 
 /* Templates rely on these two to turn their constant arguments into registers. */
 #define LK_INLINE static inline __attribute__((always_inline))
-#ifdef __clang__
+#if defined(LK_ROLLED) /* with sanitizers or emulation, unrolled kernels take minutes to compile */
+#define LK_UNROLL
+#elif defined(__clang__)
 #define LK_UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define LK_UNROLL _Pragma("GCC unroll 16")

@@ -13,10 +13,6 @@
 #undef VECTOR_REGISTER
 #define VECTOR_REGISTER "m"
 
-/* Unrolled, the emulated kernels take minutes to compile. */
-#undef LK_UNROLL
-#define LK_UNROLL
-
 typedef union emulated {
     __m512i whole;
     __m256i half[2];

@@ -20,14 +20,18 @@
 #include <stdint.h>
 #include <string.h>
 
-/* Templates rely on these two to turn their constant arguments into registers. */
-#define LK_INLINE static inline __attribute__((always_inline))
-#if defined(LK_ROLLED) /* with sanitizers or emulation, unrolled kernels take minutes to compile */
+/* Templates rely on these two to turn their constant arguments into registers. With sanitizers or
+ * emulation that would take minutes to compile, so such builds define LK_ROLLED. */
+#ifdef LK_ROLLED
+#define LK_INLINE static inline
 #define LK_UNROLL
-#elif defined(__clang__)
+#else
+#define LK_INLINE static inline __attribute__((always_inline))
+#ifdef __clang__
 #define LK_UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define LK_UNROLL _Pragma("GCC unroll 16")
+#endif
 #endif
 
 typedef float vf __attribute__((vector_size(4 * LANES)));

@@ -40,7 +40,7 @@ check-full: test conformance oracle emulate arm
 conformance: setup all
 	scripts/conformance.sh $(BUILD) $(VECTORS)
 
-oracle: setup $(ORACLE_VENV)/ready all
+oracle: setup $(ORACLE_VENV)/ready bench-peers all
 	$(ORACLE_VENV)/bin/pytest -m oracle
 
 # Emulation is too slow for the full counts.

@@ -130,7 +130,7 @@ RANDOM_MODELS = {
     "t5": ("T5ForConditionalGeneration", SMALL_T5, "float32"),
     "t5-gated": (
         "T5ForConditionalGeneration",
-        {**SMALL_T5, "feed_forward_proj": "gated-gelu", "num_decoder_layers": 3},
+        {**SMALL_T5, "feed_forward_proj": "gated-gelu", "num_layers": 3, "num_decoder_layers": 2},
         "float32",
     ),
 }

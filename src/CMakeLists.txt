@@ -15,7 +15,7 @@ endfunction()
 lk_library(logitkit
     base/status.c decode/decoder.c decode/generate.c decode/group.c decode/host_decoder.c
     decode/params.c decode/results.c decode/sampler.c decode/score.c decode/slot.c
-    device/device.c device/gate_up.c)
+    device/device.c device/gate_up.c guard/list.c guard/state.c)
 add_subdirectory(cpu)
 
 if(LK_RUNTIME)

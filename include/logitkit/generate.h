@@ -2,8 +2,9 @@
 #ifndef LOGITKIT_GENERATE_H
 #define LOGITKIT_GENERATE_H
 
+#include "beam.h"
 #include "decoder.h"
-#include "sample.h"
+#include "guard.h"
 
 LK_BEGIN_DECLS
 
@@ -14,18 +15,20 @@ typedef struct lk_prompt {
     const int32_t *forced; /* only with an encoder: the decoder's input after its start token */
     size_t forced_count;
     const lk_sample_params *sampling; /* NULL: those of lk_generate_params */
+    lk_guard *const *guards;          /* likewise */
+    size_t guard_count;
 } lk_prompt;
 
-#define LK_PROMPT_INIT                            \
-    {                                             \
-        sizeof(lk_prompt), NULL, 0, NULL, 0, NULL \
+#define LK_PROMPT_INIT                                     \
+    {                                                      \
+        sizeof(lk_prompt), NULL, 0, NULL, 0, NULL, NULL, 0 \
     }
 
 typedef enum lk_finish {
     LK_FINISH_NONE = 0,      /* still running */
     LK_FINISH_EOS = 1,       /* its last token is one of eos_ids */
     LK_FINISH_LENGTH = 2,    /* it reached max_tokens, or the end of the context */
-    LK_FINISH_STOP = 3,      /* the callback stopped it */
+    LK_FINISH_STOP = 3,      /* a callback stopped it, or its text is complete and has no EOS */
     LK_FINISH_CANCELLED = 4, /* the call ended first */
     LK_FINISH_ERROR = 5      /* see `status` and `message` */
 } lk_finish;
@@ -37,7 +40,8 @@ typedef struct lk_result {
     const int32_t *tokens; /* [count]: those generated, EOS included */
     const float *logprobs; /* [count] as in lk_sample_output, if asked for; else NULL */
     size_t count;
-    double score;  /* the sum of `logprobs` */
+    double total;  /* the sum of `logprobs` */
+    double score;  /* with beams, total / count^length_penalty; else the total */
     uint64_t seed; /* repeats this result; 0 if it was greedy and none was given */
     lk_finish finish;
     lk_status status;
@@ -50,9 +54,15 @@ typedef enum lk_action {
     LK_ACTION_CANCEL = 2 /* end the call */
 } lk_action;
 
-/* Called on the caller's thread when a result has gained a token, or has failed and gained none.
- * `finish` is already set if this is the last call for it. */
+/* Called on the caller's thread when a result has gained a token, or has ended without gaining one.
+ * `finish` is already set if this is the last call for it. With beams there is only that last call,
+ * in the order of the results, and LK_ACTION_STOP means nothing. */
 typedef lk_action lk_result_fn(void *user, const lk_result *result);
+
+/* With beams: nonzero if a candidate with these generated tokens ends here, as at an EOS. */
+typedef int lk_ends_fn(void *user, size_t prompt, const int32_t *tokens, size_t count);
+
+#define LK_MAX_WINDOW 256
 
 typedef struct lk_generate_params {
     size_t size;
@@ -65,13 +75,32 @@ typedef struct lk_generate_params {
     lk_result_fn *on_result; /* or NULL */
     void *user;
     uint64_t flags; /* of LK_GENERATE_ bits */
+
+    lk_guard *const *guards; /* a token must pass them all */
+    size_t guard_count;      /* 0 to LK_MAX_GUARDS */
+
+    /* The most steps between two reads from the device, up to LK_MAX_WINDOW; 0: what suits the
+     * device. It never changes a result. Sampling and beams take 1 under a guard, as do beams with
+     * `ends`. Above 1, greedy decoding under a guard needs a decoder that can rewind. */
+    size_t window;
+    int (*cancelled)(void *user); /* or NULL. Asked at each read; nonzero ends the call */
+
+    /* Above 1: beam search, with the fields of lk_beam_params. It uses no filter and no random
+     * number, always has log-probabilities, and needs `samples` to be 1. */
+    size_t beams;
+    size_t n_best;    /* the most results for each prompt, 1 to `beams` */
+    lk_ends_fn *ends; /* or NULL */
+    float length_penalty, diversity_rate;
+    lk_early_stopping early_stopping;
+    uint32_t length_offset;
 } lk_generate_params;
 
-#define LK_GENERATE_LOGPROBS 1u /* fill `logprobs` and `score` */
+#define LK_GENERATE_LOGPROBS 1u /* fill `logprobs`, `total` and `score` */
 
-#define LK_GENERATE_PARAMS_INIT                                     \
-    {                                                               \
-        sizeof(lk_generate_params), NULL, 256, 1, 64, NULL, NULL, 0 \
+#define LK_GENERATE_PARAMS_INIT                                                                    \
+    {                                                                                              \
+        sizeof(lk_generate_params), NULL, 256, 1, 64, NULL, NULL, 0, NULL, 0, 0, NULL, 1, 1, NULL, \
+            1, 0, LK_EARLY_STOPPING_FALSE, 0                                                       \
     }
 
 typedef struct lk_results lk_results;
@@ -81,8 +110,10 @@ typedef struct lk_results lk_results;
 typedef struct lk_timings {
     size_t prompt_tokens;
     double prompt_seconds;
-    size_t generated_tokens;
+    size_t generated_tokens; /* a beam search counts one for each step */
     double generate_seconds;
+    size_t steps;      /* of the model, each for all rows that run; wrong guesses included */
+    size_t read_backs; /* times that the loop waited for the device */
 } lk_timings;
 
 /* Generates for each prompt. One that is empty, past the context or has bad parameters fails alone,
@@ -94,7 +125,8 @@ typedef struct lk_timings {
 LK_API lk_status lk_generate(lk_decoder *decoder, const lk_prompt *prompts, size_t count,
                              const lk_generate_params *params, lk_results **results);
 
-/* Results stand in prompt order. lk_results_get() returns NULL past the last. */
+/* Results stand in prompt order, and a beam search's best first. It may find fewer than n_best, and
+ * if it is cut short its running beams compete. lk_results_get() returns NULL past the last. */
 LK_API size_t lk_results_count(const lk_results *results);
 LK_API const lk_result *lk_results_get(const lk_results *results, size_t index);
 LK_API const lk_timings *lk_results_timings(const lk_results *results);

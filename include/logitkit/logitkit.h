@@ -3,10 +3,12 @@
 #define LOGITKIT_LOGITKIT_H
 
 #include "base.h"
+#include "beam.h"
 #include "decoder.h"
 #include "device.h"
 #include "gate_up.h"
 #include "generate.h"
+#include "guard.h"
 #include "logits.h"
 #include "sample.h"
 #include "score.h"

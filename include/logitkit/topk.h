@@ -29,5 +29,26 @@ typedef struct lk_topk_output {
 LK_API lk_status lk_topk(lk_sampler *sampler, const lk_logits *logits,
                          const lk_topk_output *output);
 
+/* The speculative window runs greedy steps ahead of a guard that only the host can ask. A row's
+ * *frontier* is its first step that is not verified, and the one that its mask is for. */
+typedef struct lk_window {
+    size_t size;
+    size_t step;
+    const size_t *frontiers; /* [rows] */
+    int32_t *ring;           /* [rows][capacity]: step t's token stands at t % capacity */
+    size_t capacity;
+    int32_t *tokens; /* [rows]: what to feed next; 0 where the step has no candidate */
+} lk_window;
+
+#define LK_WINDOW_INIT                            \
+    {                                             \
+        sizeof(lk_window), 0, NULL, NULL, 0, NULL \
+    }
+
+/* As lk_topk(), but a row's mask applies only at its frontier. Before it the row's token is taken
+ * from the ring. From there on it is the first candidate, or -1, and is written to the ring. */
+LK_API lk_status lk_window_step(lk_sampler *sampler, const lk_logits *logits,
+                                const lk_window *window, const lk_topk_output *output);
+
 LK_END_DECLS
 #endif

@@ -1,0 +1,58 @@
+/* Guards on the generated text: choices, regular expressions and JSON Schema. They need only the
+ * bytes of each token, so they serve any engine. Link liblogitkit-guard. docs/guards.md has the
+ * syntax and the limits. */
+#ifndef LOGITKIT_TEXT_GUARD_H
+#define LOGITKIT_TEXT_GUARD_H
+
+#include "guard.h"
+
+LK_BEGIN_DECLS
+
+typedef struct lk_text {
+    const char *data;
+    size_t size;
+} lk_text;
+
+/* Tokens, indexed for masks. It never changes, so guards and threads may share one. */
+typedef struct lk_vocabulary lk_vocabulary;
+
+/* Decoding drops a space at the very start of the text, as SentencePiece does. So the first token
+ * may bring one that the guard does not see. */
+#define LK_VOCABULARY_DROPS_SPACE 1u
+
+/* pieces[id] are the bytes of a token, which need not be whole characters; they are copied. A token
+ * of size 0, as control tokens should be given, is never allowed, and nor is any id from `count`
+ * on. */
+LK_API lk_status lk_vocabulary_create(const lk_text *pieces, size_t count, uint32_t flags,
+                                      lk_vocabulary **vocabulary);
+LK_API void lk_vocabulary_destroy(lk_vocabulary *vocabulary);
+
+typedef struct lk_text_guard_params {
+    size_t size;
+    size_t cache_bytes; /* about the most that a guard keeps of states and masks */
+    size_t max_spaces;  /* JSON: the most spaces between two of its tokens */
+    size_t max_depth;   /* JSON: how often a $ref recurs, and how deep a value of any type nests */
+} lk_text_guard_params;
+
+#define LK_TEXT_GUARD_PARAMS_INIT                    \
+    {                                                \
+        sizeof(lk_text_guard_params), 64 << 20, 1, 4 \
+    }
+
+/* The whole text must match. All input is UTF-8. The vocabulary must outlive the guard, and
+ * `params` may be NULL.
+ *
+ * LK_ERR_FORMAT: the pattern or schema is malformed. LK_ERR_UNSUPPORTED: the message names what
+ * cannot be enforced. LK_ERR_LIMIT: it is too large or too deep. LK_ERR_EMPTY, here or when a
+ * sequence starts: nothing matches, the vocabulary cannot spell a match, or none fits the budget.
+ */
+LK_API lk_status lk_guard_from_choices(const lk_vocabulary *vocabulary, const lk_text *choices,
+                                       size_t count, const lk_text_guard_params *params,
+                                       lk_guard **guard);
+LK_API lk_status lk_guard_from_regex(const lk_vocabulary *vocabulary, lk_text pattern,
+                                     const lk_text_guard_params *params, lk_guard **guard);
+LK_API lk_status lk_guard_from_schema(const lk_vocabulary *vocabulary, lk_text schema,
+                                      const lk_text_guard_params *params, lk_guard **guard);
+
+LK_END_DECLS
+#endif

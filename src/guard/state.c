@@ -1,0 +1,259 @@
+/* A sequence under its guards. The budget and the EOS ids are dealt with here, for all kinds. */
+#include "guard/state.h"
+
+#include "base/memory.h"
+
+#include <logitkit/sample.h>
+
+struct lk_guard {
+    lk_guard_callbacks callbacks;
+    uint32_t *mask; /* room for one of its own */
+    size_t mask_capacity;
+};
+
+struct lk_guard_state {
+    size_t vocab, left;
+    size_t count;
+    lk_guard *guards[LK_MAX_GUARDS];
+    void *states[LK_MAX_GUARDS];
+    size_t eos_count;
+    int32_t eos_ids[]; /* those within the vocabulary */
+};
+
+static lk_status check_callbacks(const lk_guard_callbacks *c)
+{
+    LK_TRY(LK_NEED(c->fill));
+    const int given = !!c->start + !!c->fork + !!c->advance + !!c->release;
+    if (given % 4)
+        return lk_fail(LK_ERR_ARGUMENT,
+                       "a guard needs all of start, fork, advance and release, or none");
+    return LK_OK;
+}
+
+lk_status lk_guard_create(const lk_guard_callbacks *given, lk_guard **guard)
+{
+    lk_guard_callbacks callbacks = LK_GUARD_CALLBACKS_INIT;
+    lk_status status = LK_CLEAR(guard);
+    const lk_status adopted = lk_adopt(&callbacks, given, "lk_guard_callbacks");
+    if (status == LK_OK)
+        status = adopted != LK_OK ? adopted : check_callbacks(&callbacks);
+    if (status == LK_OK && !(*guard = lk_alloc(1, sizeof **guard)))
+        status = LK_ERR_MEMORY;
+    if (status == LK_OK)
+        (*guard)->callbacks = callbacks;
+    else if (callbacks.destroy)
+        callbacks.destroy(callbacks.user);
+    return status;
+}
+
+void lk_guard_destroy(lk_guard *guard)
+{
+    if (!guard)
+        return;
+    if (guard->callbacks.destroy)
+        guard->callbacks.destroy(guard->callbacks.user);
+    free(guard->mask);
+    free(guard);
+}
+
+void lk_guard_release(lk_guard_state *state)
+{
+    for (size_t i = 0; state && i < state->count; i++) {
+        const lk_guard_callbacks *c = &state->guards[i]->callbacks;
+        if (c->release)
+            c->release(c->user, state->states[i]);
+    }
+    free(state);
+}
+
+static size_t state_size(size_t eos_count)
+{
+    return sizeof(lk_guard_state) + eos_count * sizeof(int32_t);
+}
+
+static lk_status hand_over(lk_guard_state *state, lk_status status, lk_guard_state **out)
+{
+    if (status == LK_OK)
+        *out = state;
+    else
+        lk_guard_release(state);
+    return status;
+}
+
+/* Also finds the guards that allow nothing at all, such as a list of ids past the vocabulary. */
+static lk_status start_all(lk_guard_state *state, const lk_guard_params *p)
+{
+    const size_t words = LK_MASK_WORDS(p->vocab);
+    for (size_t i = 0; i < p->guard_count; i++, state->count++) {
+        lk_guard *guard = state->guards[i] = p->guards[i];
+        LK_TRY(LK_NEED(guard));
+        LK_TRY(lk_reserve(&guard->mask, &guard->mask_capacity, words, sizeof *guard->mask));
+        if (guard->callbacks.start)
+            LK_TRY(guard->callbacks.start(guard->callbacks.user, state->left, &state->states[i]));
+    }
+    uint32_t *mask = lk_alloc(words, sizeof *mask);
+    const lk_status status = mask ? lk_guard_fill(state, mask) : LK_ERR_MEMORY;
+    free(mask);
+    return status == LK_ERR_EMPTY && lk_guard_may_end(state) ? LK_OK : status;
+}
+
+lk_status lk_guard_start(const lk_guard_params *given, lk_guard_state **out)
+{
+    lk_guard_params p = LK_GUARD_PARAMS_INIT;
+    LK_TRY(LK_CLEAR(out));
+    LK_TRY(lk_adopt(&p, given, "lk_guard_params"));
+    LK_TRY(LK_NEED(p.guards));
+    LK_TRY(lk_check_count("guard_count", p.guard_count, LK_MAX_GUARDS));
+    LK_TRY(lk_check_count("vocab", p.vocab, LK_MAX_VOCAB));
+    LK_TRY(lk_check_count("max_tokens", p.max_tokens, LK_MAX_HISTORY));
+    if (p.eos_count) {
+        LK_TRY(LK_NEED(p.eos_ids));
+        LK_TRY(lk_check_count("eos_count", p.eos_count, LK_MAX_HISTORY));
+    }
+    lk_guard_state *state = lk_alloc(1, state_size(p.eos_count));
+    if (!state)
+        return LK_ERR_MEMORY;
+    state->vocab = p.vocab;
+    state->left = p.max_tokens;
+    for (size_t i = 0; i < p.eos_count; i++)
+        if ((size_t)p.eos_ids[i] < p.vocab)
+            state->eos_ids[state->eos_count++] = p.eos_ids[i];
+    return hand_over(state, start_all(state, &p), out);
+}
+
+lk_status lk_guard_fork(const lk_guard_state *state, lk_guard_state **out)
+{
+    LK_TRY(LK_CLEAR(out));
+    LK_TRY(LK_NEED(state));
+    lk_guard_state *copy = lk_alloc(1, state_size(state->eos_count));
+    if (!copy)
+        return LK_ERR_MEMORY;
+    memcpy(copy, state, state_size(state->eos_count));
+    lk_status status = LK_OK;
+    for (copy->count = 0; copy->count < state->count; copy->count++) {
+        const size_t i = copy->count;
+        const lk_guard_callbacks *c = &state->guards[i]->callbacks;
+        if (c->fork && (status = c->fork(c->user, state->states[i], &copy->states[i])) != LK_OK)
+            break;
+    }
+    return hand_over(copy, status, out);
+}
+
+/* The mask of guard number `index` alone. */
+static lk_status fill_one(lk_guard_state *state, size_t index, uint32_t *mask)
+{
+    const lk_guard_callbacks *c = &state->guards[index]->callbacks;
+    memset(mask, 0, LK_MASK_WORDS(state->vocab) * sizeof *mask);
+    LK_TRY(c->fill(c->user, state->states[index], state->left, state->vocab, mask));
+    if (!c->may_end)
+        return LK_OK;
+    const uint32_t ends = c->may_end(c->user, state->states[index]) != 0;
+    for (const int32_t *id = state->eos_ids; id < state->eos_ids + state->eos_count; id++)
+        mask[*id / 32] = (mask[*id / 32] & ~(1u << *id % 32)) | ends << *id % 32;
+    return LK_OK;
+}
+
+static lk_status check_budget(const lk_guard_state *state)
+{
+    LK_TRY(LK_NEED(state));
+    return state->left ? LK_OK : lk_fail(LK_ERR_LIMIT, "the guard's budget of tokens is spent");
+}
+
+lk_status lk_guard_fill(lk_guard_state *state, uint32_t *mask)
+{
+    LK_TRY(check_budget(state));
+    LK_TRY(LK_NEED(mask));
+    const size_t words = LK_MASK_WORDS(state->vocab);
+    LK_TRY(fill_one(state, 0, mask));
+    for (size_t i = 1; i < state->count; i++) {
+        const uint32_t *other = state->guards[i]->mask;
+        LK_TRY(fill_one(state, i, state->guards[i]->mask));
+        for (size_t word = 0; word < words; word++)
+            mask[word] &= other[word];
+    }
+    mask[words - 1] &= UINT32_MAX >> (-state->vocab % 32);
+    uint32_t any = 0;
+    for (size_t word = 0; word < words; word++)
+        any |= mask[word];
+    return any ? LK_OK : lk_fail(LK_ERR_EMPTY, "the guard allows no token");
+}
+
+static int is_eos(const lk_guard_state *state, int32_t token)
+{
+    size_t i = 0;
+    while (i < state->eos_count && state->eos_ids[i] != token)
+        i++;
+    return i < state->eos_count;
+}
+
+/* `filled` says whether the guard's own mask has been filled in this search. */
+static lk_status ask_one(lk_guard_state *state, size_t index, int32_t token, int *filled,
+                         int *allowed)
+{
+    const lk_guard *guard = state->guards[index];
+    const lk_guard_callbacks *c = &guard->callbacks;
+    if (c->may_end && is_eos(state, token)) {
+        *allowed = c->may_end(c->user, state->states[index]);
+        return LK_OK;
+    }
+    if (c->allows)
+        return c->allows(c->user, state->states[index], state->left, token, allowed);
+    if (!*filled)
+        LK_TRY(fill_one(state, index, guard->mask));
+    *filled = 1;
+    *allowed = guard->mask[token / 32] >> token % 32 & 1;
+    return LK_OK;
+}
+
+lk_status lk_guard_find(lk_guard_state *state, const int32_t *tokens, size_t count, size_t *index)
+{
+    int filled[LK_MAX_GUARDS] = {0};
+    LK_TRY(check_budget(state));
+    LK_TRY(LK_NEED(tokens));
+    LK_TRY(LK_NEED(index));
+    for (*index = 0; *index < count; ++*index) {
+        int allowed = (size_t)tokens[*index] < state->vocab;
+        for (size_t i = 0; allowed && i < state->count; i++)
+            LK_TRY(ask_one(state, i, tokens[*index], &filled[i], &allowed));
+        if (allowed)
+            break;
+    }
+    return LK_OK;
+}
+
+lk_status lk_guard_advance(lk_guard_state *state, int32_t token)
+{
+    LK_TRY(check_budget(state));
+    if ((size_t)token >= state->vocab)
+        return lk_fail(LK_ERR_ARGUMENT, "token id %d is outside the vocabulary", token);
+    for (size_t i = 0; i < state->count; i++) {
+        const lk_guard_callbacks *c = &state->guards[i]->callbacks;
+        if (c->advance && !(c->may_end && is_eos(state, token)))
+            LK_TRY(c->advance(c->user, state->states[i], token));
+    }
+    state->left--;
+    return LK_OK;
+}
+
+int lk_guard_may_end(const lk_guard_state *state)
+{
+    int complete = 0;
+    for (size_t i = 0; state && i < state->count; i++) {
+        const lk_guard_callbacks *c = &state->guards[i]->callbacks;
+        if (c->may_end && !(complete = c->may_end(c->user, state->states[i])))
+            break;
+    }
+    return complete;
+}
+
+int lk_guard_text_hash(const lk_guard_state *state, uint64_t *hash)
+{
+    for (size_t i = 0; i < state->count; i++) {
+        const lk_guard_callbacks *c = &state->guards[i]->callbacks;
+        if (c->text_hash) {
+            *hash = c->text_hash(c->user, state->states[i]);
+            return 1;
+        }
+    }
+    return 0;
+}

@@ -27,6 +27,7 @@ if(LK_RUNTIME)
         model/config_gguf.c model/config_json.c model/graph.c model/model.c
         model/names.c model/positions.c model/runner.c model/transfer.c model/weights.c)
     target_link_libraries(logitkit-model PUBLIC logitkit PRIVATE PkgConfig::LK_DEPENDENCIES)
+    add_subdirectory(guard)
     add_subdirectory(text)
     if(LK_HUB)
         add_subdirectory(hub)

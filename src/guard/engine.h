@@ -1,0 +1,18 @@
+/* The guard that every kind of text rule becomes. */
+#ifndef LK_GUARD_ENGINE_H
+#define LK_GUARD_ENGINE_H
+
+#include "guard/nfa.h"
+
+#include <logitkit/text_guard.h>
+
+/* Checks the arguments that all text guards take, clears *guard and fills `params`. */
+lk_status lk_text_guard_begin(const lk_vocabulary *vocabulary, const lk_text_guard_params *given,
+                              lk_text_guard_params *params, lk_guard **guard);
+
+/* Allows the texts that lead from `start` to LK_NFA_MATCH. Returns the failure that `nfa` holds, if
+ * any, and frees it in every case. */
+lk_status lk_guard_from_nfa(const lk_vocabulary *vocabulary, lk_nfa *nfa, lk_node start,
+                            const lk_text_guard_params *params, lk_guard **guard);
+
+#endif

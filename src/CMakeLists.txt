@@ -13,7 +13,8 @@ function(lk_library name)
 endfunction()
 
 lk_library(logitkit
-    base/status.c decode/decoder.c decode/generate.c decode/group.c decode/host_decoder.c
+    base/status.c decode/beam.c decode/beam_arrays.c decode/search.c decode/window.c device/search.c
+    decode/decoder.c decode/generate.c decode/group.c decode/host_decoder.c
     decode/params.c decode/results.c decode/sampler.c decode/score.c decode/slot.c
     device/device.c device/gate_up.c guard/list.c guard/state.c)
 add_subdirectory(cpu)

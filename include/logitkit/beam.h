@@ -33,7 +33,7 @@ typedef struct lk_beam_params {
     size_t sampling_count;
 
     const uint32_t *length_offsets; /* [items], or NULL: added to the length in the score */
-    float length_penalty;           /* score = total / length^length_penalty */
+    float length_penalty;           /* -32 to 32: score = total / length^length_penalty */
     float diversity_rate;           /* below 0, spreads the beams over more parents */
     lk_early_stopping early_stopping;
     uint32_t flags; /* of LK_BEAM_ bits */

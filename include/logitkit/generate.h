@@ -54,7 +54,7 @@ typedef enum lk_action {
     LK_ACTION_CANCEL = 2 /* end the call */
 } lk_action;
 
-/* Called on the caller's thread when a result has gained a token, or has ended without gaining one.
+/* Called on the caller's thread when a result has gained a token, or has failed and gained none.
  * `finish` is already set if this is the last call for it. With beams there is only that last call,
  * in the order of the results, and LK_ACTION_STOP means nothing. */
 typedef lk_action lk_result_fn(void *user, const lk_result *result);

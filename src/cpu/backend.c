@@ -20,6 +20,7 @@ static const struct {
     [LK_OP_REORDER] = {lk_cpu_reorder, lk_cpu_reorder_needs},
     [LK_OP_SAMPLE] = {lk_cpu_sample, lk_cpu_sample_needs},
     [LK_OP_ADVANCE] = {lk_cpu_advance, NULL},
+    [LK_OP_BEAM] = {lk_cpu_beam, lk_cpu_beam_needs},
     [LK_OP_SCORE] = {lk_cpu_score, lk_cpu_score_needs},
 };
 
@@ -211,6 +212,7 @@ static lk_status plan_run(lk_device *device, lk_plan *plan, size_t inputs)
 
 const lk_backend lk_cpu_backend = {
     .name = "cpu",
+    .window = 1,
     .open = open_device,
     .close = close_device,
     .buffer_create = buffer_create,

@@ -48,8 +48,8 @@ typedef void lk_op_fn(const lk_op *op, const lk_job *job);
 typedef lk_needs lk_needs_fn(const lk_op *op, size_t max_inputs);
 
 lk_op_fn lk_cpu_embed, lk_cpu_norm, lk_cpu_matmul, lk_cpu_gated, lk_cpu_store, lk_cpu_attend,
-    lk_cpu_extend, lk_cpu_reorder, lk_cpu_sample, lk_cpu_advance, lk_cpu_score;
+    lk_cpu_extend, lk_cpu_reorder, lk_cpu_sample, lk_cpu_advance, lk_cpu_beam, lk_cpu_score;
 lk_needs_fn lk_cpu_embed_needs, lk_cpu_product_needs, lk_cpu_attend_needs, lk_cpu_reorder_needs,
-    lk_cpu_sample_needs, lk_cpu_score_needs;
+    lk_cpu_sample_needs, lk_cpu_beam_needs, lk_cpu_score_needs;
 
 #endif

@@ -41,7 +41,13 @@ typedef struct lk_scan {
     float *maxima;        /* [chunks][LK_MAXIMA] */
     float *raw_maxima;    /* the same without the mask; written only if there is one */
     int nan;              /* whether the mask allows a NaN */
+    int summing;
+    float reference; /* if so: the best score so far without the mask... */
+    double sum;      /* ...and the sum of exp(score - reference) */
 } lk_scan;
+
+/* Moves the reference up to a chunk's unmasked maxima, before that chunk is summed. */
+void lk_scan_raise(lk_scan *scan, const float tops[LK_MAXIMA]);
 
 typedef struct lk_score_kernels {
     /* Scans `count` chunks, the first being chunk number `first` of the row. */
@@ -56,8 +62,6 @@ typedef struct lk_score_kernels {
     uint64_t (*mass)(const float *scores, const lk_weigher *weigher);
     /* The weight of each key. Both arrays have room up to a multiple of 16. */
     void (*weigh)(const uint32_t *keys, size_t count, const lk_weigher *weigher, uint64_t *weights);
-    /* The sum of exp(score - best) over a chunk. */
-    float (*exp_sum)(const float *scores, float best);
 } lk_score_kernels;
 
 /* ---- Products of a strip of LK_STRIP rows with a tile of up to LK_TILE inputs. ---- */

@@ -53,22 +53,48 @@ lk_needs lk_cpu_sample_needs(const lk_op *op, size_t max_inputs)
     return (lk_needs){.vocab = op->sample.vocab};
 }
 
+static lk_pick *next_pick(const lk_batch *batch, size_t input)
+{
+    return (lk_pick *)lk_address(batch->picks) + input * batch->window +
+           sequence_of(batch, input)->generated % batch->window;
+}
+
+/* One input's logits, as a batch of one. */
+static lk_logits logits_of(const lk_batch *batch, lk_memory memory, size_t vocab, size_t input,
+                           int masked)
+{
+    const size_t row = ((const uint32_t *)lk_address(batch->rows))[input];
+    lk_logits logits = LK_LOGITS_INIT;
+    logits.data = (const float *)lk_address(memory) + input * vocab;
+    logits.vocab = vocab;
+    if (masked)
+        logits.masks = (const uint32_t *)lk_address(batch->masks) + row * LK_MASK_WORDS(vocab);
+    return logits;
+}
+
 void lk_cpu_sample(const lk_op *general, const lk_job *job)
 {
     const lk_sample_op *op = &general->sample;
     for (size_t i; lk_worker_take(job->worker, job->inputs, &i);) {
-        const lk_sample_params params =
-            lk_sequence_params(sequence_of(&op->batch, i), lk_address(op->batch.pool));
-        lk_pick *pick = (lk_pick *)lk_address(op->batch.picks) + i;
-        lk_logits logits = LK_LOGITS_INIT;
-        logits.data = (const float *)lk_address(op->logits) + i * op->vocab;
-        logits.vocab = op->vocab;
+        const lk_sequence *sequence = sequence_of(&op->batch, i);
+        if (sequence->finish != LK_FINISH_NONE)
+            continue;
+        const int masked = sequence->generated == sequence->frontier;
+        const lk_logits logits = logits_of(&op->batch, op->logits, op->vocab, i, masked);
+        lk_sample_params params = lk_sequence_params(sequence, lk_address(op->batch.pool));
+        lk_pick *pick = next_pick(&op->batch, i);
         lk_sample_output output = LK_SAMPLE_OUTPUT_INIT;
         output.tokens = &pick->token;
         output.flags = &pick->flags;
         output.logprobs = op->logprobs ? &pick->logprob : NULL;
-        (void)lk_row_sample(job->sampling, &logits, 0, &params, NULL,
-                            &output); /* the token tells */
+        if (sequence->generated > sequence->frontier) {
+            output.top_count = LK_GUESSES;
+            output.top_ids = pick->best_ids;
+            output.top_logprobs = op->logprobs ? pick->best_logprobs : NULL;
+        }
+        while (lk_row_sample(job->sampling, &logits, 0, &params, NULL, &output) != LK_OK &&
+               masked && lk_yield_bans(&params))
+            continue;
     }
 }
 
@@ -86,14 +112,48 @@ static lk_finish append(lk_sequence *sequence, int32_t *pool, const lk_pick *pic
 void lk_cpu_advance(const lk_op *general, const lk_job *job)
 {
     const lk_advance_op *op = &general->advance;
-    lk_pick *picks = lk_address(op->batch.picks);
     int32_t *tokens = lk_address(op->tokens);
     for (size_t i = 0; is_first(job) && i < job->inputs; i++) {
         lk_sequence *sequence = sequence_of(&op->batch, i);
+        lk_pick *pick = next_pick(&op->batch, i);
         if (sequence->finish == LK_FINISH_NONE)
-            sequence->finish = append(sequence, lk_address(op->batch.pool), &picks[i]);
-        picks[i].finish = sequence->finish;
-        tokens[i] = picks[i].token < 0 ? 0 : picks[i].token;
+            pick->finish = sequence->finish = append(sequence, lk_address(op->batch.pool), pick);
+        tokens[i] = sequence->finish == LK_FINISH_NONE ? pick->token : 0;
+    }
+}
+
+lk_needs lk_cpu_beam_needs(const lk_op *op, size_t max_inputs)
+{
+    (void)max_inputs;
+    return (lk_needs){.vocab = op->beam.vocab};
+}
+
+void lk_cpu_beam(const lk_op *general, const lk_job *job)
+{
+    const lk_beam_op *op = &general->beam;
+    const lk_search search = lk_search_at(&op->rules, lk_address(op->state));
+    const uint32_t *rows = lk_address(op->batch.rows);
+    int32_t *pool = lk_address(op->batch.pool), *tokens = lk_address(op->tokens);
+    uint32_t *parents = lk_address(op->parents);
+    void *offers = lk_address(op->offers);
+    for (size_t i; lk_worker_take(job->worker, job->inputs, &i);) {
+        const lk_sequence *sequence = sequence_of(&op->batch, i);
+        const lk_logits logits =
+            logits_of(&op->batch, op->logits, op->vocab, i, sequence->frontier != LK_UNGUARDED);
+        lk_row_offer(job->sampling, &logits, 0, &search, rows[i],
+                     lk_sequence_params(sequence, pool), pool + sequence->history,
+                     lk_offers_at(&op->rules, offers, i));
+    }
+    if (!op->selects)
+        return;
+    lk_worker_sync(job->worker);
+    const size_t width = op->rules.beams;
+    for (size_t n; lk_worker_take(job->worker, job->inputs / width, &n);) {
+        const size_t first = n * width, item = rows[first] / width,
+                     steps = search.items[item].steps;
+        lk_search_select(&search, item, lk_offers_at(&op->rules, offers, first), NULL, NULL);
+        for (size_t i = first; i < first + width; i++)
+            lk_search_next(&search, rows[i], steps + 1, &tokens[i], &parents[i]);
     }
 }
 

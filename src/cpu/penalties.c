@@ -53,7 +53,7 @@ static void add_biases(lk_scores *scores, const lk_sample_params *p)
 }
 
 /* A token's tally is twice the times it was generated, plus one for being in the history. */
-static void penalize_repeats(lk_scores *scores, const lk_sample_params *p)
+static void penalize_repeats(lk_scores *scores, const lk_sample_params *p, double origin)
 {
     const int repetition = p->repetition_penalty != 1;
     if (!repetition && p->frequency_penalty == 0 && p->presence_penalty == 0)
@@ -71,7 +71,11 @@ static void penalize_repeats(lk_scores *scores, const lk_sample_params *p)
         const uint32_t generated = scores->tally[id] / 2;
         float *score = lk_scores_edit(scores, (size_t)id);
         scores->tally[id] = 0;
-        if (repetition)
+        if (repetition && origin != 0)
+            *score = (float)(lk_score_penalize((float)(lk_score_normalize(*score) - origin),
+                                               p->repetition_penalty) +
+                             origin);
+        else if (repetition)
             *score = lk_score_penalize(*score, p->repetition_penalty);
         if (generated && p->frequency_penalty != 0)
             *score = lk_score_add(*score, -((float)generated * p->frequency_penalty));
@@ -96,10 +100,16 @@ static void ban_sequences(lk_scores *scores, const lk_sample_params *p)
             ban(scores, matched(p, ids, p->banned.lengths[i]));
 }
 
-void lk_scores_penalize(lk_scores *scores, const lk_sample_params *p)
+int lk_penalties_read_history(const lk_sample_params *p)
+{
+    return p->biased.count || p->banned.count || p->no_repeat_ngram || p->repetition_penalty != 1 ||
+           p->frequency_penalty != 0 || p->presence_penalty != 0;
+}
+
+void lk_scores_penalize(lk_scores *scores, const lk_sample_params *p, double origin)
 {
     add_biases(scores, p);
-    penalize_repeats(scores, p);
+    penalize_repeats(scores, p, origin);
     ban_repeated_ngrams(scores, p);
     ban_sequences(scores, p);
     if (p->history_count < (size_t)p->min_length || p->position < (uint64_t)p->min_new_tokens)

@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "cpu/choose.h"
 #include "cpu/workspace.h"
+#include "device/sequence.h"
 #include "exact/philox.h"
 
 static double uniform_of(const lk_sample_params *p, lk_mt *mt)
@@ -47,16 +48,6 @@ static void write_kept(const lk_list *list, size_t row, const lk_sample_output *
     }
 }
 
-/* The logarithm of the sum of exp(score - best). */
-static double log_sum(const lk_scores *scores)
-{
-    _Alignas(LK_CACHE_LINE) float room[LK_CHUNK];
-    double sum = 0;
-    for (size_t chunk = 0; chunk < scores->chunks; chunk++)
-        sum += scores->kernels->exp_sum(lk_scores_chunk(scores, chunk, room), scores->best);
-    return log(sum);
-}
-
 /* A token's score less the best. */
 static double gap_of(const lk_scores *scores, int32_t token)
 {
@@ -73,7 +64,7 @@ static void write_logprobs(lk_scores *scores, lk_list *list, int32_t token, size
     list->count = 0;
     if (token >= 0 && (out->logprobs || top_count)) {
         lk_scores_unmask(scores);
-        shift = log_sum(scores);
+        shift = scores->log_sum;
         logprob = gap_of(scores, token) - shift;
         if (top_count) {
             lk_list_gather_top(list, scores, top_count, 1);
@@ -86,11 +77,11 @@ static void write_logprobs(lk_scores *scores, lk_list *list, int32_t token, size
 }
 
 static lk_status prepare(lk_scores *scores, const lk_logits *logits, size_t row,
-                         const lk_sample_params *params)
+                         const lk_sample_params *params, int summing)
 {
     LK_TRY(lk_scores_open(scores, logits, row));
-    lk_scores_penalize(scores, params);
-    lk_scores_scan(scores);
+    lk_scores_penalize(scores, params, 0);
+    lk_scores_scan(scores, summing);
     if (scores->best > LK_BANNED)
         return LK_OK;
     return lk_fail(LK_ERR_EMPTY, "no token is left to choose: all are masked, banned or NaN");
@@ -102,7 +93,9 @@ lk_status lk_row_sample(lk_workspace *space, const lk_logits *logits, size_t row
     lk_scores *scores = &space->scores;
     lk_list *list = &space->list;
     scores->nan = 0;
-    const lk_status status = params ? prepare(scores, logits, row, params) : LK_ERR_ARGUMENT;
+    const int summing = out->logprobs || (out->top_count && out->top_logprobs);
+    const lk_status status =
+        params ? prepare(scores, logits, row, params, summing) : LK_ERR_ARGUMENT;
 
     int32_t token = -1;
     double uniform = -1;
@@ -128,15 +121,62 @@ lk_status lk_row_sample(lk_workspace *space, const lk_logits *logits, size_t row
     return status;
 }
 
+/* Scans with the penalties, which act on log-probabilities: the scores less *origin. */
+static lk_status scan_logprobs(lk_scores *scores, const lk_logits *logits, size_t row,
+                               const lk_sample_params *params, int normalize, double *origin)
+{
+    LK_TRY(lk_scores_open(scores, logits, row));
+    lk_scores_scan(scores, normalize);
+    *origin = normalize && scores->best > LK_BANNED ? scores->reference + scores->log_sum : 0;
+    scores->edited = 0;
+    lk_scores_penalize(scores, params, *origin);
+    if (scores->edited)
+        lk_scores_scan(scores, 0);
+    return scores->nan ? LK_ERR_NAN : LK_OK;
+}
+
+void lk_row_offer(lk_workspace *space, const lk_logits *logits, size_t row, const lk_search *search,
+                  size_t beam, lk_sample_params params, int32_t *history, lk_offers *offers)
+{
+    if (!lk_search_row_runs(search, beam))
+        return;
+    const lk_tip *tip = &search->beams[beam];
+    if (lk_penalties_read_history(&params))
+        lk_search_trace(search, beam / search->rules.beams, tip, history + params.prompt_count,
+                        NULL);
+    params.history = history;
+    params.history_count = params.prompt_count + tip->length;
+    params.position = tip->length;
+
+    lk_scores *scores = &space->scores;
+    lk_list *list = &space->list;
+    const int normalize = !(search->rules.flags & LK_BEAM_LOGPROBS);
+    double origin = 0;
+    do
+        offers->status = scan_logprobs(scores, logits, row, &params, normalize, &origin);
+    while (offers->status == LK_OK && scores->best <= LK_BANNED && scores->span.mask &&
+           lk_yield_bans(&params));
+    if (offers->status != LK_OK)
+        return;
+    lk_list_gather_top(list, scores, search->rules.offers, 1);
+    lk_list_sort(list);
+    offers->count = (uint32_t)list->count;
+    for (size_t i = 0; i < list->count; i++) {
+        const int32_t token = (int32_t)list->ids[i];
+        const float logprob = (float)(lk_key_score(list->keys[i]) - origin);
+        offers->list[i] = (lk_offer){token, logprob, (uint32_t)lk_is_eos(&params, token), 0};
+    }
+}
+
 float lk_row_logprob(lk_workspace *space, const lk_logits *logits, size_t row, int32_t token)
 {
     lk_scores *scores = &space->scores;
     if (lk_scores_open(scores, logits, row) != LK_OK)
         return NAN;
-    lk_scores_scan(scores);
+    lk_scores_scan(scores, 1);
     if (scores->nan)
         return NAN;
-    return scores->best > LK_BANNED ? (float)(gap_of(scores, token) - log_sum(scores)) : -INFINITY;
+    return scores->best > LK_BANNED ? (float)(gap_of(scores, token) - scores->log_sum) : -INFINITY;
 }
 
 /* Where even the unmasked row has no candidate, its values still have an order. */
@@ -175,13 +215,14 @@ lk_status lk_row_topk(lk_workspace *space, const lk_logits *logits, size_t row,
     const lk_status status = lk_scores_open(scores, logits, row);
     list->count = 0;
     if (status == LK_OK) {
-        lk_scores_scan(scores);
+        lk_scores_scan(scores, 0);
         lk_list_gather_top(list, scores, out->k, 1);
         lk_list_sort(list);
     }
 
     write_ranked(list, 0, 0, row, out->k, out->ids, out->values);
     write_ranked(list, 0, 0, row, 1, out->best_allowed, NULL);
+    write_ranked(list, 0, 0, 0, 1, &space->first_candidate, NULL);
     if (out->counts)
         out->counts[row] = (uint32_t)list->count;
     if (out->flags)

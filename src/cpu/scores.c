@@ -36,6 +36,7 @@ float *lk_scores_edit(lk_scores *scores, size_t id)
         fill_banned(scores->copies + first + count, LK_CHUNK - count);
         scores->copied[chunk] = 1;
     }
+    scores->edited = 1;
     return scores->copies + id;
 }
 
@@ -111,9 +112,12 @@ static size_t run_end(const lk_scores *scores, size_t chunk, size_t limit)
     return change ? (size_t)(change - scores->copied) : lk_max(end, chunk + 1);
 }
 
-void lk_scores_scan(lk_scores *scores)
+void lk_scores_scan(lk_scores *scores, int summing)
 {
-    lk_scan scan = {.maxima = scores->maxima, .raw_maxima = scores->raw_maxima};
+    lk_scan scan = {.maxima = scores->maxima,
+                    .raw_maxima = scores->raw_maxima,
+                    .summing = summing,
+                    .reference = LK_BANNED};
     for (size_t first = 0; first < scores->chunks; first += LK_REGION) {
         const size_t limit = lk_min(first + LK_REGION, scores->chunks);
         fill_banned(scan.top, LK_MAXIMA);
@@ -130,6 +134,8 @@ void lk_scores_scan(lk_scores *scores)
     scores->maxima_count = lk_round_up(scores->chunks * LK_MAXIMA, 64);
     ban_maxima(scores, scores->chunks * LK_MAXIMA, scores->maxima_count);
     scores->nan = scan.nan;
+    scores->reference = scan.reference;
+    scores->log_sum = scan.sum > 0 ? log(scan.sum) : 0;
 }
 
 void lk_scores_unmask(lk_scores *scores)

@@ -18,6 +18,7 @@ typedef struct lk_scores {
     uint32_t last_mask[LK_CHUNK / 32]; /* the last chunk's, padded */
     float *copies;                     /* [chunks][LK_CHUNK]: unmasked scores, where `copied` */
     uint8_t *copied;                   /* [chunks] */
+    int edited;                        /* set by each lk_scores_edit() */
     uint32_t *tally;                   /* [vocab]: scratch, all zero between uses */
 
     /* After lk_scores_scan(). */
@@ -25,6 +26,9 @@ typedef struct lk_scores {
     size_t maxima_count;        /* padded with bans to a multiple of 64 */
     float best;                 /* normalised; minus infinity if no token is left */
     int nan;
+    /* After one that sums, and without the mask: the best score, and ln(sum(exp(score - that))). */
+    float reference;
+    double log_sum;
     float region_best[LK_MAX_VOCAB / LK_CHUNK / LK_REGION]; /* not normalised */
 } lk_scores;
 
@@ -35,10 +39,14 @@ lk_status lk_scores_open(lk_scores *scores, const lk_logits *logits, size_t row)
 /* The unmasked score of a token, to be changed before the scan. */
 float *lk_scores_edit(lk_scores *scores, size_t id);
 
-/* Applies the sequence biases, penalties and bans. */
-void lk_scores_penalize(lk_scores *scores, const lk_sample_params *params);
+/* Applies the sequence biases, penalties and bans. The repetition penalty scales the distance from
+ * `origin`. */
+void lk_scores_penalize(lk_scores *scores, const lk_sample_params *params, double origin);
 
-void lk_scores_scan(lk_scores *scores);
+/* If not, only the history's length matters to that. */
+int lk_penalties_read_history(const lk_sample_params *params);
+
+void lk_scores_scan(lk_scores *scores, int summing);
 
 /* Drops the mask after the scan, without another one. */
 void lk_scores_unmask(lk_scores *scores);

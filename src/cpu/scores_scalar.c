@@ -2,6 +2,25 @@
 #include "cpu/kernels.h"
 #include "cpu/math_scalar.h"
 
+void lk_scan_raise(lk_scan *scan, const float tops[LK_MAXIMA])
+{
+    float top = scan->reference;
+    for (size_t lane = 0; lane < LK_MAXIMA; lane++)
+        top = lk_greater(lk_lesser(FLT_MAX, tops[lane]), top);
+    if (top > scan->reference)
+        scan->sum *= exp((double)scan->reference - top);
+    scan->reference = top;
+}
+
+static void sum_chunk(const lk_span *span, size_t chunk, const float *tops, lk_scan *out)
+{
+    float parts[16] = {0};
+    lk_scan_raise(out, tops);
+    for (size_t i = chunk * LK_CHUNK; i < (chunk + 1) * LK_CHUNK; i++)
+        parts[i % 16] = lk_add_exp(parts[i % 16], lk_span_raw(span, i) - out->reference);
+    out->sum += lk_sum16(parts);
+}
+
 static void scan(const lk_span *span, size_t first, size_t count, lk_scan *out)
 {
     for (size_t chunk = 0; chunk < count; chunk++) {
@@ -18,6 +37,10 @@ static void scan(const lk_span *span, size_t first, size_t count, lk_scan *out)
             if (span->mask)
                 out->raw_maxima[(first + chunk) * LK_MAXIMA + lane] = raw_top;
         }
+        if (out->summing)
+            sum_chunk(span, chunk,
+                      (span->mask ? out->raw_maxima : out->maxima) + (first + chunk) * LK_MAXIMA,
+                      out);
     }
 }
 
@@ -57,12 +80,4 @@ static void weigh(const uint32_t *keys, size_t count, const lk_weigher *weigher,
         weights[i] = lk_gap_weight(lk_gap_q25(weigher, lk_key_score(keys[i])));
 }
 
-static float exp_sum(const float *scores, float best)
-{
-    float parts[16] = {0};
-    for (size_t i = 0; i < LK_CHUNK; i++)
-        parts[i % 16] += lk_exp(lk_lesser(FLT_MAX, scores[i]) - best);
-    return lk_sum16(parts);
-}
-
-const lk_score_kernels lk_scores_scalar = {scan, load, fold, mark, mass, weigh, exp_sum};
+const lk_score_kernels lk_scores_scalar = {scan, load, fold, mark, mass, weigh};

@@ -21,8 +21,35 @@ LK_INLINE vf masked(const lk_span *span, size_t i, vf x)
                      vf_set(-INFINITY));
 }
 
+/* Follows a chunk's maxima at once, while it is in the first-level cache. The next chunk arrives
+ * meanwhile. */
+LK_INLINE void sum_chunk(lk_type type, const lk_span *span, size_t chunk, const float *tops,
+                         lk_scan *out)
+{
+    uint32_t below = (1u << LANES) - 1;
+    LK_UNROLL
+    for (size_t part = 0; part < PARTS; part++)
+        below &= vm_bits(vm_at_least(vf_set(out->reference), vf_load(tops + part * LANES)));
+    if (__builtin_expect(below != (1u << LANES) - 1, 0))
+        lk_scan_raise(out, tops);
+
+    const vf reference = vf_set(out->reference);
+    vf parts[PARTS] = {0};
+    _Pragma("GCC unroll 4") for (size_t i = chunk * LK_CHUNK, turn = 0; turn < LK_CHUNK / 16;
+                                 turn++, i += 16)
+    {
+        __builtin_prefetch((const char *)span->logits + (i + 2 * LK_CHUNK) * lk_float_size(type));
+        LK_UNROLL
+        for (size_t part = 0; part < PARTS; part++)
+            parts[part] =
+                vf_add_exp(parts[part], raw_scores(type, span, i + part * LANES) - reference);
+    }
+    out->sum += vf_sum16(parts);
+}
+
 /* Two vectors a turn for each part, so that one comparison finds a NaN in either. */
-LK_INLINE void scan_as(lk_type type, lk_span span, size_t first, size_t count, lk_scan *out)
+LK_INLINE void scan_as(lk_type type, lk_span span, size_t first, size_t count, int summing,
+                       lk_scan *out)
 {
     float *maxima = out->maxima + first * LK_MAXIMA;
     float *raw_maxima = out->raw_maxima + first * LK_MAXIMA;
@@ -57,22 +84,28 @@ LK_INLINE void scan_as(lk_type type, lk_span span, size_t first, size_t count, l
             if (span.mask)
                 vf_store(raw_maxima + chunk * LK_MAXIMA + part * LANES, raw[part]);
         }
+        if (summing)
+            sum_chunk(type, &span, chunk, (span.mask ? raw_maxima : maxima) + chunk * LK_MAXIMA,
+                      out);
     }
     memcpy(out->top, top, sizeof top);
     out->nan |= vm_bits(nan) != 0;
 }
 
-/* The branches differ in what the compiler knows: the first two lose all that they do not need. */
+/* The branches differ in what the compiler knows: all but the last lose what they do not need. */
 LK_INLINE void scan_type(lk_type type, const lk_span *span, size_t first, size_t count,
                          lk_scan *out)
 {
-    if (!span->bias && !span->mask)
-        scan_as(type, (lk_span){span->logits, NULL, NULL, 0, type}, first, count, out);
-    else if (!span->bias)
-        scan_as(type, (lk_span){span->logits, NULL, span->mask, span->flip, type}, first, count,
-                out);
+    const lk_span plain = {span->logits, NULL, NULL, 0, type};
+    const lk_span unbiased = {span->logits, NULL, span->mask, span->flip, type};
+    if (!span->bias && !span->mask && out->summing)
+        scan_as(type, plain, first, count, 1, out);
+    else if (!span->bias && !span->mask)
+        scan_as(type, plain, first, count, 0, out);
+    else if (!span->bias && !out->summing)
+        scan_as(type, unbiased, first, count, 0, out);
     else
-        scan_as(type, *span, first, count, out);
+        scan_as(type, *span, first, count, out->summing, out);
 }
 
 static void scan(const lk_span *span, size_t first, size_t count, lk_scan *out)
@@ -196,16 +229,4 @@ static void weigh(const uint32_t *keys, size_t count, const lk_weigher *given, u
     }
 }
 
-static float exp_sum(const float *scores, float best)
-{
-    vf parts[PARTS] = {0};
-    for (size_t i = 0; i < LK_CHUNK; i += 16) {
-        LK_UNROLL
-        for (size_t part = 0; part < PARTS; part++)
-            parts[part] +=
-                vf_exp(vf_min(vf_set(FLT_MAX), vf_load(scores + i + part * LANES)) - best);
-    }
-    return vf_sum16(parts);
-}
-
-const lk_score_kernels SCORES = {scan, load, fold, mark, mass, weigh, exp_sum};
+const lk_score_kernels SCORES = {scan, load, fold, mark, mass, weigh};

@@ -69,6 +69,19 @@ LK_INLINE vf vf_exp(vf x)
     return p * (vf)(((vu)rounded + 127) << 23);
 }
 
+/* As lk_add_exp(). */
+LK_INLINE vf vf_add_exp(vf sum, vf x)
+{
+    x = vf_max(vf_min(vf_set(0), x), vf_set(LK_EXP_LEAST));
+    const vf rounded = vf_fma(x, vf_set(LK_LOG2E), vf_set(LK_EXP_ROUNDER));
+    const vf f = vf_fma(x, vf_set(LK_LOG2E), LK_EXP_ROUNDER - rounded);
+    vf p = vf_set(lk_exp2_terms[0]);
+    LK_UNROLL
+    for (int i = 1; i < LK_EXP2_TERMS; i++)
+        p = vf_fma(p, f, vf_set(lk_exp2_terms[i]));
+    return vf_fma(p, (vf)((vu)rounded << 23), sum);
+}
+
 /* As lk_sum16(). */
 LK_INLINE float vf_sum16(vf parts[PARTS])
 {

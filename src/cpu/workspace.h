@@ -11,6 +11,7 @@ typedef struct lk_workspace {
     lk_scores scores;
     lk_list list;
     lk_mt mt;
+    int32_t first_candidate; /* of the latest lk_row_topk(); or -1 */
     size_t size;
 } lk_workspace;
 
@@ -27,6 +28,11 @@ lk_status lk_row_sample(lk_workspace *space, const lk_logits *logits, size_t row
 
 lk_status lk_row_topk(lk_workspace *space, const lk_logits *logits, size_t row,
                       const lk_topk_output *output);
+
+/* The offers of the search's row `beam`, if it runs. `history` holds the prompt of `params`, and
+ * has room for the beam's tokens. */
+void lk_row_offer(lk_workspace *space, const lk_logits *logits, size_t row, const lk_search *search,
+                  size_t beam, lk_sample_params params, int32_t *history, lk_offers *offers);
 
 /* One token's log-probability; NaN if the row holds one. */
 float lk_row_logprob(lk_workspace *space, const lk_logits *logits, size_t row, int32_t token);

@@ -10,12 +10,43 @@ typedef struct lk_request {
     size_t prompt;
     lk_sample_params sampling;
     lk_prefix prefix;
-    int32_t *own_history; /* if it had to be put together */
+    int32_t *own_history;  /* if it had to be put together */
+    lk_guard_state *guard; /* before the first token; or NULL */
 } lk_request;
 
-/* Puts `copies` sequences for each request on the decoder's device, which has been prefilled with
- * them. They last until its next prefill. */
-lk_status lk_batch_create(lk_decoder *decoder, const lk_request *requests, size_t count,
-                          size_t copies, lk_batch *batch);
+void lk_request_clear(lk_request *request);
+
+typedef struct lk_prompt_group {
+    lk_request *requests;
+    size_t count;
+
+    /* After lk_group_start(). Each request has the decoder's `copies` rows. */
+    lk_decoder *decoder;
+    lk_device *device;
+    lk_batch batch;          /* without its picks */
+    lk_sequence *sequences;  /* [rows]: as they were last written */
+    lk_guard_state **guards; /* [rows]; NULL where there is none */
+    int guarded;             /* whether any row is */
+    uint32_t *mask;          /* room for one */
+
+    /* The rows that still run, each with its next input. */
+    uint32_t *rows;
+    int32_t *tokens;
+    size_t running;
+} lk_prompt_group;
+
+/* Prefills the decoder, and puts `copies` sequences for each request on its device. */
+lk_status lk_group_start(lk_prompt_group *group, lk_decoder *decoder, size_t copies,
+                         size_t max_tokens);
+
+/* Drops the requests and all that lk_group_start() made, whatever its outcome. */
+void lk_group_clear(lk_prompt_group *group);
+
+lk_status lk_group_write_inputs(const lk_prompt_group *group);
+
+/* Makes the step after `count` tokens a row's frontier, with the group's `mask`. Of those tokens,
+ * only the last may differ from the device's. */
+lk_status lk_group_set_frontier(lk_prompt_group *group, size_t row, const int32_t *tokens,
+                                size_t count);
 
 #endif

@@ -2,29 +2,62 @@
 
 #include "base/memory.h"
 
-lk_results *lk_results_create(size_t prompts, size_t each)
+lk_results *lk_results_create(size_t prompts, size_t each, int sparse)
 {
     const size_t count = lk_mul(prompts, each);
     lk_results *results = lk_alloc(1, lk_add(sizeof *results, lk_mul(count, sizeof(lk_entry))));
     if (!results)
         return NULL;
     results->count = count;
+    results->each = each;
+    results->sparse = sparse;
     for (size_t i = 0; i < count; i++)
         results->entries[i].result = (lk_result){.index = i, .prompt = i / each};
     return results;
 }
 
+lk_result *lk_results_settle(lk_results *results, size_t prompts)
+{
+    while (results->moved < prompts * results->each) {
+        const size_t from = results->moved++;
+        const lk_entry entry = results->entries[from];
+        if (results->sparse && from % results->each && entry.result.finish == LK_FINISH_NONE)
+            continue;
+        lk_entry *place = &results->entries[results->settled];
+        *place = entry;
+        place->result.index = results->settled++;
+        return &place->result;
+    }
+    return NULL;
+}
+
+static lk_status reserve(lk_entry *entry, size_t count, int logprobs)
+{
+    LK_TRY(lk_reserve(&entry->tokens, &entry->token_capacity, count, sizeof *entry->tokens));
+    entry->result.tokens = entry->tokens;
+    if (logprobs)
+        LK_TRY(
+            lk_reserve(&entry->logprobs, &entry->logprob_capacity, count, sizeof *entry->logprobs));
+    entry->result.logprobs = entry->logprobs;
+    return LK_OK;
+}
+
+lk_status lk_entry_resize(lk_entry *entry, size_t count)
+{
+    const lk_status status = reserve(entry, count, 1);
+    entry->result.count = status == LK_OK ? count : 0;
+    if (status != LK_OK)
+        entry->result.finish = LK_FINISH_CANCELLED; /* so that it is settled, and freed */
+    return status;
+}
+
 lk_status lk_entry_append(lk_entry *entry, int32_t token, const float *logprob)
 {
     lk_result *result = &entry->result;
-    const size_t room = lk_max(result->count + 1, 64);
-    LK_TRY(lk_reserve(&entry->tokens, &entry->token_capacity, room, sizeof token));
-    result->tokens = entry->tokens;
+    LK_TRY(reserve(entry, lk_max(result->count + 1, 64), logprob != NULL));
     if (logprob) {
-        LK_TRY(lk_reserve(&entry->logprobs, &entry->logprob_capacity, room, sizeof *logprob));
-        result->logprobs = entry->logprobs;
         entry->logprobs[result->count] = *logprob;
-        result->score += *logprob;
+        result->score = result->total += *logprob;
     }
     entry->tokens[result->count++] = token;
     return LK_OK;
@@ -40,6 +73,9 @@ void lk_entry_fail(lk_entry *entry, lk_status status)
 
 lk_status lk_results_close(lk_results *results, lk_status status)
 {
+    while (lk_results_settle(results, results->count / results->each))
+        continue;
+    results->count = results->settled;
     for (size_t i = 0; i < results->count; i++) {
         lk_result *result = &results->entries[i].result;
         if (result->finish == LK_FINISH_NONE)

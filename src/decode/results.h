@@ -14,12 +14,26 @@ typedef struct lk_entry {
 
 struct lk_results {
     lk_timings timings;
-    size_t count;
+    size_t count, each;
+    int sparse;            /* a prompt's entries after the first count only once they have ended */
+    size_t settled, moved; /* entries that stand in their final places, and those looked at */
     lk_entry entries[];
 };
 
 /* `each` running results for each prompt. NULL when out of memory. */
-lk_results *lk_results_create(size_t prompts, size_t each);
+lk_results *lk_results_create(size_t prompts, size_t each, int sparse);
+
+/* Until the prompt is settled. */
+static inline lk_entry *lk_results_entry(lk_results *results, size_t prompt, size_t index)
+{
+    return &results->entries[prompt * results->each + index];
+}
+
+/* Moves the next result of the first `prompts` to its final place. NULL once there is none. */
+lk_result *lk_results_settle(lk_results *results, size_t prompts);
+
+/* Gives a result `count` tokens and log-probabilities, to be filled in. */
+lk_status lk_entry_resize(lk_entry *entry, size_t count);
 
 /* `logprob` is NULL if they are not kept. */
 lk_status lk_entry_append(lk_entry *entry, int32_t token, const float *logprob);

@@ -117,7 +117,7 @@ static lk_status check_stride(const char *name, size_t stride, size_t width)
     return LK_OK;
 }
 
-static lk_status adopt_logits(lk_logits *logits, const lk_sampler *sampler, const lk_logits *given)
+lk_status lk_logits_adopt(lk_logits *logits, const lk_sampler *sampler, const lk_logits *given)
 {
     *logits = (lk_logits)LK_LOGITS_INIT;
     LK_TRY(LK_NEED(sampler));
@@ -141,7 +141,7 @@ lk_status lk_sample_call_init(lk_sample_call *call, const lk_sampler *sampler,
 {
     lk_sample_output *output = &call->output;
     *output = (lk_sample_output)LK_SAMPLE_OUTPUT_INIT;
-    LK_TRY(adopt_logits(&call->logits, sampler, logits));
+    LK_TRY(lk_logits_adopt(&call->logits, sampler, logits));
     LK_TRY(lk_adopt(output, given, "lk_sample_output"));
     LK_TRY(LK_NEED(output->tokens));
     return output->top_count ? lk_check_count("top_count", output->top_count, LK_MAX_TOP) : LK_OK;
@@ -217,20 +217,50 @@ lk_status lk_sample(lk_sampler *sampler, const float *logits, size_t vocab,
 typedef struct topk_call {
     lk_logits logits;
     lk_topk_output output;
+    lk_window window; /* unused without frontiers */
 } topk_call;
 
 static lk_status serve_topk(lk_workspace *space, const void *context, size_t row)
 {
     const topk_call *call = context;
-    return lk_row_topk(space, &call->logits, row, &call->output);
+    const lk_window *window = &call->window;
+    if (!window->frontiers)
+        return lk_row_topk(space, &call->logits, row, &call->output);
+
+    lk_logits logits = call->logits;
+    if (window->step != window->frontiers[row])
+        logits.masks = NULL;
+    const lk_status status = lk_row_topk(space, &logits, row, &call->output);
+    int32_t *token = &window->ring[row * window->capacity + window->step % window->capacity];
+    if (window->step >= window->frontiers[row])
+        *token = space->first_candidate;
+    window->tokens[row] = *token < 0 ? 0 : *token;
+    return status;
+}
+
+static lk_status run_topk(lk_sampler *sampler, topk_call *call, const lk_logits *logits,
+                          const lk_topk_output *output)
+{
+    LK_TRY(lk_logits_adopt(&call->logits, sampler, logits));
+    LK_TRY(lk_adopt(&call->output, output, "lk_topk_output"));
+    LK_TRY(lk_check_count("k", call->output.k, LK_MAX_TOP));
+    return lk_sampler_run(sampler, call->logits.rows, serve_topk, call);
 }
 
 lk_status lk_topk(lk_sampler *sampler, const lk_logits *logits, const lk_topk_output *output)
 {
-    topk_call call = {.output = LK_TOPK_OUTPUT_INIT};
-    LK_TRY(adopt_logits(&call.logits, sampler, logits));
     LK_TRY(LK_NEED(output));
-    LK_TRY(lk_adopt(&call.output, output, "lk_topk_output"));
-    LK_TRY(lk_check_count("k", call.output.k, LK_MAX_TOP));
-    return lk_sampler_run(sampler, call.logits.rows, serve_topk, &call);
+    return run_topk(sampler, &(topk_call){.output = LK_TOPK_OUTPUT_INIT}, logits, output);
+}
+
+lk_status lk_window_step(lk_sampler *sampler, const lk_logits *logits, const lk_window *window,
+                         const lk_topk_output *output)
+{
+    topk_call call = {.output = LK_TOPK_OUTPUT_INIT, .window = LK_WINDOW_INIT};
+    LK_TRY(lk_adopt(&call.window, window, "lk_window"));
+    LK_TRY(LK_NEED(call.window.frontiers));
+    LK_TRY(LK_NEED(call.window.ring));
+    LK_TRY(LK_NEED(call.window.tokens));
+    LK_TRY(lk_check_count("capacity", call.window.capacity, LK_MAX_HISTORY));
+    return run_topk(sampler, &call, logits, output);
 }

@@ -14,6 +14,9 @@ typedef struct lk_sample_call {
 /* Serves one row, on any of the sampler's threads. */
 typedef lk_status lk_row_fn(lk_workspace *space, const void *call, size_t row);
 
+/* Checks the caller's logits, and fills in their strides. */
+lk_status lk_logits_adopt(lk_logits *logits, const lk_sampler *sampler, const lk_logits *given);
+
 lk_status lk_sample_call_init(lk_sample_call *call, const lk_sampler *sampler,
                               const lk_logits *logits, const lk_sample_output *given);
 

@@ -13,6 +13,7 @@ typedef struct lk_plan lk_plan;
 
 typedef struct lk_backend {
     const char *name;
+    size_t window; /* the steps between reads that suit it */
     lk_status (*open)(const lk_device_params *params, lk_device **device);
     void (*close)(lk_device *device);
 

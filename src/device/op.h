@@ -4,6 +4,8 @@
 #ifndef LK_DEVICE_OP_H
 #define LK_DEVICE_OP_H
 
+#include "device/search.h"
+
 #include <logitkit/gate_up.h>
 
 typedef struct lk_buffer lk_buffer;
@@ -147,10 +149,13 @@ typedef struct lk_batch {
     lk_memory rows;      /* uint32_t [count]: the sequence of each input */
     lk_memory sequences; /* lk_sequence [rows] */
     lk_memory pool;
-    lk_memory picks; /* lk_pick [count] */
+    lk_memory masks; /* optional: uint32_t [rows][LK_MASK_WORDS(vocab)], of the allowed tokens */
+    lk_memory picks; /* lk_pick [count][window]: a sequence's n-th token goes to n % window */
+    size_t window;
 } lk_batch;
 
-/* Fills the picks. */
+/* Fills the picks of the sequences that have not finished. A guarded one is masked at its frontier,
+ * where its bans yield as in lk_yield_bans(), and past it also lists its best tokens. */
 typedef struct lk_sample_op {
     lk_batch batch;
     lk_memory logits;
@@ -163,6 +168,19 @@ typedef struct lk_advance_op {
     lk_batch batch;
     lk_memory tokens; /* int32_t [count]: the next step's input; 0 where there is none */
 } lk_advance_op;
+
+/* One step of a beam search; see device/search.h. Inputs are whole items. A beam's history is its
+ * sequence's prompt and its trail. A guarded sequence is always masked. */
+typedef struct lk_beam_op {
+    lk_batch batch; /* without picks */
+    lk_memory logits;
+    size_t vocab;
+    lk_search_rules rules;
+    lk_memory state;
+    lk_memory offers;          /* lk_offers [count] */
+    int selects;               /* else it stops at the offers, and the host does the rest */
+    lk_memory tokens, parents; /* [count]: the next step's input, and that of LK_OP_REORDER */
+} lk_beam_op;
 
 /* out = log_softmax(logits)[token], as in a pick; NaN if any of the input's logits is. */
 typedef struct lk_score_op {
@@ -183,6 +201,7 @@ typedef enum lk_op_kind {
     LK_OP_REORDER,
     LK_OP_SAMPLE,
     LK_OP_ADVANCE,
+    LK_OP_BEAM,
     LK_OP_SCORE,
     LK_OP_KINDS
 } lk_op_kind;
@@ -200,6 +219,7 @@ typedef struct lk_op {
         lk_reorder_op reorder;
         lk_sample_op sample;
         lk_advance_op advance;
+        lk_beam_op beam;
         lk_score_op score;
     };
 } lk_op;

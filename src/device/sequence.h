@@ -16,6 +16,9 @@
     X(uint32_t, stream) X(lk_draw, draw) X(lk_order, order)
 /* clang-format on */
 
+#define LK_UNGUARDED UINT32_MAX
+#define LK_GUESSES 16
+
 typedef struct lk_pool_list {
     uint32_t ids, lengths, count; /* as lk_sequences */
 } lk_pool_list;
@@ -31,6 +34,7 @@ typedef struct lk_sequence {
     uint32_t prompt_count;
     uint32_t max_tokens;
     uint32_t generated;
+    uint32_t frontier; /* the step that its mask is for, or LK_UNGUARDED */
     lk_finish finish;
 } lk_sequence;
 
@@ -38,8 +42,10 @@ typedef struct lk_sequence {
 typedef struct lk_pick {
     int32_t token; /* -1: nothing was left */
     float logprob;
-    uint32_t flags;   /* LK_FLAG_ bits */
-    lk_finish finish; /* set by LK_OP_ADVANCE */
+    uint32_t flags;               /* LK_FLAG_ bits */
+    lk_finish finish;             /* set by LK_OP_ADVANCE */
+    int32_t best_ids[LK_GUESSES]; /* these two only past a frontier */
+    float best_logprobs[LK_GUESSES];
 } lk_pick;
 
 /* The sequence as the parameters of its next token. */
@@ -61,6 +67,17 @@ static inline lk_sample_params lk_sequence_params(const lk_sequence *sequence, c
     p.history_count = p.prompt_count + sequence->generated;
     p.position = sequence->generated;
     return p;
+}
+
+/* For a mask that the bans leave nothing: lifts that on n-grams, or if it is gone that on an early
+ * EOS. Returns 0 if there was none to lift. */
+static inline int lk_yield_bans(lk_sample_params *p)
+{
+    const int any = p->no_repeat_ngram || p->min_length || p->min_new_tokens;
+    if (!p->no_repeat_ngram)
+        p->min_length = p->min_new_tokens = 0;
+    p->no_repeat_ngram = 0;
+    return any;
 }
 
 static inline int lk_is_eos(const lk_sample_params *params, int32_t token)

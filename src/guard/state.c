@@ -91,10 +91,7 @@ static lk_status start_all(lk_guard_state *state, const lk_guard_params *p)
         if (guard->callbacks.start)
             LK_TRY(guard->callbacks.start(guard->callbacks.user, state->left, &state->states[i]));
     }
-    uint32_t *mask = lk_alloc(words, sizeof *mask);
-    const lk_status status = mask ? lk_guard_fill(state, mask) : LK_ERR_MEMORY;
-    free(mask);
-    return status == LK_ERR_EMPTY && lk_guard_may_end(state) ? LK_OK : status;
+    return lk_guard_fill(state, state->guards[0]->mask);
 }
 
 lk_status lk_guard_start(const lk_guard_params *given, lk_guard_state **out)
@@ -256,4 +253,18 @@ int lk_guard_text_hash(const lk_guard_state *state, uint64_t *hash)
         }
     }
     return 0;
+}
+
+lk_status lk_guard_check_complete(lk_guard_state *state, int *complete)
+{
+    size_t eos;
+    *complete = 0;
+    if (!lk_guard_may_end(state))
+        return LK_OK;
+    LK_TRY(lk_guard_find(state, state->eos_ids, state->eos_count, &eos));
+    if (eos < state->eos_count)
+        return LK_OK;
+    const lk_status status = lk_guard_fill(state, state->guards[0]->mask);
+    *complete = status == LK_ERR_EMPTY;
+    return *complete ? LK_OK : status;
 }

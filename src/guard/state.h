@@ -7,4 +7,7 @@
 /* Whether any of its guards tells texts apart, and if so the text's hash. */
 int lk_guard_text_hash(const lk_guard_state *state, uint64_t *hash);
 
+/* Whether the text is complete with no token left to take, not even an EOS. */
+lk_status lk_guard_check_complete(lk_guard_state *state, int *complete);
+
 #endif

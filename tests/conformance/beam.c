@@ -9,9 +9,9 @@ typedef struct row_state {
 
 typedef struct table_model {
     array last, previous, position, source;
-    id_list sources; /* [capacity], or none */
+    id_list sources; /* [items], or none */
     size_t capacity; /* in rows */
-    row_state *rows; /* [capacity] */
+    row_state *rows; /* [2][capacity]: the second half is for reordering */
     float *logits;   /* [capacity][vocab] */
 } table_model;
 
@@ -62,6 +62,16 @@ static lk_status step(void *user, const uint32_t *rows, const int32_t *tokens, s
     return LK_OK;
 }
 
+static lk_status reorder(void *user, const uint32_t *rows, const uint32_t *parents, size_t count)
+{
+    const table_model *model = user;
+    const row_state *old =
+        memcpy(model->rows + model->capacity, model->rows, model->capacity * sizeof *old);
+    for (size_t i = 0; i < count; i++)
+        model->rows[rows[i]] = old[parents[i]];
+    return LK_OK;
+}
+
 static array get_table(trial *t, const char *suffix)
 {
     char name[256];
@@ -71,15 +81,15 @@ static array get_table(trial *t, const char *suffix)
 
 void check_beam(trial *t)
 {
-    skip_beam_search(t);
     const json_t *prompts = get_list(t, "prompts");
     table_model *model = trial_alloc(t, 1, sizeof *model);
     model->last = get_table(t, "last");
     model->previous = get_table(t, "previous");
     model->position = get_table(t, "position");
     model->source = get_table(t, "source");
-    model->capacity = json_array_size(prompts);
-    model->rows = trial_alloc(t, model->capacity, sizeof *model->rows);
+    const size_t item_count = json_array_size(prompts);
+    model->capacity = item_count * get_count(t, "num_beams");
+    model->rows = trial_alloc(t, 2 * model->capacity, sizeof *model->rows);
     model->logits = trial_alloc(t, model->capacity * model->last.columns, sizeof(float));
 
     lk_decoder_callbacks callbacks = LK_DECODER_CALLBACKS_INIT;
@@ -88,16 +98,17 @@ void check_beam(trial *t)
     callbacks.context = model->position.rows - 1;
     callbacks.prefill = prefill;
     callbacks.step = step;
+    callbacks.reorder = reorder;
 
     /* A source need not be in the vocabulary, as an encoder's input must. So that input is the
      * item's number, by which prefill() looks the source up. */
     model->sources = get_ids(t, "sources");
     id_list *sources = NULL;
     if (model->sources.count) {
-        REQUIRE(t, model->sources.count == model->capacity, "sources and prompts differ in number");
-        int32_t *items = trial_alloc(t, model->capacity, sizeof *items);
-        sources = trial_alloc(t, model->capacity, sizeof *sources);
-        for (size_t i = 0; i < model->capacity; i++) {
+        REQUIRE(t, model->sources.count == item_count, "sources and prompts differ in number");
+        int32_t *items = trial_alloc(t, item_count, sizeof *items);
+        sources = trial_alloc(t, item_count, sizeof *sources);
+        for (size_t i = 0; i < item_count; i++) {
             items[i] = (int32_t)i;
             sources[i] = (id_list){&items[i], 1};
         }

@@ -134,9 +134,11 @@ array get_array(trial *t, const char *key, const char *dtype, size_t rows, size_
     return named_array(t, get_string(t, key), dtype, rows, columns);
 }
 
-lk_logits get_row(trial *t, const char *key)
+lk_logits to_row(trial *t, const json_t *name)
 {
-    const array row = get_array(t, key, NULL, 1, get_count(t, "vocab"));
+    const char *key = json_string_value(name);
+    REQUIRE(t, key, "a row of logits is not named");
+    const array row = named_array(t, key, NULL, 1, get_count(t, "vocab"));
     lk_logits logits = LK_LOGITS_INIT;
     logits.data = row.data;
     logits.vocab = row.columns;

@@ -76,7 +76,6 @@ static void check_logits(trial *t)
 
 static void check_model_search(trial *t)
 {
-    skip_beam_search(t);
     const lk_model_info *info = load_model(t);
     const size_t items = json_array_size(get_list(t, "prompts"));
     id_list *sources = info->start_token < 0 ? NULL : trial_alloc(t, items, sizeof *sources);

@@ -134,7 +134,7 @@ static void check_kept(trial *t, const lk_logits *logits, const lk_sample_params
 
 void check_sampling(trial *t)
 {
-    const lk_logits logits = get_row(t, "logits");
+    const lk_logits logits = to_row(t, json_object_get(t->json, "logits"));
     lk_sample_params p = get_params(t);
     const kept_set kept = keep(t, &logits, &p);
     check_kept(t, &logits, &p, &kept);

@@ -1,12 +1,6 @@
 /* The search cases that the beam and models families share. */
 #include "trial.h"
 
-void skip_beam_search(trial *t)
-{
-    if (get_count(t, "num_beams") > 1)
-        SKIP(t, "beam search is not implemented");
-}
-
 static void check_result(trial *t, const lk_result *got, const json_t *want, double tolerance)
 {
     const id_list tokens = to_ids(t, json_object_get(want, "tokens"));
@@ -20,6 +14,21 @@ static void check_result(trial *t, const lk_result *got, const json_t *want, dou
             got->count, tokens.count);
     const double score = to_number(t, json_object_get(want, "score"));
     require_near(t, "score", got->prompt, got->score, score, tolerance * fmax(1, fabs(score)));
+}
+
+static void check_results(trial *t, double tolerance)
+{
+    const json_t *items = get_list(t, "results");
+    size_t index = 0;
+    for (size_t item = 0; item < json_array_size(items); item++) {
+        for (size_t i = 0; i < json_array_size(json_array_get(items, item)); i++) {
+            const lk_result *result = lk_results_get(t->results, index++);
+            REQUIRE(t, result && result->prompt == item, "item %zu has only %zu results", item, i);
+            check_result(t, result, json_array_get(json_array_get(items, item), i), tolerance);
+        }
+    }
+    REQUIRE(t, lk_results_count(t->results) == index, "%zu results; want %zu",
+            lk_results_count(t->results), index);
 }
 
 static lk_prompt get_prompt(trial *t, size_t item, const id_list *source, int32_t start_token)
@@ -50,16 +59,19 @@ void check_search(trial *t, const id_list *sources, int32_t start_token, double 
     params.sampling = &sampling;
     params.max_tokens = get_count(t, "max_new_tokens");
     params.flags = LK_GENERATE_LOGPROBS;
-    REQUIRE_OK(t, lk_generate(t->decoder, prompts, items, &params, &t->results));
-    REQUIRE(t, lk_results_count(t->results) == items, "%zu results; want %zu",
-            lk_results_count(t->results), items);
+    params.batch_rows = LK_MAX_ROWS;
+    params.beams = get_count(t, "num_beams");
+    params.n_best = get_count(t, "num_return_sequences");
+    params.length_penalty = get_float(t, "length_penalty");
+    params.early_stopping = (lk_early_stopping)get_choice(
+        t, "early_stopping", (const char *const[]){"false", "true", "never", NULL});
 
-    size_t steps = 0;
-    for (size_t i = 0; i < items; i++) {
-        const lk_result *result = lk_results_get(t->results, i);
-        const json_t *want = json_array_get(json_array_get(get_list(t, "results"), i), 0);
-        check_result(t, result, want, tolerance);
-        steps = lk_max(steps, result->count);
+    for (params.window = 1; params.window <= 8; params.window += 7) {
+        lk_results_destroy(t->results);
+        REQUIRE_OK(t, lk_generate(t->decoder, prompts, items, &params, &t->results));
+        check_results(t, tolerance);
+        if (params.window == 1)
+            require_near(t, "steps", 0, (double)lk_results_timings(t->results)->steps,
+                         get_int(t, "steps"), 0);
     }
-    require_near(t, "steps", 0, (double)steps, get_int(t, "steps"), 0);
 }

@@ -3,15 +3,10 @@
 /* Kept apart from the clean-up, so that no local variable lives across the jump. */
 static verdict attempt(trial *t, family_fn *check)
 {
-    switch (setjmp(t->end)) {
-    case 0:
-        check(t);
-        return PASSED;
-    case SKIPPED:
-        return SKIPPED;
-    default:
+    if (setjmp(t->end))
         return FAILED;
-    }
+    check(t);
+    return PASSED;
 }
 
 verdict trial_run(trial *t, family_fn *check)
@@ -28,9 +23,9 @@ verdict trial_run(trial *t, family_fn *check)
     return result;
 }
 
-void trial_end(trial *t, verdict result)
+void trial_fail(trial *t)
 {
-    longjmp(t->end, (int)result);
+    longjmp(t->end, 1);
 }
 
 void require_near(trial *t, const char *what, size_t index, double got, double want, double bound)
@@ -44,6 +39,6 @@ void *trial_alloc(trial *t, size_t count, size_t size)
     REQUIRE_OK(t, lk_reserve(&t->blocks, &t->block_capacity, t->block_count + 1, sizeof(void *)));
     void *memory = lk_alloc(count, size);
     if (!memory)
-        trial_end(t, FAILED);
+        trial_fail(t);
     return t->blocks[t->block_count++] = memory;
 }

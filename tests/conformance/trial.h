@@ -18,7 +18,7 @@
 #include <stdio.h>
 #include <string.h>
 
-typedef enum verdict { PASSED, FAILED, SKIPPED, VERDICTS } verdict;
+typedef enum verdict { PASSED, FAILED, VERDICTS } verdict;
 
 typedef struct trial {
     lk_device *device;
@@ -46,12 +46,11 @@ family_fn check_beam, check_models, check_q4k, check_rng, check_sampling, check_
 /* Runs a case and releases it. Unless it passed, lk_last_error() says why. */
 verdict trial_run(trial *t, family_fn *check);
 
-_Noreturn void trial_end(trial *t, verdict result);
+_Noreturn void trial_fail(trial *t);
 
-#define FAIL(t, ...) (lk_set_error(__VA_ARGS__), trial_end(t, FAILED))
-#define SKIP(t, ...) (lk_set_error(__VA_ARGS__), trial_end(t, SKIPPED))
+#define FAIL(t, ...) (lk_set_error(__VA_ARGS__), trial_fail(t))
 #define REQUIRE(t, condition, ...) ((condition) ? (void)0 : FAIL(t, __VA_ARGS__))
-#define REQUIRE_OK(t, call) ((call) == LK_OK ? (void)0 : trial_end(t, FAILED))
+#define REQUIRE_OK(t, call) ((call) == LK_OK ? (void)0 : trial_fail(t))
 
 /* The vectors leave some tokens open, and yet every device must choose the same. */
 static inline void trial_note(const trial *t, int32_t token)
@@ -106,19 +105,16 @@ const uint32_t *named_words(trial *t, const char *name, size_t first, size_t cou
 /* The tensor that a field of the case names. */
 array get_array(trial *t, const char *key, const char *dtype, size_t rows, size_t columns);
 
-/* The row of `vocab` values that a field names, in the type in which it is stored. */
-lk_logits get_row(trial *t, const char *key);
+/* The row of `vocab` values of that name, in the type in which it is stored. */
+lk_logits to_row(trial *t, const json_t *name);
 
 static inline bool has_bit(const uint32_t *bits, size_t id)
 {
     return bits[id / 32] >> id % 32 & 1;
 }
 
-/* Runs a greedy search on t->decoder and compares it with the case's `results`. With an encoder,
+/* Runs a search on t->decoder and compares it with the case's `results`. With an encoder,
  * sources[item] is its input and each prompt begins with `start_token`; else `sources` is NULL. */
 void check_search(trial *t, const id_list *sources, int32_t start_token, double tolerance);
-
-/* Skips a search that needs what logitkit lacks. */
-void skip_beam_search(trial *t);
 
 #endif

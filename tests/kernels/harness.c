@@ -112,12 +112,12 @@ static void run_check(void **state)
 int main(int argc, char **argv)
 {
     static check checks[] = {
-        {"scan", check_scan, 0, 400},        {"load", check_load, 0, 400},
-        {"fold", check_fold, 0, 100},        {"mark", check_mark, 0, 100},
-        {"weights", check_weights, 0, 1000}, {"exp_sum", check_exp_sum, 0, 200},
-        {"round", check_round, 0, 300},      {"product", check_product, 0, 800},
-        {"row", check_row, 0, 100},          {"activate", check_activate, 0, 200},
-        {"narrow", check_narrow, 0, 200},    {"attention", check_attention, 0, 300},
+        {"scan", check_scan, 0, 800},           {"load", check_load, 0, 400},
+        {"fold", check_fold, 0, 100},           {"mark", check_mark, 0, 100},
+        {"weights", check_weights, 0, 1000},    {"round", check_round, 0, 300},
+        {"product", check_product, 0, 800},     {"row", check_row, 0, 100},
+        {"activate", check_activate, 0, 200},   {"narrow", check_narrow, 0, 200},
+        {"attention", check_attention, 0, 300},
     };
     struct CMUnitTest tests[LK_COUNT(checks)];
     for (size_t i = 0; i < LK_COUNT(checks); i++) {

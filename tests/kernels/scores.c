@@ -25,11 +25,15 @@ void check_scan(run *r)
                     .raw_maxima = buffer(r, maxima, sizeof(float))};
     for (size_t i = 0; i < LK_MAXIMA; i++)
         scan.top[i] = 10 * random_normal(&r->random);
+    scan.summing = (int)below(r, 2);
+    scan.reference = below(r, 2) ? LK_BANNED : scan.top[0];
     r->kernels->scores->scan(&span, first, chunks, &scan);
     record_floats(r, scan.top, LK_MAXIMA);
     record_floats(r, scan.maxima, maxima);
     record_floats(r, scan.raw_maxima, maxima);
     record_words(r, &scan.nan, sizeof scan.nan);
+    record_floats(r, &scan.reference, 1);
+    record_words(r, &scan.sum, sizeof scan.sum);
 }
 
 void check_load(run *r)
@@ -89,12 +93,4 @@ void check_weights(run *r)
         keys[i] = lk_score_key(isnan(scores[i]) ? best : lk_score_normalize(scores[i]));
     r->kernels->scores->weigh(keys, count, &weigher, weights);
     record_words(r, weights, count * sizeof *weights);
-}
-
-void check_exp_sum(run *r)
-{
-    float best;
-    const float *scores = random_chunk(r, ldexpf(1, (int)below(r, 8) - 2), &best);
-    const float sum = r->kernels->scores->exp_sum(scores, best);
-    record_floats(r, &sum, 1);
 }

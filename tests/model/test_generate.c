@@ -1,83 +1,7 @@
-/* The generation loop, on a model of callbacks whose logits are a hash of all that a row has seen.
- */
-#include "support/check.h"
-#include "support/random.h"
-
-#include <logitkit/logitkit.h>
-
-enum { VOCAB = 50, CONTEXT = 30, MAX_ROWS = 16, POISON = 49 };
-
-typedef struct hash_model {
-    uint64_t states[MAX_ROWS];
-    float logits[MAX_ROWS][VOCAB];
-    size_t inputs; /* stepped so far */
-    size_t most_rows;
-    lk_decoder *decoder;
-} hash_model;
-
-/* The token POISON is never chosen, and makes a NaN when it is fed. */
-static void feed(uint64_t *state, int32_t token, float *logits)
-{
-    *state = random_bits(state) + (uint64_t)token;
-    uint64_t random = *state;
-    for (size_t i = 0; i < VOCAB; i++)
-        logits[i] = 2 * random_normal(&random);
-    logits[POISON] = token == POISON ? NAN : -INFINITY;
-}
-
-static lk_status prefill(void *user, const lk_prefix *prefixes, size_t count, size_t copies,
-                         size_t max_steps)
-{
-    hash_model *m = user;
-    (void)max_steps;
-    m->most_rows = count * copies > m->most_rows ? count * copies : m->most_rows;
-    for (size_t row = 0; row < count * copies; row++) {
-        m->states[row] = 0;
-        for (size_t i = 0; i < prefixes[row / copies].count; i++)
-            feed(&m->states[row], prefixes[row / copies].ids[i], m->logits[0]);
-    }
-    return LK_OK;
-}
-
-static lk_status step(void *user, const uint32_t *rows, const int32_t *tokens, size_t count,
-                      const float **logits)
-{
-    hash_model *m = user;
-    for (size_t i = 0; i < count; i++)
-        feed(&m->states[rows[i]], tokens[i], m->logits[i]);
-    m->inputs += count;
-    *logits = (const float *)m->logits;
-    return LK_OK;
-}
-
-static int open_model(void **state)
-{
-    hash_model *m = *state = must_alloc(1, sizeof *m);
-    lk_decoder_callbacks callbacks = LK_DECODER_CALLBACKS_INIT;
-    callbacks.user = m;
-    callbacks.vocab = VOCAB;
-    callbacks.context = CONTEXT;
-    callbacks.prefill = prefill;
-    callbacks.step = step;
-    return (int)lk_decoder_create(NULL, &callbacks, &m->decoder);
-}
-
-static int close_model(void **state)
-{
-    lk_decoder_destroy(((hash_model *)*state)->decoder);
-    free(*state);
-    return 0;
-}
+/* The generation loop, without beams or guards. */
+#include "toy.h"
 
 static const int32_t ids[CONTEXT + 1] = {3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8, 9, 7};
-
-static lk_prompt prompt_of(const int32_t *tokens, size_t count)
-{
-    lk_prompt prompt = LK_PROMPT_INIT;
-    prompt.ids = tokens;
-    prompt.count = count;
-    return prompt;
-}
 
 /* Replays a result through a slot. */
 static void expect_as_slot(const lk_result *result, const lk_prompt *prompt, lk_sample_params p)
@@ -85,13 +9,10 @@ static void expect_as_slot(const lk_result *result, const lk_prompt *prompt, lk_
     lk_sampler *sampler;
     lk_slot *slot;
     float row[VOCAB], logprob;
-    uint64_t state = 0;
     p.history = prompt->ids;
     p.history_count = p.prompt_count = prompt->count;
     expect_ok(lk_sampler_create(NULL, VOCAB, &sampler));
     expect_ok(lk_slot_open(&p, &slot));
-    for (size_t i = 0; i < prompt->count; i++)
-        feed(&state, prompt->ids[i], row);
 
     int32_t token = -1;
     lk_logits logits = LK_LOGITS_INIT;
@@ -103,11 +24,11 @@ static void expect_as_slot(const lk_result *result, const lk_prompt *prompt, lk_
     double score = 0;
     for (size_t i = 0; i < result->count; i++) {
         assert_int_not_equal(token, p.eos_ids[0]);
+        toy_hash(lk_slot_params(slot)->history, prompt->count + i, row);
         expect_ok(lk_sample_slots(sampler, &logits, &slot, &output));
         assert_int_equal(result->tokens[i], token);
         expect_near(result->logprobs[i], logprob, 0);
         score += logprob;
-        feed(&state, token, row);
     }
     expect_near(result->score, score, 0);
     assert_int_equal(result->finish, token == p.eos_ids[0] ? LK_FINISH_EOS : LK_FINISH_LENGTH);
@@ -117,7 +38,7 @@ static void expect_as_slot(const lk_result *result, const lk_prompt *prompt, lk_
 
 static void results_are_those_of_a_slot(void **state)
 {
-    hash_model *m = *state;
+    toy *m = *state;
     lk_sample_params shared = LK_SAMPLE_PARAMS_INIT;
     shared.top_p = 0.9f;
     shared.repetition_penalty = 1.3f;
@@ -166,7 +87,7 @@ static void results_are_those_of_a_slot(void **state)
 
 static void bad_prompts_fail_alone(void **state)
 {
-    const hash_model *m = *state;
+    const toy *m = *state;
     lk_sample_params bad = LK_SAMPLE_PARAMS_INIT;
     bad.top_p = 2;
     lk_prompt prompts[] = {prompt_of(ids, CONTEXT + 1),       prompt_of(ids, 0),
@@ -205,7 +126,7 @@ static lk_action stop_then_cancel(void *user, const lk_result *result)
 
 static void the_callback_stops_and_cancels(void **state)
 {
-    const hash_model *m = *state;
+    const toy *m = *state;
     const lk_prompt prompts[] = {prompt_of(ids, 1), prompt_of(ids, 2), prompt_of(ids, 3)};
     lk_generate_params params = LK_GENERATE_PARAMS_INIT;
     params.on_result = stop_then_cancel;
@@ -230,9 +151,9 @@ static void the_callback_stops_and_cancels(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(results_are_those_of_a_slot, open_model, close_model),
-        cmocka_unit_test_setup_teardown(bad_prompts_fail_alone, open_model, close_model),
-        cmocka_unit_test_setup_teardown(the_callback_stops_and_cancels, open_model, close_model),
+        TOY_TEST(results_are_those_of_a_slot),
+        TOY_TEST(bad_prompts_fail_alone),
+        TOY_TEST(the_callback_stops_and_cancels),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

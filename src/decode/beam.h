@@ -1,0 +1,16 @@
+/* What the public beam step and the loop's searches have in common. */
+#ifndef LK_DECODE_BEAM_H
+#define LK_DECODE_BEAM_H
+
+#include "device/search.h"
+
+/* Checks the widths and rules of `params`, and leaves room for an item without EOS ids. */
+lk_status lk_search_rules_init(lk_search_rules *rules, const lk_beam_params *params);
+
+/* Leaves room for that item's EOS ids too. */
+lk_status lk_search_rules_admit(lk_search_rules *rules, const lk_sample_params *sampling);
+
+/* An item's status, with its message. */
+lk_status lk_search_status(const lk_search_item *item);
+
+#endif

@@ -1,0 +1,264 @@
+#include "device/search.h"
+
+#include "base/memory.h"
+
+#include <math.h>
+
+static size_t row_count(const lk_search_rules *rules)
+{
+    return (size_t)rules->items * rules->beams;
+}
+
+size_t lk_search_size(const lk_search_rules *rules, size_t steps)
+{
+    const size_t row = lk_add(2 * sizeof(lk_tip), lk_mul(steps, sizeof(lk_link)));
+    return lk_add(rules->items * sizeof(lk_search_item), lk_mul(row_count(rules), row));
+}
+
+lk_search lk_search_at(const lk_search_rules *rules, void *state)
+{
+    lk_search search = {.rules = *rules, .items = state};
+    search.beams = (lk_tip *)(search.items + rules->items);
+    search.pool = search.beams + row_count(rules);
+    search.trail = (lk_link *)(search.pool + row_count(rules));
+    return search;
+}
+
+static lk_tip unused_beam(size_t beam)
+{
+    return (lk_tip){.last.parent = (uint32_t)beam, .total = -INFINITY};
+}
+
+static int in_use(const lk_tip *tip)
+{
+    return tip->total > -INFINITY;
+}
+
+void lk_search_begin(const lk_search *search, size_t item, size_t max_tokens, size_t length_offset)
+{
+    lk_tip *beams = search->beams + item * search->rules.beams;
+    search->items[item] =
+        (lk_search_item){0, (uint32_t)max_tokens, (uint32_t)length_offset, 0, 0, LK_OK};
+    for (size_t beam = 0; beam < search->rules.beams; beam++)
+        beams[beam] = unused_beam(beam);
+    beams->total = 0;
+}
+
+int lk_search_row_runs(const lk_search *search, size_t row)
+{
+    const lk_tip *beam = &search->beams[row];
+    return !search->items[row / search->rules.beams].done && in_use(beam) && !beam->finish;
+}
+
+/* NULL if none of the tips has that one's text. */
+static lk_tip *find_twin(lk_tip *tips, size_t count, const lk_tip *tip)
+{
+    for (size_t i = 0; tip->text && i < count; i++)
+        if (tips[i].text == tip->text)
+            return &tips[i];
+    return NULL;
+}
+
+/* Adds a tip to the best `capacity` so far, each text at most once, and returns their number. */
+static size_t retain(lk_tip *best, size_t count, size_t capacity, const lk_tip *tip)
+{
+    lk_tip *place = find_twin(best, count, tip);
+    if (!place && count < capacity)
+        place = &best[count++];
+    else if (tip->score <= (place = place ? place : &best[count - 1])->score)
+        return count;
+    for (; place > best && place[-1].score < tip->score; place--)
+        *place = place[-1];
+    *place = *tip;
+    return count;
+}
+
+/* One item's step. Its candidates are the beams' offers, merged as they are needed. */
+typedef struct step {
+    const lk_search_rules *rules;
+    lk_search_item *item;
+    const lk_tip *beams;
+    void *offers;
+    int pooled;
+    double divisor; /* of a total of this step's length */
+    uint32_t taken[LK_MAX_BEAMS];
+} step;
+
+static double divisor_at(const step *s, size_t length)
+{
+    return pow((double)length + s->item->length_offset, s->rules->length_penalty);
+}
+
+/* Gives one beam's offers their keys, and sorts them by those. They are rarely out of order. */
+static void key_offers(const step *s, const lk_tip *beam, lk_offers *offers)
+{
+    if (!in_use(beam) || beam->finish) {
+        offers->count = (uint32_t)in_use(beam);
+        offers->list[0] = (lk_offer){beam->last.token, 0, 1, beam->score};
+        return;
+    }
+    const float rate = s->rules->diversity_rate;
+    size_t rank = 0;
+    for (size_t going = 0; rank < offers->count && (rate == 0 || going < s->rules->beams); rank++) {
+        lk_offer offer = offers->list[rank], *place = &offers->list[rank];
+        going += !offer.is_eos || !s->pooled;
+        offer.key = beam->total + offer.logprob + rate * (float)rank;
+        if (!s->pooled)
+            offer.key = (float)(offer.key / s->divisor);
+        for (; place > offers->list &&
+               (place[-1].key < offer.key ||
+                (place[-1].key == offer.key && place[-1].token > offer.token));
+             place--)
+            *place = place[-1];
+        *place = offer;
+    }
+    offers->count = (uint32_t)rank;
+}
+
+/* Takes the best candidate that is left. Returns 0 if there is none. */
+static int take_candidate(step *s, lk_tip *candidate, uint32_t *parent)
+{
+    const lk_offer *best = NULL;
+    for (uint32_t beam = 0; beam < s->rules->beams; beam++) {
+        const lk_offers *offers = lk_offers_at(s->rules, s->offers, beam);
+        const lk_offer *head = &offers->list[s->taken[beam]];
+        if (s->taken[beam] < offers->count && (!best || head->key > best->key)) {
+            best = head;
+            *parent = beam;
+        }
+    }
+    if (!best)
+        return 0;
+    s->taken[*parent]++;
+    *candidate = s->beams[*parent];
+    if (candidate->finish)
+        return 1;
+    candidate->last = (lk_link){best->token, *parent, best->logprob};
+    candidate->length++;
+    candidate->total += best->logprob;
+    candidate->score = (float)(candidate->total / s->divisor);
+    if (best->is_eos)
+        candidate->finish = LK_FINISH_EOS;
+    else if (candidate->length == s->item->max_tokens)
+        candidate->finish = LK_FINISH_LENGTH;
+    return 1;
+}
+
+/* A candidate whose text a better one already has takes no rank, and runs only if there is room. */
+static size_t select_with_pool(step *s, size_t index, lk_tip *pool, lk_tip *next,
+                               lk_judge_fn *judge, void *user)
+{
+    const size_t width = s->rules->beams;
+    const int last = s->item->steps + 1 == s->item->max_tokens;
+    lk_tip spares[LK_MAX_BEAMS], tip;
+    size_t count = 0, spare_count = 0, rank = 0;
+    for (uint32_t parent = 0; (last ? rank : count) < width && take_candidate(s, &tip, &parent);) {
+        if (judge)
+            judge(user, index, &tip);
+        const int repeats =
+            tip.finish ? !!find_twin(pool, s->item->pooled, &tip) : !!find_twin(next, count, &tip);
+        if (tip.finish && rank < width)
+            s->item->pooled = (uint32_t)retain(pool, s->item->pooled, width, &tip);
+        else if (!tip.finish && !repeats)
+            next[count++] = tip;
+        else if (!tip.finish && spare_count < width)
+            spares[spare_count++] = tip;
+        rank += !repeats;
+    }
+    for (size_t i = 0; i < spare_count && count < width; i++)
+        next[count++] = spares[i];
+    return count;
+}
+
+static int cannot_improve(const step *s, const lk_tip *pool, float best_total)
+{
+    if (s->item->pooled < s->rules->beams)
+        return 0;
+    if (s->rules->early_stopping == LK_EARLY_STOPPING_TRUE)
+        return 1;
+    const int longest =
+        s->rules->early_stopping == LK_EARLY_STOPPING_NEVER && s->rules->length_penalty > 0;
+    const double divisor = longest ? divisor_at(s, s->item->max_tokens) : s->divisor;
+    return (float)(best_total / divisor) <= pool[s->item->pooled - 1].score;
+}
+
+void lk_search_select(const lk_search *search, size_t index, void *offers, lk_judge_fn *judge,
+                      void *user)
+{
+    const size_t width = search->rules.beams, first = index * width;
+    lk_search_item *item = &search->items[index];
+    lk_tip *beams = search->beams + first, *pool = search->pool + first, next[LK_MAX_BEAMS];
+    for (size_t beam = 0; beam < width && item->status == LK_OK; beam++)
+        if (lk_search_row_runs(search, first + beam))
+            item->status = lk_offers_at(&search->rules, offers, beam)->status;
+    if ((item->done |= item->status != LK_OK))
+        return;
+
+    step s = {&search->rules, item, beams, offers,
+              .pooled = !(search->rules.flags & LK_BEAM_NO_POOL)};
+    s.divisor = divisor_at(&s, item->steps + 1);
+    for (size_t beam = 0; beam < width; beam++)
+        key_offers(&s, &beams[beam], lk_offers_at(s.rules, offers, beam));
+
+    lk_link *links = search->trail + item->steps * row_count(s.rules) + first;
+    size_t count = s.pooled ? select_with_pool(&s, index, pool, next, judge, user) : 0;
+    for (size_t beam = 0; beam < count; beam++)
+        links[beam] = next[beam].last;
+    for (uint32_t parent = 0;
+         !s.pooled && count < width && take_candidate(&s, &next[count], &parent); count++)
+        links[count] = beams[parent].finish ? (lk_link){beams[parent].last.token, parent, 0}
+                                            : next[count].last;
+
+    float best_total = -INFINITY;
+    for (size_t beam = 0; beam < width; beam++) {
+        beams[beam] = beam < count ? next[beam] : unused_beam(beam);
+        if (beam >= count)
+            links[beam] = beams[beam].last;
+        if (!beams[beam].finish && beams[beam].total > best_total)
+            best_total = beams[beam].total;
+    }
+    item->steps++;
+    item->done = best_total == -INFINITY || cannot_improve(&s, pool, best_total);
+    if (!count && !item->pooled)
+        item->status = LK_ERR_EMPTY;
+}
+
+void lk_search_next(const lk_search *search, size_t row, size_t steps, int32_t *token,
+                    uint32_t *parent)
+{
+    const size_t width = search->rules.beams;
+    lk_link link = unused_beam(row % width).last;
+    if (search->items[row / width].steps >= steps)
+        link = search->trail[(steps - 1) * row_count(&search->rules) + row];
+    *token = link.token;
+    *parent = (uint32_t)(row / width * width + link.parent);
+}
+
+void lk_search_trace(const lk_search *search, size_t item, const lk_tip *tip, int32_t *tokens,
+                     float *logprobs)
+{
+    const lk_link *trail = search->trail + item * search->rules.beams, *link = &tip->last;
+    for (size_t at = tip->length; at--;) {
+        if (tokens)
+            tokens[at] = link->token;
+        if (logprobs)
+            logprobs[at] = link->logprob;
+        if (at)
+            link = &trail[(at - 1) * row_count(&search->rules) + link->parent];
+    }
+}
+
+size_t lk_search_rank(const lk_search *search, size_t index, lk_tip *ranked)
+{
+    const lk_search_item *item = &search->items[index];
+    const size_t width = search->rules.beams;
+    const lk_tip *beams = search->beams + index * width;
+    const int beams_count =
+        !item->done || item->status != LK_OK || search->rules.flags & LK_BEAM_NO_POOL;
+    size_t count = item->pooled;
+    memcpy(ranked, search->pool + index * width, count * sizeof *ranked);
+    for (size_t beam = 0; beams_count && beam < width; beam++)
+        if (in_use(&beams[beam]))
+            count = retain(ranked, count, width, &beams[beam]);
+    return count;
+}

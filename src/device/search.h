@@ -1,0 +1,100 @@
+/* A beam search as every back end holds it, and the rules of a step once each beam has made its
+ * offers. The state is one block without pointers: the items, their beams, their pools of finished
+ * hypotheses, and the trail. */
+#ifndef LK_DEVICE_SEARCH_H
+#define LK_DEVICE_SEARCH_H
+
+#include <logitkit/generate.h>
+
+typedef struct lk_search_rules {
+    uint32_t items, beams;
+    uint32_t offers; /* room for each beam's */
+    uint32_t flags;  /* of LK_BEAM_ bits */
+    float length_penalty, diversity_rate;
+    lk_early_stopping early_stopping;
+} lk_search_rules;
+
+typedef struct lk_search_item {
+    uint32_t steps, max_tokens, length_offset;
+    uint32_t pooled; /* hypotheses in its pool, which is sorted best first */
+    uint32_t done;
+    lk_status status;
+} lk_search_item;
+
+/* A token, and the beam of the step before that it continues. */
+typedef struct lk_link {
+    int32_t token;
+    uint32_t parent;
+    float logprob;
+} lk_link;
+
+/* A beam or a finished hypothesis. Its earlier tokens are in the trail. */
+typedef struct lk_tip {
+    lk_link last;
+    uint32_t length;
+    float total, score; /* the total of a beam that is not in use is minus infinity */
+    lk_finish finish;
+    uint32_t unused;
+    uint64_t text; /* a hash, or 0 */
+} lk_tip;
+
+typedef struct lk_offer {
+    int32_t token;
+    float logprob;
+    uint32_t is_eos;
+    float key; /* for the selection's own use */
+} lk_offer;
+
+/* One beam's best tokens, in rank order. */
+typedef struct lk_offers {
+    uint32_t count;
+    lk_status status;
+    lk_offer list[];
+} lk_offers;
+
+typedef struct lk_search {
+    lk_search_rules rules;
+    lk_search_item *items;
+    lk_tip *beams, *pool; /* [items][beams] */
+    lk_link *trail;       /* [steps][items][beams] */
+} lk_search;
+
+/* Where the trail's entries for that step begin. */
+size_t lk_search_size(const lk_search_rules *rules, size_t steps);
+lk_search lk_search_at(const lk_search_rules *rules, void *state);
+void lk_search_begin(const lk_search *search, size_t item, size_t max_tokens, size_t length_offset);
+
+static inline size_t lk_offers_size(const lk_search_rules *rules)
+{
+    return sizeof(lk_offers) + rules->offers * sizeof(lk_offer);
+}
+
+/* Element `index` of an array of them. */
+static inline lk_offers *lk_offers_at(const lk_search_rules *rules, void *array, size_t index)
+{
+    return (lk_offers *)((char *)array + index * lk_offers_size(rules));
+}
+
+/* Whether the next step reads this row's offers. */
+int lk_search_row_runs(const lk_search *search, size_t row);
+
+/* What only the host knows of a candidate: it may end it, and give it the hash of its text. */
+typedef void lk_judge_fn(void *user, size_t item, lk_tip *candidate);
+
+/* Takes a step of one item from its beams' offers, which it spoils. `judge` may be NULL. An item
+ * that is done stays as it is. */
+void lk_search_select(const lk_search *search, size_t item, void *offers, lk_judge_fn *judge,
+                      void *user);
+
+/* What a row is fed after `steps` steps, and the row that it continues. */
+void lk_search_next(const lk_search *search, size_t row, size_t steps, int32_t *token,
+                    uint32_t *parent);
+
+/* Writes a tip's tokens and their log-probabilities. Either may be NULL. */
+void lk_search_trace(const lk_search *search, size_t item, const lk_tip *tip, int32_t *tokens,
+                     float *logprobs);
+
+/* Lists an item's hypotheses, best first, in ranked[beams]. Returns their number. */
+size_t lk_search_rank(const lk_search *search, size_t item, lk_tip *ranked);
+
+#endif

@@ -10,9 +10,9 @@
 lk_status lk_text_guard_begin(const lk_vocabulary *vocabulary, const lk_text_guard_params *given,
                               lk_text_guard_params *params, lk_guard **guard);
 
-/* Allows the texts that lead from `start` to LK_NFA_MATCH. Returns the failure that `nfa` holds, if
+/* Allows the texts that lead from `first` to LK_NFA_MATCH. Returns the failure that `nfa` holds, if
  * any, and frees it in every case. */
-lk_status lk_guard_from_nfa(const lk_vocabulary *vocabulary, lk_nfa *nfa, lk_node start,
+lk_status lk_guard_from_nfa(const lk_vocabulary *vocabulary, lk_nfa *nfa, lk_node first,
                             const lk_text_guard_params *params, lk_guard **guard);
 
 #endif

@@ -1,0 +1,207 @@
+/* Breadth-first searches, backwards from the match. For tokens, each level is one walk of the
+ * reversed tokens' trie through a DFA whose states are the byte nodes just passed. */
+#include "guard/distance.h"
+
+/* Effort is counted in steps, and not in time, so that the result is the same everywhere. */
+#define EXACT_STEPS 8000000
+#define DIRECT_STEPS 100000000
+#define CACHE_BYTES (8 << 20)
+
+typedef struct survey {
+    const lk_nfa *nfa;
+    uint32_t *distances;
+    uint32_t *starts; /* [nodes + 2]: where each node's sources begin */
+    lk_node *sources; /* the nodes that lead to it */
+    lk_node *queue;   /* the nodes that have a distance, nearest first */
+    size_t count;
+    size_t begin, end; /* those at the distance `level` */
+    uint32_t level;
+
+    lk_dfa dfa;
+    lk_state *path;
+    size_t steps;
+    const uint32_t *bytes; /* if set, a token may only follow the ways that are shortest in these */
+} survey;
+
+static void close_survey(survey *s)
+{
+    free(s->starts);
+    free(s->sources);
+    free(s->queue);
+    free(s->path);
+    lk_dfa_free(&s->dfa);
+}
+
+static lk_status open_survey(survey *s, const lk_nfa *nfa)
+{
+    const lk_nfa_node *nodes = nfa->nodes;
+    *s = (survey){.nfa = nfa};
+    if (!(s->starts = lk_alloc(nfa->count + 2, sizeof *s->starts)) ||
+        !(s->sources = lk_alloc(nfa->count, 2 * sizeof *s->sources)) ||
+        !(s->queue = lk_alloc(nfa->count, sizeof *s->queue)))
+        return LK_ERR_MEMORY;
+    /* A byte node's `other` is LK_NFA_DEAD, whose sources nothing reads. */
+    for (size_t i = 0; i < nfa->count; i++) {
+        s->starts[nodes[i].next + 2]++;
+        s->starts[nodes[i].other + 2]++;
+    }
+    for (size_t i = 2; i < nfa->count + 2; i++)
+        s->starts[i] += s->starts[i - 1];
+    for (lk_node i = 0; i < nfa->count; i++) {
+        s->sources[s->starts[nodes[i].next + 1]++] = i;
+        s->sources[s->starts[nodes[i].other + 1]++] = i;
+    }
+    return LK_OK;
+}
+
+static void settle(survey *s, lk_node node)
+{
+    if (s->distances[node] == LK_FAR) {
+        s->distances[node] = s->level + 1;
+        s->queue[s->count++] = node;
+    }
+}
+
+/* Goes on to the nodes just settled, and the splits that lead to them. */
+static void next_level(survey *s)
+{
+    for (size_t i = s->end; i < s->count; i++)
+        for (uint32_t k = s->starts[s->queue[i]]; k < s->starts[s->queue[i] + 1]; k++)
+            if (s->nfa->nodes[s->sources[k]].kind == LK_NODE_SPLIT)
+                settle(s, s->sources[k]);
+    s->begin = s->end;
+    s->end = s->count;
+    s->level++;
+}
+
+static void first_level(survey *s, uint32_t *distances)
+{
+    memset(distances, 0xff, s->nfa->count * sizeof *distances);
+    s->distances = distances;
+    s->count = s->end = 0;
+    s->level = UINT32_MAX; /* the one before 0 */
+    settle(s, LK_NFA_MATCH);
+    next_level(s);
+}
+
+static void finish_by_bytes(survey *s, const uint8_t *usable)
+{
+    uint16_t before[257] = {0};
+    for (size_t byte = 0; byte < 256; byte++)
+        before[byte + 1] = (uint16_t)(before[byte] + usable[byte]);
+    for (; s->begin < s->end; next_level(s))
+        for (size_t i = s->begin; i < s->end; i++)
+            for (uint32_t k = s->starts[s->queue[i]]; k < s->starts[s->queue[i] + 1]; k++) {
+                const lk_nfa_node *node = &s->nfa->nodes[s->sources[k]];
+                if (node->kind == LK_NODE_BYTE && before[node->high + 1] > before[node->low])
+                    settle(s, s->sources[k]);
+            }
+}
+
+lk_status lk_count_bytes(const lk_nfa *nfa, const uint8_t *usable, uint32_t *distances)
+{
+    survey s;
+    const lk_status status = open_survey(&s, nfa);
+    if (status == LK_OK) {
+        first_level(&s, distances);
+        finish_by_bytes(&s, usable);
+    }
+    close_survey(&s);
+    return status;
+}
+
+static lk_status find_previous(survey *s, lk_state from, uint8_t byte, lk_state *to)
+{
+    lk_dfa *dfa = &s->dfa;
+    lk_search search = lk_search_begin(dfa, byte);
+    for (size_t i = 0; i < lk_dfa_at(dfa, from)->count; i++)
+        lk_search_visit(&search, lk_dfa_members(dfa, from)[i]);
+    while (search.pending) {
+        const lk_node node = dfa->pending[--search.pending];
+        s->steps += 1 + s->starts[node + 1] - s->starts[node];
+        for (uint32_t k = s->starts[node]; k < s->starts[node + 1]; k++) {
+            const lk_node source = s->sources[k];
+            if (dfa->nodes[source].kind == LK_NODE_BYTE) {
+                if (lk_search_takes(&search, &dfa->nodes[source]))
+                    dfa->found[search.found++] = source;
+            } else if (!s->bytes || s->bytes[source] == s->bytes[node]) {
+                lk_search_visit(&search, source);
+            }
+        }
+    }
+    s->steps += 16; /* for the table */
+    return lk_search_end(&search, from, to);
+}
+
+/* Settles the nodes from which a token leads to this level, unless the steps run out. */
+static lk_status walk_level(survey *s, const lk_token_trie *trie, size_t max_steps)
+{
+    lk_dfa *dfa = &s->dfa;
+    LK_TRY(lk_dfa_make_room(dfa, s->path, 0));
+    LK_TRY(lk_dfa_intern(dfa, s->queue + s->begin, s->end - s->begin, &s->path[0]));
+    for (size_t i = 0; i < trie->count && ++s->steps < max_steps;) {
+        const lk_trie_node *node = &trie->nodes[i];
+        lk_state state = lk_dfa_at(dfa, s->path[node->depth])->next[dfa->classes[node->byte]];
+        if (state == LK_STATE_UNKNOWN) {
+            LK_TRY(lk_dfa_make_room(dfa, s->path, node->depth + 1u));
+            LK_TRY(find_previous(s, s->path[node->depth], node->byte, &state));
+        }
+        if (state == LK_STATE_DEAD) {
+            i = node->end;
+            continue;
+        }
+        lk_state_data *data = lk_dfa_at(dfa, state);
+        if (data->distance == LK_FAR && node->is_token) {
+            data->distance = s->level + 1;
+            for (size_t k = 0; k < data->count; k++)
+                settle(s, lk_dfa_members(dfa, state)[k]);
+        }
+        s->path[node->depth + 1] = state;
+        i++;
+    }
+    return LK_OK;
+}
+
+static lk_status walk_levels(survey *s, const lk_token_trie *trie, size_t max_steps)
+{
+    lk_dfa_clear(&s->dfa);
+    for (s->steps = 0; s->begin < s->end; next_level(s)) {
+        LK_TRY(walk_level(s, trie, max_steps));
+        if (s->steps >= max_steps)
+            break;
+    }
+    return LK_OK;
+}
+
+static lk_status count_tokens(survey *s, const lk_vocabulary *vocabulary, uint32_t *bytes,
+                              uint32_t *distances, int *exact)
+{
+    LK_TRY(lk_dfa_init(&s->dfa, s->nfa, CACHE_BYTES));
+    if (!(s->path = lk_alloc(vocabulary->longest + 1, sizeof *s->path)))
+        return LK_ERR_MEMORY;
+    first_level(s, bytes);
+    finish_by_bytes(s, vocabulary->occurs);
+
+    first_level(s, distances);
+    LK_TRY(walk_levels(s, &vocabulary->backward, EXACT_STEPS));
+    *exact = s->begin == s->end;
+    s->bytes = bytes;
+    LK_TRY(walk_levels(s, &vocabulary->backward, DIRECT_STEPS));
+    finish_by_bytes(s, vocabulary->is_token);
+    return LK_OK;
+}
+
+lk_status lk_count_tokens(const lk_nfa *nfa, const lk_vocabulary *vocabulary, uint32_t *distances,
+                          int *exact)
+{
+    survey s;
+    uint32_t *bytes = NULL;
+    lk_status status = open_survey(&s, nfa);
+    if (status == LK_OK)
+        status = (bytes = lk_alloc(nfa->count, sizeof *bytes))
+                     ? count_tokens(&s, vocabulary, bytes, distances, exact)
+                     : LK_ERR_MEMORY;
+    free(bytes);
+    close_survey(&s);
+    return status;
+}

@@ -1,0 +1,13 @@
+/* The tokens that lead from a DFA's state to one within a distance of a match. */
+#ifndef LK_GUARD_MASKS_H
+#define LK_GUARD_MASKS_H
+
+#include "guard/dfa.h"
+
+/* Fills a zeroed mask[vocabulary->words], from the cache if it can. `path` has room for
+ * vocabulary->longest + 1 states, and starts with the one in question. *narrowed tells whether
+ * `limit` kept a token out. This may empty the DFA's arena. */
+lk_status lk_fill_mask(lk_dfa *dfa, const lk_vocabulary *vocabulary, lk_state *path, uint32_t limit,
+                       uint32_t *mask, int *narrowed);
+
+#endif

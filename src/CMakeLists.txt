@@ -1,7 +1,8 @@
 find_package(Threads REQUIRED)
 
 # Stateless helpers, of which each library takes a private copy.
-add_library(logitkit-support OBJECT base/blocks.c base/memory.c base/pool.c device/arena.c)
+add_library(logitkit-support OBJECT base/blocks.c base/memory.c base/pool.c device/arena.c
+                                    text/map.c)
 target_include_directories(logitkit-support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 
 function(lk_library name)

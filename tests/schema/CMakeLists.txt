@@ -1,0 +1,1 @@
+lk_test_program(schema_driver logitkit-guard driver.c)

@@ -1,0 +1,10 @@
+find_package(Threads REQUIRED)
+
+foreach(part masks patterns)
+    lk_test(guard_${part} logitkit-guard test_${part}.c)
+    target_link_libraries(test_guard_${part} PRIVATE PkgConfig::LK_DEPENDENCIES)
+endforeach()
+
+# A shared library hides the text's hash.
+target_sources(test_guard_patterns PRIVATE ${PROJECT_SOURCE_DIR}/src/guard/state.c)
+target_link_libraries(test_guard_patterns PRIVATE logitkit-support Threads::Threads)

@@ -149,51 +149,51 @@ lk_status lk_dfa_make_room(lk_dfa *dfa, lk_state *states, size_t count)
     return status;
 }
 
-lk_search lk_search_begin(lk_dfa *dfa, uint8_t byte)
+lk_scan lk_scan_begin(lk_dfa *dfa, uint8_t byte)
 {
     clear_marks(dfa);
-    return (lk_search){.dfa = dfa, .byte = byte, .high = UINT8_MAX};
+    return (lk_scan){.dfa = dfa, .byte = byte, .high = UINT8_MAX};
 }
 
-lk_status lk_search_end(const lk_search *search, lk_state from, lk_state *to)
+lk_status lk_scan_end(const lk_scan *scan, lk_state from, lk_state *to)
 {
-    lk_dfa *dfa = search->dfa;
-    LK_TRY(lk_dfa_intern(dfa, dfa->found, search->found, to));
-    for (size_t i = dfa->classes[search->low]; i <= dfa->classes[search->high]; i++)
+    lk_dfa *dfa = scan->dfa;
+    LK_TRY(lk_dfa_intern(dfa, dfa->found, scan->found, to));
+    for (size_t i = dfa->classes[scan->low]; i <= dfa->classes[scan->high]; i++)
         lk_dfa_at(dfa, from)->next[i] = *to;
     return LK_OK;
 }
 
-static void follow_splits(lk_search *search)
+static void follow_splits(lk_scan *scan)
 {
-    lk_dfa *dfa = search->dfa;
-    while (search->pending) {
-        const lk_node index = dfa->pending[--search->pending];
+    lk_dfa *dfa = scan->dfa;
+    while (scan->pending) {
+        const lk_node index = dfa->pending[--scan->pending];
         const lk_nfa_node *node = &dfa->nodes[index];
         if (node->kind == LK_NODE_BYTE) {
-            dfa->found[search->found++] = index;
+            dfa->found[scan->found++] = index;
         } else {
-            lk_search_visit(search, node->next);
-            lk_search_visit(search, node->other);
+            lk_scan_visit(scan, node->next);
+            lk_scan_visit(scan, node->other);
         }
     }
 }
 
 lk_status lk_dfa_enter(lk_dfa *dfa, lk_node node, lk_state *state)
 {
-    lk_search search = lk_search_begin(dfa, 0);
-    lk_search_visit(&search, node);
-    follow_splits(&search);
-    return lk_dfa_intern(dfa, dfa->found, search.found, state);
+    lk_scan scan = lk_scan_begin(dfa, 0);
+    lk_scan_visit(&scan, node);
+    follow_splits(&scan);
+    return lk_dfa_intern(dfa, dfa->found, scan.found, state);
 }
 
 lk_status lk_dfa_find_next(lk_dfa *dfa, lk_state from, uint8_t byte, lk_state *to)
 {
-    lk_search search = lk_search_begin(dfa, byte);
+    lk_scan scan = lk_scan_begin(dfa, byte);
     const lk_node *members = lk_dfa_members(dfa, from);
     for (size_t i = 0, count = lk_dfa_at(dfa, from)->count; i < count; i++)
-        if (lk_search_takes(&search, &dfa->nodes[members[i]]))
-            lk_search_visit(&search, dfa->nodes[members[i]].next);
-    follow_splits(&search);
-    return lk_search_end(&search, from, to);
+        if (lk_scan_takes(&scan, &dfa->nodes[members[i]]))
+            lk_scan_visit(&scan, dfa->nodes[members[i]].next);
+    follow_splits(&scan);
+    return lk_scan_end(&scan, from, to);
 }

@@ -35,7 +35,7 @@ typedef struct lk_dfa {
     lk_state *buckets;
     size_t bucket_count, state_count;
 
-    /* Room for a search of the nodes: [node_count] each. */
+    /* Room for a scan of the nodes: [node_count] each. */
     uint32_t *marks, mark;
     lk_node *pending, *found;
 } lk_dfa;
@@ -66,43 +66,43 @@ void lk_dfa_clear(lk_dfa *dfa);
 /* Empties the arena if it is full, but for `states`, which get new numbers. */
 lk_status lk_dfa_make_room(lk_dfa *dfa, lk_state *states, size_t count);
 
-/* A search in the making: the nodes that it has yet to look at, and the bytes around its own that
+/* A scan in the making: the nodes that it has yet to look at, and the bytes around its own that
  * every node so far has treated the same way. */
-typedef struct lk_search {
+typedef struct lk_scan {
     lk_dfa *dfa;
     size_t pending, found;
     uint8_t byte, low, high;
-} lk_search;
+} lk_scan;
 
-lk_search lk_search_begin(lk_dfa *dfa, uint8_t byte);
+lk_scan lk_scan_begin(lk_dfa *dfa, uint8_t byte);
 
-static inline void lk_search_visit(lk_search *search, lk_node node)
+static inline void lk_scan_visit(lk_scan *scan, lk_node node)
 {
-    lk_dfa *dfa = search->dfa;
+    lk_dfa *dfa = scan->dfa;
     if (dfa->marks[node] != dfa->mark) {
         dfa->marks[node] = dfa->mark;
-        dfa->pending[search->pending++] = node;
+        dfa->pending[scan->pending++] = node;
     }
 }
 
 /* Whether a byte node takes the search's byte. */
-static inline int lk_search_takes(lk_search *search, const lk_nfa_node *node)
+static inline int lk_scan_takes(lk_scan *scan, const lk_nfa_node *node)
 {
-    if (node->high < search->byte) {
-        search->low = (uint8_t)lk_max(search->low, node->high + 1u);
+    if (node->high < scan->byte) {
+        scan->low = (uint8_t)lk_max(scan->low, node->high + 1u);
         return 0;
     }
-    if (node->low > search->byte) {
-        search->high = (uint8_t)lk_min(search->high, node->low - 1u);
+    if (node->low > scan->byte) {
+        scan->high = (uint8_t)lk_min(scan->high, node->low - 1u);
         return 0;
     }
-    search->low = (uint8_t)lk_max(search->low, node->low);
-    search->high = (uint8_t)lk_min(search->high, node->high);
+    scan->low = (uint8_t)lk_max(scan->low, node->low);
+    scan->high = (uint8_t)lk_min(scan->high, node->high);
     return 1;
 }
 
 /* Makes what was found a state, to which all those bytes lead from `from`. */
-lk_status lk_search_end(const lk_search *search, lk_state from, lk_state *to);
+lk_status lk_scan_end(const lk_scan *scan, lk_state from, lk_state *to);
 
 /* Forwards, a state's members are the byte nodes that may come next, and LK_NFA_MATCH. */
 lk_status lk_dfa_enter(lk_dfa *dfa, lk_node node, lk_state *state);

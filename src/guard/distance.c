@@ -113,24 +113,24 @@ lk_status lk_count_bytes(const lk_nfa *nfa, const uint8_t *usable, uint32_t *dis
 static lk_status find_previous(survey *s, lk_state from, uint8_t byte, lk_state *to)
 {
     lk_dfa *dfa = &s->dfa;
-    lk_search search = lk_search_begin(dfa, byte);
+    lk_scan scan = lk_scan_begin(dfa, byte);
     for (size_t i = 0; i < lk_dfa_at(dfa, from)->count; i++)
-        lk_search_visit(&search, lk_dfa_members(dfa, from)[i]);
-    while (search.pending) {
-        const lk_node node = dfa->pending[--search.pending];
+        lk_scan_visit(&scan, lk_dfa_members(dfa, from)[i]);
+    while (scan.pending) {
+        const lk_node node = dfa->pending[--scan.pending];
         s->steps += 1 + s->starts[node + 1] - s->starts[node];
         for (uint32_t k = s->starts[node]; k < s->starts[node + 1]; k++) {
             const lk_node source = s->sources[k];
             if (dfa->nodes[source].kind == LK_NODE_BYTE) {
-                if (lk_search_takes(&search, &dfa->nodes[source]))
-                    dfa->found[search.found++] = source;
+                if (lk_scan_takes(&scan, &dfa->nodes[source]))
+                    dfa->found[scan.found++] = source;
             } else if (!s->bytes || s->bytes[source] == s->bytes[node]) {
-                lk_search_visit(&search, source);
+                lk_scan_visit(&scan, source);
             }
         }
     }
     s->steps += 16; /* for the table */
-    return lk_search_end(&search, from, to);
+    return lk_scan_end(&scan, from, to);
 }
 
 /* Settles the nodes from which a token leads to this level, unless the steps run out. */

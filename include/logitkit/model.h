@@ -39,6 +39,12 @@ typedef struct lk_model_info {
     lk_precision precision; /* never AUTO */
     int32_t start_token;    /* an encoder-decoder model's first decoder input; else -1 */
     size_t max_tokens;      /* max_new_tokens of generation_config.json; 0 if it has none */
+
+    /* Also from that file, or else the defaults of transformers. */
+    size_t beams;   /* num_beams, 1 to LK_MAX_BEAMS */
+    size_t results; /* num_return_sequences, 1 to LK_MAX_ROWS */
+    float length_penalty;
+    lk_early_stopping early_stopping;
 } lk_model_info;
 
 /* Loads a GGUF file (of a split one, name the first part), or a transformers folder: config.json

@@ -28,6 +28,9 @@ LK_API const char *lk_tokenizer_piece(const lk_tokenizer *tokenizer, int32_t id,
 /* Nonzero for control tokens, such as EOS, which decoding leaves out. */
 LK_API int lk_tokenizer_is_special(const lk_tokenizer *tokenizer, int32_t id);
 
+/* Nonzero if decoding drops a space at the very start of a text, as SentencePiece does. */
+LK_API int lk_tokenizer_drops_space(const lk_tokenizer *tokenizer);
+
 #define LK_ENCODE_ADD_SPECIAL 1u   /* add the BOS or EOS that the model expects around a text */
 #define LK_ENCODE_PARSE_SPECIAL 2u /* a special token's name in the text becomes that token */
 #define LK_ENCODE_DEFAULT (LK_ENCODE_ADD_SPECIAL | LK_ENCODE_PARSE_SPECIAL) /* as transformers */
@@ -63,6 +66,9 @@ typedef struct lk_text_stream_params {
 
 /* The tokens continue an earlier text, so a space at the start of the first one is kept. */
 #define LK_STREAM_CONTINUES 1u
+/* The text is the tokens' pieces, as a text guard sees them: no space is tidied away, and at most
+ * one is dropped at the start. */
+#define LK_STREAM_VERBATIM 2u
 
 #define LK_TEXT_STREAM_PARAMS_INIT                \
     {                                             \

@@ -5,7 +5,7 @@
 #include "device/op.h"
 #include "format/gguf_parts.h"
 
-#include <logitkit/sample.h>
+#include <logitkit/generate.h>
 
 #define LK_MAX_LAYERS 1024
 #define LK_MAX_REACH 65536 /* of T5's relative positions */
@@ -25,8 +25,15 @@ typedef enum lk_tying { LK_TIED_IF_ABSENT, LK_TIED, LK_UNTIED } lk_tying;
 typedef struct lk_defaults {
     lk_sample_params sampling;
     int32_t *words;
-    size_t max_tokens;
+    size_t max_tokens, beams, results;
+    float length_penalty;
+    lk_early_stopping early_stopping;
 } lk_defaults;
+
+#define LK_DEFAULTS_INIT                                                                 \
+    {                                                                                    \
+        .sampling = LK_SAMPLE_PARAMS_INIT, .beams = 1, .results = 1, .length_penalty = 1 \
+    }
 
 typedef struct lk_config {
     lk_family family;

@@ -212,7 +212,7 @@ static lk_status read_defaults(reader *r, lk_defaults *defaults)
 {
     lk_settings *s = &r->settings;
     lk_sample_params *p = &defaults->sampling;
-    *p = (lk_sample_params)LK_SAMPLE_PARAMS_INIT;
+    *defaults = (lk_defaults)LK_DEFAULTS_INIT;
     p->temperature = (float)lk_setting_real(s, "general.sampling.temp", 0, 0);
     p->top_k = lk_setting_int(s, "general.sampling.top_k", INT32_MIN, 0);
     p->top_p = (float)lk_setting_real(s, "general.sampling.top_p", 0, 1);

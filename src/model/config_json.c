@@ -3,6 +3,7 @@
 #include "format/settings.h"
 #include "model/config.h"
 
+#include <float.h>
 #include <math.h>
 
 static lk_activation activation_named(lk_settings *s, const char *key, const char *name)
@@ -146,11 +147,27 @@ static lk_status read_lists(lk_settings *s, const json_t *eos, lk_defaults *defa
     return s->status;
 }
 
+static void read_search(lk_settings *s, lk_defaults *defaults)
+{
+    defaults->beams = lk_min((size_t)lk_setting_int(s, "num_beams", 1, 1), LK_MAX_BEAMS);
+    defaults->results =
+        lk_min((size_t)lk_setting_int(s, "num_return_sequences", 1, 1), LK_MAX_ROWS);
+    defaults->length_penalty = (float)lk_setting_real(s, "length_penalty", -FLT_MAX, 1);
+
+    const json_t *rule = lk_setting(s, "early_stopping");
+    if (json_is_true(rule))
+        defaults->early_stopping = LK_EARLY_STOPPING_TRUE;
+    else if (json_is_string(rule) && strcmp(json_string_value(rule), "never") == 0)
+        defaults->early_stopping = LK_EARLY_STOPPING_NEVER;
+    else if (rule && !json_is_false(rule))
+        lk_setting_refuse(s, LK_ERR_FORMAT, "early_stopping", "is not true, false or \"never\"");
+}
+
 /* `model` supplies the EOS ids if `s` does not. */
 static lk_status read_defaults(lk_settings *s, const lk_settings *model, lk_config *c)
 {
     lk_sample_params *p = &c->defaults.sampling;
-    *p = (lk_sample_params)LK_SAMPLE_PARAMS_INIT;
+    c->defaults = (lk_defaults)LK_DEFAULTS_INIT;
     p->temperature =
         lk_setting_flag(s, "do_sample", 0) ? (float)lk_setting_real(s, "temperature", 0, 1) : 0;
     p->top_k = lk_setting_int(s, "top_k", INT32_MIN, 0);
@@ -163,6 +180,7 @@ static lk_status read_defaults(lk_settings *s, const lk_settings *model, lk_conf
     p->min_new_tokens = lk_setting_int(s, "min_new_tokens", 0, 0);
     c->defaults.max_tokens =
         lk_min((size_t)lk_setting_int(s, "max_new_tokens", 0, 0), LK_MAX_HISTORY);
+    read_search(s, &c->defaults);
     if (c->start_token >= 0)
         c->start_token = lk_setting_int(s, "decoder_start_token_id", 0, c->start_token);
 

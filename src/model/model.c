@@ -25,7 +25,11 @@ static lk_status load(lk_model *model, lk_device *device, lk_checkpoint *checkpo
                                   .vocab = config->vocab,
                                   .context = params->context ? params->context : config->context,
                                   .start_token = config->start_token,
-                                  .max_tokens = config->defaults.max_tokens};
+                                  .max_tokens = config->defaults.max_tokens,
+                                  .beams = config->defaults.beams,
+                                  .results = config->defaults.results,
+                                  .length_penalty = config->defaults.length_penalty,
+                                  .early_stopping = config->defaults.early_stopping};
     return lk_weights_load(model, checkpoint, params);
 }
 

@@ -12,7 +12,7 @@ static const char untidy[][5] = {" .",   " ?",  " !",  " ,",   " ' ",
 
 struct lk_text_stream {
     const lk_tokenizer *tokenizer;
-    int started, finished;
+    int verbatim, started, finished;
     char partial[4]; /* the start of a character */
     size_t partial_size;
     size_t untidy_sizes[LK_COUNT(untidy)]; /* how much of each has come */
@@ -27,7 +27,7 @@ lk_status lk_text_stream_create(const lk_tokenizer *tokenizer, const lk_text_str
     LK_TRY(LK_NEED(tokenizer));
     lk_text_stream_params own = LK_TEXT_STREAM_PARAMS_INIT;
     LK_TRY(lk_adopt(&own, params, "lk_text_stream_params"));
-    if (own.flags & ~(uint64_t)LK_STREAM_CONTINUES)
+    if (own.flags & ~(uint64_t)(LK_STREAM_CONTINUES | LK_STREAM_VERBATIM))
         return lk_fail(LK_ERR_ARGUMENT, "flags is 0x%llx; expected LK_STREAM_ bits",
                        (unsigned long long)own.flags);
 
@@ -35,6 +35,7 @@ lk_status lk_text_stream_create(const lk_tokenizer *tokenizer, const lk_text_str
     if (!created)
         return LK_ERR_MEMORY;
     created->tokenizer = tokenizer;
+    created->verbatim = (own.flags & LK_STREAM_VERBATIM) != 0;
     created->started = (own.flags & LK_STREAM_CONTINUES) != 0;
     lk_status status = lk_stops_init(&created->stops, own.stops, own.stop_count);
 
@@ -136,7 +137,8 @@ static const char *filter(lk_text_stream *stream, lk_span text, int last, size_t
     size_t written = 0;
     if (!stream->finished) {
         text = (lk_span){out, repair(stream, text, last, out)};
-        for (size_t i = 0; i < LK_COUNT(untidy) && stream->tokenizer->tidy_spaces; i++) {
+        const int tidies = stream->tokenizer->tidy_spaces && !stream->verbatim;
+        for (size_t i = 0; i < LK_COUNT(untidy) && tidies; i++) {
             out = spare_buffer(stream, text);
             text = (lk_span){out, tidy(untidy[i], &stream->untidy_sizes[i], text, last, out)};
         }
@@ -168,12 +170,12 @@ const char *lk_text_stream_push(lk_text_stream *stream, int32_t token, size_t *s
     piece.data = lk_tokenizer_piece(tokenizer, token, &piece.size);
     if (!piece.data || lk_tokenizer_is_special(tokenizer, token))
         return filter(stream, LK_SPAN(""), 0, size);
-    if (!stream->started && tokenizer->strip_first_token) {
+    if (!stream->started && tokenizer->strip_first_token && !stream->verbatim) {
         const lk_span name = lk_strings_at(&tokenizer->vocab.names, (size_t)token);
         piece = (lk_span){stream->buffers[0], drop_metaspaces(name, stream->buffers[0])};
-    }
-    if (!stream->started && tokenizer->strip_first_space && piece.data[0] == ' ')
+    } else if (!stream->started && lk_tokenizer_drops_space(tokenizer) && piece.data[0] == ' ') {
         piece = lk_span_from(piece, 1);
+    }
     stream->started = 1;
     return filter(stream, piece, 0, size);
 }

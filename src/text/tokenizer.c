@@ -184,3 +184,8 @@ int lk_tokenizer_is_special(const lk_tokenizer *tokenizer, int32_t id)
 {
     return in_range(tokenizer, id) && tokenizer->vocab.flags[id] & LK_TOKEN_SPECIAL;
 }
+
+int lk_tokenizer_drops_space(const lk_tokenizer *tokenizer)
+{
+    return tokenizer->strip_first_token || tokenizer->strip_first_space;
+}

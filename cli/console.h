@@ -25,6 +25,13 @@ static inline outcome check(lk_status status)
     return fail("%s", status == LK_ERR_CANCELLED ? "interrupted" : lk_last_error());
 }
 
+/* For code that reports as the library does. */
+static inline lk_status out_of_memory(void)
+{
+    lk_set_error("out of memory");
+    return LK_ERR_MEMORY;
+}
+
 /* Returns from the function if `call` fails. Only for code that holds nothing to release. */
 #define TRY(call)                     \
     do {                              \

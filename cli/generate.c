@@ -1,6 +1,8 @@
 #include "commands.h"
+#include "guards.h"
 #include "printer.h"
 #include "runtime.h"
+#include "settings.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -8,6 +10,8 @@
 typedef struct job {
     prompts prompts;
     runtime runtime;
+    settings settings;
+    guards guards;
     lk_prompt *inputs;
     printer *printer;
     lk_results *results;
@@ -17,9 +21,12 @@ typedef struct job {
 static outcome prepare(job *j, const options *o)
 {
     TRY(prompts_read(&j->prompts, o));
-    TRY(runtime_open(&j->runtime, o, !o->ids.count || o->stops.count));
+    TRY(guards_read(&j->guards, o));
+    TRY(runtime_open(&j->runtime, o, !o->ids.count || o->stops.count || options_guard_text(o)));
     TRY(prompts_encode(&j->prompts, o, j->runtime.tokenizer));
     TRY(runtime_load(&j->runtime, o));
+    TRY(settings_resolve(&j->settings, o, &j->runtime));
+    TRY(guards_build(&j->guards, o, &j->runtime, &j->settings));
 
     if (!(j->inputs = calloc(j->prompts.count, sizeof *j->inputs)))
         return fail("out of memory");
@@ -28,17 +35,19 @@ static outcome prepare(job *j, const options *o)
         j->inputs[i].ids = j->prompts.items[i].ids;
         j->inputs[i].count = j->prompts.items[i].count;
     }
-    const bool continues = !runtime_has_encoder(&j->runtime) && !o->chat;
-    return printer_create(o, &j->prompts, j->runtime.tokenizer, continues, &j->printer);
+    return printer_create(o, &j->settings, &j->prompts, j->runtime.tokenizer, &j->printer);
 }
 
-static void print_summary(const job *j, const lk_sample_params *sampling)
+static void print_summary(const job *j)
 {
     const lk_timings *timings = lk_results_timings(j->results);
     print_model(&j->runtime);
     print_rate("prompt:", timings->prompt_tokens, timings->prompt_seconds);
     print_rate("generated:", timings->generated_tokens, timings->generate_seconds);
-    if (sampling->temperature > 0)
+    if (timings->generated_tokens)
+        fprintf(stderr, "%-10s %zu read-backs, %.2f a token\n", "device:", timings->read_backs,
+                (double)timings->read_backs / (double)timings->generated_tokens);
+    if (j->settings.sampling.temperature > 0)
         fprintf(stderr, "%-10s %" PRIu64 "\n", "seed:", lk_results_get(j->results, 0)->seed);
 }
 
@@ -53,19 +62,10 @@ static bool any_unfinished(const lk_results *results)
 static outcome generate(job *j, const options *o)
 {
     TRY(prepare(j, o));
-    lk_sample_params sampling = LK_SAMPLE_PARAMS_INIT;
-    TRY(check(lk_model_get_sampling(j->runtime.model, &sampling)));
-    options_override(o, &sampling);
-    TRY(check(lk_sample_params_check(&sampling)));
-
-    lk_generate_params params = o->generate;
-    const size_t model_limit = lk_model_get_info(j->runtime.model)->max_tokens;
-    if (model_limit && !options_given(o, &o->generate.max_tokens))
-        params.max_tokens = model_limit;
-    params.sampling = &sampling;
-    params.on_result = printer_on_result;
-    params.user = j->printer;
-    params.flags = o->jsonl ? LK_GENERATE_LOGPROBS : 0;
+    lk_generate_params params = j->settings.params;
+    params.guards = j->guards.items;
+    params.guard_count = j->guards.count;
+    printer_attach(j->printer, &params);
 
     const lk_status status =
         lk_generate(j->runtime.decoder, j->inputs, j->prompts.count, &params, &j->results);
@@ -77,7 +77,7 @@ static outcome generate(job *j, const options *o)
     if (!j->prompts.failed || any_unfinished(j->results))
         TRY(check(status));
     if (!o->quiet && j->prompts.failed < j->prompts.count)
-        print_summary(j, &sampling);
+        print_summary(j);
     return j->prompts.failed ? FAILURE : SUCCESS;
 }
 
@@ -88,6 +88,7 @@ outcome run_generate(const options *o)
     lk_results_destroy(j.results);
     printer_destroy(j.printer);
     free(j.inputs);
+    guards_free(&j.guards);
     runtime_close(&j.runtime);
     prompts_free(&j.prompts);
     return result;

@@ -17,9 +17,11 @@ static const command commands[] = {
      "Several prompts run as one batch, and each gives what it gives alone. Defaults\n"
      "come from the model's generation_config.json; without any, decoding is greedy.\n"
      "Text goes to standard output, and progress and timings to standard error.\n\n"
-     "Example:\n"
+     "Examples:\n"
      "  logitkit generate -m HuggingFaceTB/SmolLM2-135M-Instruct --chat \"Why is ice "
-     "slippery?\"\n"},
+     "slippery?\"\n"
+     "  logitkit generate -m google/flan-t5-small --n-best 3 \"translate to German: Thanks\"\n"
+     "  logitkit generate -m google/flan-t5-small --choice yes --choice no \"Is ice cold?\"\n"},
     {"score", SCORE, run_score, "Give the log-probabilities and perplexity of texts",
      " -m MODEL [OPTION...] (TEXT... | --prompts FILE | --file FILE | --ids 1,2,3)",
      "Prints each token's log-probability, given all before it. Without a prompt, a\n"

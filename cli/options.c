@@ -1,5 +1,6 @@
 #include "options.h"
 
+#include "file.h"
 #include "json.h"
 
 #include <errno.h>
@@ -9,6 +10,7 @@
 #include <string.h>
 
 #define HELP_COLUMN 28
+#define MAX_JSON_LIMIT 1024
 #define WITH_MODEL (GENERATE | SCORE | TOKENIZE)
 
 typedef struct option option;
@@ -30,6 +32,7 @@ struct option {
     } real;
     char letter;
     bool samples; /* giving it turns sampling on */
+    bool tunes;   /* it means nothing without beams */
 };
 
 static outcome refuse(const option *row, const char *text, const char *expected)
@@ -120,16 +123,17 @@ static outcome add_text(const option *row, const char *text, void *field)
     return parse_text(row, text, item);
 }
 
+/* Adds to what the list holds. */
 static outcome parse_ids(const option *row, const char *text, void *field)
 {
     id_list *list = field;
-    free(list->ids);
-    *list = (id_list){.ids = calloc(strlen(text) / 2 + 1, sizeof *list->ids)};
-    if (!list->ids)
+    int32_t *ids = realloc(list->ids, (list->count + strlen(text) / 2 + 1) * sizeof *ids);
+    if (!ids)
         return fail("out of memory");
+    list->ids = ids;
     for (const char *next = text; *next;) {
         uint64_t id;
-        if (list->count && *next == ',')
+        if (next != text && *next == ',')
             next += 1 + strspn(next + 1, " ");
         if (!read_whole(&next, INT32_MAX, &id))
             return refuse(row, text, "token ids with commas between them, such as 1,2,3");
@@ -146,6 +150,7 @@ static outcome add_ids(const option *row, const char *text, void *field)
 
 static outcome parse_ids_or_none(const option *row, const char *text, void *field)
 {
+    ((id_list *)field)->count = 0;
     return parse_ids(row, strcmp(text, "none") == 0 ? "" : text, field);
 }
 
@@ -203,7 +208,34 @@ static const option table[] = {
     {"seed", "S", GENERATE, "the same seed gives the same text (random)",
      WHOLE(sampling.seed, 0, LK_SEED_RANDOM - 1)},
 
-    {HEADING("Penalties (these also apply to greedy decoding)", GENERATE)},
+    {HEADING("Beam search", GENERATE)},
+    {"beams", "N", GENERATE, "keep the N best sequences at each step; 1 is off",
+     WHOLE(generate.beams, 1, LK_MAX_BEAMS)},
+    {"n-best", "N", GENERATE, "print the N best results; implies N beams",
+     WHOLE(generate.n_best, 1, LK_MAX_BEAMS)},
+    {"length-penalty", "A", GENERATE, "rank by log-probability / length^A (1)",
+     REAL(generate.length_penalty, -FLT_MAX, "a number"), .tunes = true},
+    {"early-stopping", "false|true|never", GENERATE, "the rule that ends a search (false)",
+     FIELD(parse_word, generate.early_stopping), .tunes = true},
+    {"diversity-rate", "D", GENERATE, "below 0, spread the beams over more parents (0)",
+     REAL(generate.diversity_rate, -FLT_MAX, "a number"), .tunes = true},
+
+    {HEADING("Guards (the lists go with any one of the others)", GENERATE)},
+    {"allow-ids", "1,2", GENERATE, "allow only these tokens; EOS only if it is listed",
+     FIELD(parse_ids, allowed)},
+    {"ban-ids", "1,2", GENERATE, "never generate these tokens", FIELD(parse_ids, banned)},
+    {"choice", "TEXT", GENERATE, "give the likeliest of these; repeat it for each",
+     FIELD(add_text, choices)},
+    {"regex", "RE", GENERATE, "the whole text matches this regular expression",
+     FIELD(parse_text, regex)},
+    {"json-schema", "FILE", GENERATE, "the text is JSON that fits; - is standard input",
+     FIELD(parse_name, schema_file)},
+    {"json-spaces", "N", GENERATE, "the most spaces between two parts of the JSON (1)",
+     WHOLE(text_guard.max_spaces, 0, MAX_JSON_LIMIT)},
+    {"json-depth", "N", GENERATE, "how deep a $ref or a value of any type nests (4)",
+     WHOLE(text_guard.max_depth, 0, MAX_JSON_LIMIT)},
+
+    {HEADING("Penalties (these also apply to greedy decoding and beams)", GENERATE)},
     {"repetition-penalty", "R", GENERATE, "weaken tokens seen so far by a factor; 1 is off",
      REAL(sampling.repetition_penalty, FLT_MIN, "a number above 0")},
     {"frequency-penalty", "F", GENERATE, "subtract F for each time a token was generated",
@@ -226,6 +258,8 @@ static const option table[] = {
      FIELD(parse_word, load.precision)},
     {"context", "N", GENERATE | SCORE, "the most tokens in a sequence (the model's)",
      WHOLE(load.context, 1, LK_MAX_HISTORY)},
+    {"window", "W", GENERATE, "steps for each read from the device (0: its own)",
+     WHOLE(generate.window, 0, LK_MAX_WINDOW)},
 
     {HEADING("Output", WITH_MODEL | DEVICES)},
     {"jsonl", NULL, WITH_MODEL, "print one JSON object for each result",
@@ -238,7 +272,9 @@ static const option table[] = {
 
 _Static_assert(COUNT(table) <= 64, "options.given has a bit for each row");
 _Static_assert(LK_QUANTIZE_NONE == 0 && LK_QUANTIZE_Q4_K == 1 && LK_PRECISION_AUTO == 0 &&
-                   LK_PRECISION_F32 == 1 && LK_PRECISION_FAST == 2,
+                   LK_PRECISION_F32 == 1 && LK_PRECISION_FAST == 2 &&
+                   LK_EARLY_STOPPING_FALSE == 0 && LK_EARLY_STOPPING_TRUE == 1 &&
+                   LK_EARLY_STOPPING_NEVER == 2,
                "parse_word() numbers the words from 0");
 
 /* Finds the option that the first `size` characters of `argument` name. */
@@ -292,6 +328,38 @@ static outcome check_given(const options *o)
     return any_empty(&o->given_ids) ? wrong_usage("--given-ids is empty") : SUCCESS;
 }
 
+static outcome check_search(const options *o)
+{
+    const size_t beams = o->generate.beams, n_best = o->generate.n_best;
+    const char *sampling = options_sampling_name(o);
+    if (options_given(o, &o->generate.beams) && n_best > beams)
+        return wrong_usage("--n-best is %zu; expected at most --beams, which is %zu", n_best,
+                           beams);
+    if (sampling && beams > 1)
+        return wrong_usage("--%s does not go with --beams, which never samples", sampling);
+    if (sampling && n_best > 1)
+        return wrong_usage("--%s does not go with --n-best; --samples draws several results",
+                           sampling);
+    return SUCCESS;
+}
+
+static outcome check_guards(const options *o)
+{
+    if ((o->choices.count > 0) + (o->regex != NULL) + (o->schema_file != NULL) > 1)
+        return wrong_usage("give just one of these: --choice, --regex or --json-schema");
+    if (options_guard_text(o) && o->stops.count)
+        return wrong_usage("--stop does not go with --choice, --regex or --json-schema: it would "
+                           "cut their text short");
+    if (options_given(o, &o->allowed) && !o->allowed.count)
+        return wrong_usage("--allow-ids is empty, which leaves no token");
+    if (is_standard_input(o->schema_file) && is_standard_input(o->prompts_file))
+        return wrong_usage("--json-schema and --prompts cannot both read standard input");
+    if (!o->schema_file &&
+        (options_given(o, &o->text_guard.max_spaces) || options_given(o, &o->text_guard.max_depth)))
+        return wrong_usage("--json-spaces and --json-depth need a --json-schema");
+    return SUCCESS;
+}
+
 static outcome check_combination(const options *o, unsigned command, const char *name)
 {
     if (command == DEVICES)
@@ -313,7 +381,8 @@ static outcome check_combination(const options *o, unsigned command, const char 
                            o->system ? "system" : (o->chat ? "chat" : "no-special"));
     if (o->chat && o->no_special)
         return wrong_usage("--no-special does not go with a chat, whose format sets the tokens");
-    return SUCCESS;
+    TRY(check_search(o));
+    return check_guards(o);
 }
 
 outcome options_parse(options *o, unsigned command, const char *name, char **arguments)
@@ -324,14 +393,16 @@ outcome options_parse(options *o, unsigned command, const char *name, char **arg
     *o = (options){.texts.items = calloc(room, sizeof *o->texts.items),
                    .ids.items = calloc(room, sizeof *o->ids.items),
                    .stops.items = calloc(room, sizeof *o->stops.items),
+                   .choices.items = calloc(room, sizeof *o->choices.items),
                    .given_texts.items = calloc(room, sizeof *o->given_texts.items),
                    .given_ids.items = calloc(room, sizeof *o->given_ids.items),
                    .sampling = LK_SAMPLE_PARAMS_INIT,
                    .generate = LK_GENERATE_PARAMS_INIT,
+                   .text_guard = LK_TEXT_GUARD_PARAMS_INIT,
                    .load = LK_MODEL_PARAMS_INIT,
                    .device = LK_DEVICE_PARAMS_INIT};
-    if (!o->texts.items || !o->ids.items || !o->stops.items || !o->given_texts.items ||
-        !o->given_ids.items)
+    if (!o->texts.items || !o->ids.items || !o->stops.items || !o->choices.items ||
+        !o->given_texts.items || !o->given_ids.items)
         return fail("out of memory");
 
     bool texts_only = false;
@@ -348,7 +419,7 @@ outcome options_parse(options *o, unsigned command, const char *name, char **arg
     return o->help ? SUCCESS : check_combination(o, command, name);
 }
 
-static void free_lists(const id_lists *lists)
+void id_lists_free(const id_lists *lists)
 {
     for (size_t i = 0; i < lists->count; i++)
         free(lists->items[i].ids);
@@ -357,12 +428,15 @@ static void free_lists(const id_lists *lists)
 
 void options_free(options *o)
 {
-    free_lists(&o->ids);
-    free_lists(&o->given_ids);
+    id_lists_free(&o->ids);
+    id_lists_free(&o->given_ids);
     free(o->given_texts.items);
     free(o->texts.items);
     free(o->stops.items);
+    free(o->choices.items);
     free(o->eos.ids);
+    free(o->allowed.ids);
+    free(o->banned.ids);
 }
 
 bool options_given(const options *o, const void *field)
@@ -371,6 +445,28 @@ bool options_given(const options *o, const void *field)
         if (o->given >> i & 1 && (const char *)o + table[i].offset == field)
             return true;
     return false;
+}
+
+bool options_guard_text(const options *o)
+{
+    return o->choices.count || o->regex || o->schema_file;
+}
+
+const char *options_sampling_name(const options *o)
+{
+    for (size_t i = 0; i < COUNT(table); i++)
+        if (o->given >> i & 1 && table[i].samples)
+            return table[i].name;
+    const bool warm = options_given(o, &o->sampling.temperature) && o->sampling.temperature > 0;
+    return warm ? "temperature" : NULL;
+}
+
+const char *options_tuning_name(const options *o)
+{
+    for (size_t i = 0; i < COUNT(table); i++)
+        if (o->given >> i & 1 && table[i].tunes)
+            return table[i].name;
+    return NULL;
 }
 
 void options_override(const options *o, lk_sample_params *sampling)

@@ -5,6 +5,7 @@
 #include "console.h"
 
 #include <logitkit/model.h>
+#include <logitkit/text_guard.h>
 
 #include <stdbool.h>
 
@@ -26,6 +27,8 @@ typedef struct id_lists {
     size_t count;
 } id_lists;
 
+void id_lists_free(const id_lists *lists);
+
 typedef struct options {
     const char *model;
     text_list texts;
@@ -42,6 +45,12 @@ typedef struct options {
     text_list stops;
     lk_sample_params sampling; /* the values given; see options_override() */
     lk_generate_params generate;
+
+    id_list allowed, banned;
+    text_list choices;
+    const char *regex, *schema_file;
+    lk_text_guard_params text_guard;
+
     lk_model_params load;
     lk_device_params device;
 
@@ -55,6 +64,15 @@ void options_free(options *o);
 
 /* Whether the command line set `field`, which points into *o. */
 bool options_given(const options *o, const void *field);
+
+/* Whether there is a --choice, a --regex or a --json-schema. */
+bool options_guard_text(const options *o);
+
+/* The name of an option on the command line that turns sampling on, or NULL. */
+const char *options_sampling_name(const options *o);
+
+/* The same for those that only adjust a beam search. */
+const char *options_tuning_name(const options *o);
 
 /* Lays the command line over a model's defaults. The lists stay those of *o. */
 void options_override(const options *o, lk_sample_params *sampling);

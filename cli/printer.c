@@ -1,8 +1,10 @@
 #include "printer.h"
 
 #include "json.h"
+#include "stops.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -12,18 +14,30 @@ typedef struct draft {
     FILE *out; /* writes to `bytes`; open from the first token to the last */
     char *bytes;
     size_t size, printed;
-    bool done;
+    size_t tokens; /* taken in so far */
+    double total, score;
+    bool has_line, done;
 } draft;
+
+/* One prompt's beam results, which come whole and best first. */
+typedef struct ranking {
+    size_t prompt, count;
+    double log_sum;  /* of their probabilities */
+    bool incomplete; /* the search failed or was cut short */
+} ranking;
 
 struct printer {
     const options *options;
+    const settings *settings;
     prompts *prompts;
     const lk_tokenizer *tokenizer;
     lk_text_stream_params stream_params;
-    draft *drafts;
+    draft *drafts; /* [prompts][settings->shown] */
     size_t count;
-    size_t next;   /* the first result that is not wholly printed */
-    bool headings; /* a person is reading several texts */
+    size_t next;     /* the first draft that is not wholly printed */
+    ranking ranking; /* the one that is still open */
+    size_t ranked;   /* beam results so far, of all prompts */
+    bool person;     /* is reading, and gets headings and probabilities */
     outcome state;
 };
 
@@ -33,22 +47,24 @@ static const char *const finish_names[] = {
     [LK_FINISH_CANCELLED] = "cancelled", [LK_FINISH_ERROR] = "error",
 };
 
-outcome printer_create(const options *o, prompts *list, const lk_tokenizer *tokenizer,
-                       bool continues, printer **created)
+outcome printer_create(const options *o, const settings *s, prompts *list,
+                       const lk_tokenizer *tokenizer, printer **created)
 {
     printer *p = *created = calloc(1, sizeof *p);
-    const size_t count = list->count * o->generate.samples;
+    const size_t count = list->count * s->shown;
     if (!p || !(p->drafts = calloc(count, sizeof *p->drafts)))
         return fail("out of memory");
     p->options = o;
+    p->settings = s;
     p->prompts = list;
     p->tokenizer = tokenizer;
     p->stream_params = (lk_text_stream_params)LK_TEXT_STREAM_PARAMS_INIT;
     p->stream_params.stops = o->stops.items;
     p->stream_params.stop_count = o->stops.count;
-    p->stream_params.flags = continues ? LK_STREAM_CONTINUES : 0;
+    p->stream_params.flags =
+        (s->continues ? LK_STREAM_CONTINUES : 0) | (options_guard_text(o) ? LK_STREAM_VERBATIM : 0);
     p->count = count;
-    p->headings = count > 1 && !o->jsonl && !o->quiet && isatty(STDOUT_FILENO);
+    p->person = !o->jsonl && !o->quiet && isatty(STDOUT_FILENO);
     return SUCCESS;
 }
 
@@ -89,18 +105,23 @@ static outcome begin(const printer *p, draft *d)
     return open_bytes(d);
 }
 
-static void add_token(const printer *p, draft *d, const lk_result *result)
+static void add_tokens(const printer *p, draft *d, const lk_result *result)
 {
-    const int32_t token = result->tokens[result->count - 1];
-    if (d->stream) {
-        size_t size;
-        const char *text = lk_text_stream_push(d->stream, token, &size);
-        fwrite(text, 1, size, d->out);
-    } else if (!p->options->jsonl) {
-        fprintf(d->out, "%s%" PRId32, result->count > 1 ? "," : "", token);
+    /* An EOS may be an ordinary token, whose piece is no part of what a guard has matched. */
+    const bool hides_eos = result->finish == LK_FINISH_EOS && options_guard_text(p->options);
+    for (; d->tokens < result->count - hides_eos; d->tokens++) {
+        const int32_t token = result->tokens[d->tokens];
+        if (d->stream) {
+            size_t size;
+            const char *text = lk_text_stream_push(d->stream, token, &size);
+            fwrite(text, 1, size, d->out);
+        } else if (!p->options->jsonl) {
+            fprintf(d->out, "%s%" PRId32, d->tokens ? "," : "", token);
+        }
     }
 }
 
+/* Leaves the object open. */
 static void print_object(FILE *out, const lk_result *result, const char *text, size_t size)
 {
     print_json_start(out, result->prompt, text, size, result->tokens, result->count);
@@ -111,24 +132,26 @@ static void print_object(FILE *out, const lk_result *result, const char *text, s
     }
     fputs("],\"score\":", out);
     print_json_number(out, result->score);
+    fputs(",\"total\":", out);
+    print_json_number(out, result->total);
     fprintf(out, ",\"finish\":\"%s\",\"seed\":%" PRIu64, finish_names[result->finish],
             result->seed);
     if (result->finish == LK_FINISH_ERROR) {
         fputs(",\"error\":", out);
         print_json_string(out, result->message, strlen(result->message));
     }
-    fputs("}\n", out);
 }
 
 static outcome turn_into_object(draft *d, const lk_result *result)
 {
+    TRY(close_bytes(d));
     char *text = d->bytes;
     const size_t size = d->size;
     const outcome opened = open_bytes(d);
     if (opened == SUCCESS)
         print_object(d->out, result, text, size);
     free(text);
-    return opened == SUCCESS ? close_bytes(d) : opened;
+    return opened;
 }
 
 static outcome end(printer *p, draft *d, lk_result result)
@@ -148,21 +171,47 @@ static outcome end(printer *p, draft *d, lk_result result)
         lk_text_stream_destroy(d->stream);
         d->stream = NULL;
     }
+    d->total = result.total;
+    d->score = result.score;
     /* In a batch, a failure leaves an empty line so that the others keep their places. */
-    if (!p->options->jsonl && (result.count || (failed && p->count > 1)))
-        fputc('\n', d->out);
-    TRY(close_bytes(d));
-    d->done = true;
+    d->has_line = result.count || (failed && p->count > 1);
     return p->options->jsonl ? turn_into_object(d, &result) : SUCCESS;
 }
 
-static void print_heading(const printer *p)
+/* Follows end(). `probability` is NaN if there is none. */
+static outcome seal(const printer *p, draft *d, double probability)
 {
-    const size_t samples = p->options->generate.samples;
-    if (samples > 1)
-        printf("--- prompt %zu, sample %zu ---\n", p->next / samples, p->next % samples);
-    else
-        printf("--- prompt %zu ---\n", p->next);
+    if (p->options->jsonl) {
+        if (!isnan(probability)) {
+            fputs(",\"probability\":", d->out);
+            print_json_number(d->out, probability);
+        }
+        fputc('}', d->out);
+    } else if (p->person && !isnan(probability)) {
+        fprintf(d->out, "  (%.1f%%)", 100 * probability);
+    }
+    if (p->options->jsonl || d->has_line)
+        fputc('\n', d->out);
+    d->done = true;
+    return close_bytes(d);
+}
+
+static bool has_beams(const printer *p)
+{
+    return p->settings->params.beams > 1;
+}
+
+static void print_heading(const printer *p, const draft *d)
+{
+    const size_t shown = p->settings->shown, index = p->next / shown, place = p->next % shown;
+    if (shown == 1 || p->settings->weighs) {
+        if (!place && p->prompts->count > 1)
+            printf("--- prompt %zu ---\n", index);
+    } else if (has_beams(p)) {
+        printf("--- prompt %zu, rank %zu, score %.3f ---\n", index, place, d->score);
+    } else {
+        printf("--- prompt %zu, sample %zu ---\n", index, place);
+    }
 }
 
 /* Prints all that no unfinished result stands in front of. */
@@ -170,12 +219,14 @@ static outcome print_ready(printer *p)
 {
     for (; p->next < p->count; p->next++) {
         draft *d = &p->drafts[p->next];
-        if (!d->done && (!d->out || p->options->jsonl))
+        if (!d->done && (!d->out || p->options->jsonl || has_beams(p)))
             break;
+        if (d->done && !d->bytes)
+            continue;
         if (d->out && fflush(d->out) != 0)
             return fail("out of memory");
-        if (p->headings && d->size && !d->printed)
-            print_heading(p);
+        if (p->person && d->size && !d->printed)
+            print_heading(p, d);
         d->printed += fwrite(d->bytes + d->printed, 1, d->size - d->printed, stdout);
         if (!d->done || ferror(stdout))
             break;
@@ -185,37 +236,107 @@ static outcome print_ready(printer *p)
     return flush_output();
 }
 
-static outcome update(printer *p, lk_result *result, bool gained)
+static outcome take_in(const printer *p, draft *d, lk_result *result)
 {
-    draft *d = &p->drafts[result->index];
     TRY(begin(p, d));
-    if (gained)
-        add_token(p, d, result);
+    add_tokens(p, d, result);
     if (d->stream && lk_text_stream_stopped(d->stream))
         result->finish = LK_FINISH_STOP;
-    if (result->finish != LK_FINISH_NONE)
+    return SUCCESS;
+}
+
+static outcome update(printer *p, lk_result *result)
+{
+    draft *d = &p->drafts[result->index];
+    TRY(take_in(p, d, result));
+    if (result->finish != LK_FINISH_NONE) {
         TRY(end(p, d, *result));
+        TRY(seal(p, d, NAN));
+    }
     return print_ready(p);
 }
 
-lk_action printer_on_result(void *user, const lk_result *result)
+static outcome close_ranking(printer *p)
+{
+    const ranking r = p->ranking;
+    const size_t shown = p->settings->shown;
+    const bool weighs = p->settings->weighs && !r.incomplete;
+    p->ranking = (ranking){0};
+    for (size_t rank = 0; r.count && rank < shown; rank++) {
+        draft *d = &p->drafts[r.prompt * shown + rank];
+        if (rank < r.count)
+            TRY(seal(p, d, weighs ? exp(d->total - r.log_sum) : NAN));
+        d->done = true;
+    }
+    return print_ready(p);
+}
+
+static double log_add(double a, double b)
+{
+    return fmax(a, b) + log1p(exp(-fabs(a - b)));
+}
+
+static outcome add_to_ranking(printer *p, lk_result *result)
+{
+    ranking *r = &p->ranking;
+    if (r->count && r->prompt != result->prompt)
+        TRY(close_ranking(p));
+    r->prompt = result->prompt;
+    r->log_sum = r->count ? log_add(r->log_sum, result->total) : result->total;
+    r->incomplete |= result->finish == LK_FINISH_CANCELLED || result->finish == LK_FINISH_ERROR;
+    if (r->count < p->settings->shown) {
+        draft *d = &p->drafts[r->prompt * p->settings->shown + r->count];
+        TRY(take_in(p, d, result));
+        TRY(end(p, d, *result));
+    }
+    p->ranked++;
+    return ++r->count == p->settings->params.n_best ? close_ranking(p) : SUCCESS;
+}
+
+static int is_cancelled(void *user)
+{
+    const printer *p = user;
+    return p->state != SUCCESS || interrupted();
+}
+
+static lk_action on_result(void *user, const lk_result *result)
 {
     printer *p = user;
     lk_result seen = *result;
     if (p->state == SUCCESS)
-        p->state = update(p, &seen, result->finish != LK_FINISH_ERROR);
-    if (p->state != SUCCESS || interrupted())
+        p->state = has_beams(p) ? add_to_ranking(p, &seen) : update(p, &seen);
+    if (is_cancelled(p))
         return LK_ACTION_CANCEL;
     return seen.finish == LK_FINISH_STOP ? LK_ACTION_STOP : LK_ACTION_CONTINUE;
+}
+
+static int ends_at_stop(void *user, size_t index, const int32_t *tokens, size_t count)
+{
+    printer *p = user;
+    bool found = false;
+    (void)index;
+    if (p->state == SUCCESS)
+        p->state = stops_find(p->tokenizer, &p->stream_params, tokens, count, &found);
+    return found;
+}
+
+void printer_attach(printer *p, lk_generate_params *params)
+{
+    params->user = p;
+    params->on_result = on_result;
+    params->cancelled = is_cancelled;
+    params->ends = has_beams(p) && p->options->stops.count ? ends_at_stop : NULL;
 }
 
 outcome printer_finish(printer *p, const lk_results *results)
 {
     TRY(p->state);
-    for (size_t i = 0; i < lk_results_count(results); i++) {
+    for (size_t i = p->ranked; i < lk_results_count(results); i++) {
         lk_result result = *lk_results_get(results, i);
-        if (!p->drafts[i].done)
-            TRY(update(p, &result, false));
+        if (has_beams(p))
+            TRY(add_to_ranking(p, &result));
+        else if (!p->drafts[i].done)
+            TRY(update(p, &result));
     }
-    return SUCCESS;
+    return close_ranking(p);
 }

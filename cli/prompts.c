@@ -1,10 +1,8 @@
 #include "prompts.h"
 
-#include <errno.h>
-#include <stdio.h>
-#include <string.h>
+#include "file.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#include <string.h>
 
 /* Returns a new zeroed prompt at the end, or NULL. */
 static prompt *append(prompts *list)
@@ -40,17 +38,11 @@ static outcome add_ids(prompts *list, const id_list *given)
     return SUCCESS;
 }
 
-static size_t mark_size(const char *text)
-{
-    const size_t size = strlen(BYTE_ORDER_MARK);
-    return strncmp(text, BYTE_ORDER_MARK, size) == 0 ? size : 0;
-}
-
 /* Lines end with LF, CRLF or CR. Those that hold only white space are no prompts. */
 static outcome add_lines(prompts *list, const char *text)
 {
     for (size_t line = 1; *text; line++) {
-        text += mark_size(text); /* on any line, since files get concatenated */
+        text += byte_order_mark_size(text); /* on any line, since files get concatenated */
         const size_t size = strcspn(text, "\r\n");
         if (strspn(text, " \t") < size)
             TRY(add_text(list, text, size, line));
@@ -64,7 +56,7 @@ static outcome add_lines(prompts *list, const char *text)
 /* The same endings all become LF. */
 static outcome add_whole(prompts *list, const char *text)
 {
-    text += mark_size(text);
+    text += byte_order_mark_size(text);
     TRY(add_text(list, text, strlen(text), 0));
     char *to = list->items[list->count - 1].text;
     for (; *text; text++)
@@ -78,33 +70,15 @@ static outcome add_whole(prompts *list, const char *text)
 
 typedef outcome add_fn(prompts *list, const char *text);
 
-static outcome read_stream(prompts *list, FILE *file, const char *name, add_fn *add)
+static outcome read_file(prompts *list, const char *path, add_fn *add)
 {
-    char *text = NULL;
-    size_t capacity = 0;
-    outcome result = SUCCESS;
-    const ssize_t size = getdelim(&text, &capacity, '\0', file); /* text has no NUL: reads it all */
-    if (ferror(file) || (size < 0 && !feof(file)))
-        result = fail("cannot read %s: %s", name, strerror(errno));
-    else if (size > 0 && text[size - 1] == '\0')
-        result = fail("%s holds a zero byte, as UTF-16 does; save it as UTF-8 text", name);
-    else if (size > 0)
+    char *text;
+    outcome result = file_read(path, &text);
+    if (result == SUCCESS && *text)
         result = add(list, text);
     free(text);
     if (result == SUCCESS && !list->count)
-        return fail("%s holds no %s", name, add == add_lines ? "prompts" : "text");
-    return result;
-}
-
-static outcome read_file(prompts *list, const char *path, add_fn *add)
-{
-    if (strcmp(path, "-") == 0)
-        return read_stream(list, stdin, "standard input", add);
-    FILE *file = fopen(path, "rb");
-    if (!file)
-        return fail("cannot open %s: %s", path, strerror(errno));
-    const outcome result = read_stream(list, file, path, add);
-    (void)fclose(file);
+        return fail("%s holds no %s", file_name(path), add == add_lines ? "prompts" : "text");
     return result;
 }
 

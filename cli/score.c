@@ -22,12 +22,6 @@ typedef struct job {
     size_t scored;
 } job;
 
-static lk_status out_of_memory(void)
-{
-    lk_set_error("out of memory");
-    return LK_ERR_MEMORY;
-}
-
 static lk_status refuse(const char *why)
 {
     lk_set_error("%s", why);

@@ -1,6 +1,9 @@
 """Assertions that the tests of the command line share."""
 
 import json
+import os
+import pty
+import subprocess
 import time
 
 
@@ -18,6 +21,27 @@ def json_lines(text):
 def succeeded(result):
     assert result.returncode == 0, result.stderr
     return result.stdout
+
+
+def generated(cli, model, *args, **more):
+    """The objects of a short run on one thread."""
+    base = ("generate", "-m", model, "--jsonl", "--threads", 1, "--max-tokens", 12)
+    return json_lines(succeeded(cli(*base, *args, **more)))
+
+
+def on_terminal(program, *args):
+    """What a person sees on standard output, if it is short."""
+    screen, device = pty.openpty()
+    try:
+        subprocess.run([program, *map(str, args)], stdout=device, timeout=60, check=True)
+        os.write(device, b"\0")
+        seen = b""
+        while not seen.endswith(b"\0"):
+            seen += os.read(screen, 4096)
+        return seen[:-1].decode().replace("\r\n", "\n")
+    finally:
+        os.close(screen)
+        os.close(device)
 
 
 def assert_one_line(result, code, *words):

@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from tiny_models import write_llama
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -34,3 +35,21 @@ def cli(build_dir):
         return result
 
     return run
+
+
+@pytest.fixture
+def start_long_run(build_dir, tmp_path):
+    """Starts a run that would take minutes."""
+    folder = write_llama(tmp_path / "long", context=1 << 18)
+    command = [build_dir / "logitkit", "generate", "-m", folder, "--eos=none", "--threads=1"]
+    processes = []
+
+    def start(*args, stdout=subprocess.PIPE):
+        line = [*command, "--max-tokens=200000", *args]
+        processes.append(subprocess.Popen(line, stdout=stdout, stderr=subprocess.PIPE, bufsize=0))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        with process:
+            process.kill()

@@ -4,7 +4,6 @@ import json
 import math
 import os
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -45,10 +44,10 @@ def tokens(results, llama):
 
 def test_the_fields_of_jsonl(results, llama):
     for index, result in enumerate(results(llama, *PROMPTS)):
-        assert list(result) == ["prompt", "text", "tokens", "logprobs", "score", "finish", "seed"]
+        assert " ".join(result) == "prompt text tokens logprobs score total finish seed"
         assert (result["prompt"], result["finish"], result["seed"]) == (index, "length", 0)
         assert len(result["tokens"]) == len(result["logprobs"]) == 24
-        assert result["score"] == pytest.approx(math.fsum(result["logprobs"]))
+        assert result["score"] == result["total"] == pytest.approx(math.fsum(result["logprobs"]))
         assert max(result["logprobs"]) < 0
 
 
@@ -234,24 +233,6 @@ def test_bad_models(cli, llama):
     write_llama(llama)
     write_json(config, json.loads(config.read_text()) | {"model_type": "mamba"})
     assert_one_line(cli("generate", "-m", llama, "a"), 1, "mamba", "llama")
-
-
-@pytest.fixture
-def start_long_run(build_dir, tmp_path):
-    """Starts a run that would take minutes."""
-    folder = write_llama(tmp_path / "long", context=1 << 18)
-    command = [build_dir / "logitkit", "generate", "-m", folder, "--eos=none", "--threads=1"]
-    processes = []
-
-    def start(*args, stdout=subprocess.PIPE):
-        line = [*command, "--max-tokens=200000", *args]
-        processes.append(subprocess.Popen(line, stdout=stdout, stderr=subprocess.PIPE, bufsize=0))
-        return processes[-1]
-
-    yield start
-    for process in processes:
-        with process:
-            process.kill()
 
 
 def test_text_streams_and_ctrl_c_prints_what_there_is(start_long_run, results, llama):

@@ -1,0 +1,16 @@
+/* Stop strings for beams, whose candidates have no text stream of their own. */
+#ifndef CLI_STOPS_H
+#define CLI_STOPS_H
+
+#include "console.h"
+
+#include <logitkit/tokenizer.h>
+
+#include <stdbool.h>
+
+/* Whether a stream with `params` would stop at the last of these tokens, given that it has not
+ * stopped before. */
+outcome stops_find(const lk_tokenizer *tokenizer, const lk_text_stream_params *params,
+                   const int32_t *tokens, size_t count, bool *found);
+
+#endif

@@ -4,6 +4,7 @@ BUILD = build
 VECTORS = ../shared/vectors
 PYTHON = python3
 ORACLE_VENV = .venv-oracle
+TRANSLATE = $(or $(wildcard $(ORACLE_VENV)/bin/python),$(PYTHON)) bench/translate.py --build $(BUILD)
 
 export CMAKE_GENERATOR ?= Ninja
 export LK_BUILD = $(abspath $(BUILD))
@@ -14,7 +15,7 @@ override PROMPT := $(value PROMPT)
 export MODEL PROMPT
 
 .PHONY: all setup run test ctest check-full conformance oracle emulate arm
-.PHONY: bench-peers bench lint format clean
+.PHONY: bench-peers bench bench-translate lint format clean
 .NOTPARALLEL:
 
 all:
@@ -52,12 +53,16 @@ arm: setup all
 	@scripts/setup.sh arm
 	scripts/arm.sh build-arm $(BUILD) $(VECTORS)
 
-bench-peers: .venv/ready
+bench-peers: .venv/ready $(ORACLE_VENV)/ready
 	@scripts/setup.sh build peers
 	PYTHON=.venv/bin/python bench/peers.sh
 
 bench: setup all
 	$(BUILD)/logitkit-bench $(BENCH_FLAGS)
+	$(if $(BENCH_FLAGS),,$(TRANSLATE))
+
+bench-translate: setup all
+	$(TRANSLATE) $(BENCH_FLAGS)
 
 lint: setup .venv-lint/ready
 	@scripts/setup.sh lint

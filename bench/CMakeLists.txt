@@ -10,6 +10,9 @@ if(LK_RUNTIME)
     target_sources(bench PRIVATE models.c)
     target_compile_definitions(bench PRIVATE BENCH_MODELS)
     target_link_libraries(bench PRIVATE logitkit-model)
+
+    add_executable(logitkit-beam-worker beam_worker.c support.c)
+    target_link_libraries(logitkit-beam-worker PRIVATE logitkit-model m)
 endif()
 
 # bench_passes(NAME FLAGS...): the floors' loops at one vector width.

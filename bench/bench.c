@@ -54,13 +54,6 @@ void bench_check_near(bench_case *c, const float *got, const float *want, size_t
         bench_disagree(c, "our output is %.2g%% RMS from the peer's", relative * 100);
 }
 
-static double now_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
 /* Returns the seconds per call. Untimed calls go first, to refill the caches that the previous
  * contender used and to wake this one's threads; a lone call is too long to notice either. */
 static double take_turn(const contender *entry, size_t calls, double pause_seconds)

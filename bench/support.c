@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <time.h>
 
 #define HUGE_PAGE_BYTES ((size_t)2 << 20)
 
@@ -23,6 +24,13 @@ void must(lk_status status)
 {
     if (status != LK_OK)
         die("%s", lk_last_error());
+}
+
+double now_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
 lk_device *open_cpu(const char *isa, size_t threads)

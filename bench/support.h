@@ -1,4 +1,5 @@
-/* Failure, memory and random numbers for the suites. What cannot be set up ends the program. */
+/* Failure, time, memory and random numbers for the suites. What cannot be set up ends the program.
+ */
 #ifndef BENCH_SUPPORT_H
 #define BENCH_SUPPORT_H
 
@@ -8,6 +9,8 @@
 
 _Noreturn void die(const char *format, ...) LK_PRINTF(1, 2);
 void must(lk_status status);
+
+double now_seconds(void);
 
 lk_device *open_cpu(const char *isa, size_t threads);
 

@@ -7,6 +7,7 @@ endfunction()
 
 lk_example(sample logitkit)
 lk_example(slots logitkit)
+lk_example(beams logitkit)
 if(LK_RUNTIME AND LK_HUB)
     lk_example(generate logitkit-model)
 endif()

@@ -1,7 +1,7 @@
 find_package(Threads REQUIRED)
 
 add_executable(bench main.c bench.c report.c support.c rows.c floors.c sampling.c gate_up.c
-                     model_file.c)
+                     model_file.c beam_search.c)
 set_target_properties(bench PROPERTIES OUTPUT_NAME logitkit-bench)
 target_compile_definitions(bench PRIVATE BENCH_FOLDER="${PROJECT_BINARY_DIR}")
 target_link_libraries(bench PRIVATE logitkit Threads::Threads m)

@@ -9,7 +9,8 @@
 #define DEFAULT_ROUNDS 41
 #define BENCH_JSON BENCH_FOLDER "/bench.json"
 
-static void (*const suites[])(const bench *, const char *isa) = {bench_sampling, bench_gate_up};
+static void (*const suites[])(const bench *, const char *isa) = {bench_sampling, bench_beam_step,
+                                                                 bench_gate_up};
 
 static _Noreturn void usage(FILE *stream, int status)
 {

@@ -1,4 +1,6 @@
-/* Whole models from GGUF files, through the public calls: generating, and reading a prompt. */
+/* Whole models from GGUF files, through the public calls: generating, with beams too, and reading a
+ * prompt. */
+#include "beam_search.h"
 #include "floors.h"
 #include "model_file.h"
 #include "peers.h"
@@ -9,11 +11,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#define BEAMS 4
+
 typedef struct ours {
     const model_task *task;
     lk_model *model;
     lk_decoder *decoder;
     lk_sampler *sampler;
+    beam_search *beams; /* or NULL */
     float *logits;
     size_t steps;
     int32_t token;
@@ -47,9 +52,25 @@ static void run_steps(void *state, size_t calls)
     }
 }
 
+/* The prompt is read again now and then, in too few turns to move their median. */
+static void run_beams(void *state, size_t calls)
+{
+    static const uint32_t rows[BEAMS] = {0, 1, 2, 3};
+    ours *o = state;
+    const lk_prefix prefix = {.ids = o->task->ids, .count = o->task->prompt_count};
+    for (; calls--; o->steps++) {
+        if (o->steps % o->task->steps == 0)
+            must(lk_decoder_prefill(o->decoder, &prefix, 1, BEAMS, o->task->steps));
+        must(lk_decoder_step(o->decoder, rows, o->beams->tokens, BEAMS, o->logits));
+        beam_search_step(o->beams, o->logits, o->task->vocab);
+        must(lk_decoder_reorder(o->decoder, rows, o->beams->parents, BEAMS));
+    }
+}
+
 static void destroy_ours(void *state)
 {
     ours *o = state;
+    beam_search_destroy(o->beams);
     lk_sampler_destroy(o->sampler);
     lk_decoder_destroy(o->decoder);
     lk_model_destroy(o->model);
@@ -58,20 +79,50 @@ static void destroy_ours(void *state)
 }
 
 /* Leaves the prompt's logits in the result. */
-static const ours *enter_ours(bench_case *c, lk_device *device, const model_task *task)
+static ours *load(lk_device *device, const model_task *task)
 {
     ours *o = allocate(1, sizeof *o);
     o->task = task;
-    o->logits = allocate(task->vocab, sizeof *o->logits);
+    o->logits = allocate(BEAMS * task->vocab, sizeof *o->logits);
     lk_model_params params = LK_MODEL_PARAMS_INIT;
     params.precision = LK_PRECISION_FAST;
     must(lk_model_load(device, task->path, &params, &o->model));
     must(lk_model_decoder(o->model, &o->decoder));
     must(lk_sampler_create(NULL, task->vocab, &o->sampler));
     run_prompt(o, 1);
-    bench_enter(c, (contender){ROLE_OURS, "logitkit", task->steps ? run_steps : run_prompt,
-                               destroy_ours, o});
     return o;
+}
+
+static void random_prompt(const model_shape *shape, int32_t *ids, size_t count)
+{
+    uint64_t random = 1;
+    for (size_t i = 0; i < count; i++)
+        ids[i] = (int32_t)(random_bits(&random) % shape->vocab);
+}
+
+/* The floor is our own greedy step. */
+static void run_beam_case(const bench *b, const char *isa, size_t threads)
+{
+    const model_shape *shape = &model_600m;
+    bench_case c;
+    if (!bench_begin(b, &c, "beams=4/%s/Q4_K_M/threads=%zu/%s", shape->name, threads, isa))
+        return;
+    c.target.max_over_floor = 1.5;
+    c.turn_seconds = 60e-3;
+    int32_t ids[64];
+    random_prompt(shape, ids, COUNT(ids));
+    char *path = model_file_write(shape, &format_q4_k_m);
+    const model_task task = {path, shape->vocab, ids, COUNT(ids), 64, threads};
+    lk_device *device = open_cpu(isa, threads);
+    ours *wide = load(device, &task);
+    wide->beams = beam_search_create(device, BEAMS, shape->vocab, task.steps);
+    bench_enter(&c, (contender){ROLE_OURS, "logitkit", run_beams, destroy_ours, wide});
+    bench_enter(&c,
+                (contender){ROLE_FLOOR, "greedy", run_steps, destroy_ours, load(device, &task)});
+    remove(path);
+    free(path);
+    bench_run(b, &c);
+    lk_device_close(device);
 }
 
 static void run_case(const bench *b, const char *isa, const model_shape *shape,
@@ -88,15 +139,15 @@ static void run_case(const bench *b, const char *isa, const model_shape *shape,
     c.max_rounds = generates ? 21 : 5;
 
     int32_t ids[512];
-    uint64_t random = 1;
-    for (size_t i = 0; i < COUNT(ids); i++)
-        ids[i] = (int32_t)(random_bits(&random) % shape->vocab);
+    random_prompt(shape, ids, COUNT(ids));
     char *path = model_file_write(shape, format);
     const model_task task = {
         path, shape->vocab, ids, generates ? 64 : COUNT(ids), generates ? 64 : 0, threads};
 
     lk_device *device = open_cpu(isa, threads);
-    const ours *o = enter_ours(&c, device, &task);
+    ours *o = load(device, &task);
+    bench_enter(&c, (contender){ROLE_OURS, "logitkit", generates ? run_steps : run_prompt,
+                                destroy_ours, o});
     float *want = allocate(shape->vocab, sizeof *want);
     for (int flash = 0; flash < 2; flash++) /* rounding errors add up over the layers */
         if (peer_llama_enter_model(&c, &task, flash, want))
@@ -122,6 +173,8 @@ void bench_models(const bench *b, const char *isa)
         {"Q4_0", LK_TYPE_Q4_0, false}, {"Q5_0", LK_TYPE_Q5_0, false}, {"Q8_0", LK_TYPE_Q8_0, false},
         {"Q5_K", LK_TYPE_Q5_K, false}, {"Q6_K", LK_TYPE_Q6_K, false}, {"F16", LK_TYPE_F16, false},
         {"BF16", LK_TYPE_BF16, false}, {"F32", LK_TYPE_F32, false}};
+    for (size_t threads = 1; threads <= 2; threads++)
+        run_beam_case(b, isa, threads);
     for (int generates = 1; generates >= 0; generates--) {
         for (size_t i = 0; i < COUNT(shapes); i++)
             for (size_t threads = 1; threads <= 2; threads++)

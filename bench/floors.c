@@ -68,8 +68,13 @@ void floor_enter_max(bench_case *c, const char *isa, const row *logits)
 static float exp_sum(const row_floor *f)
 {
     const row *r = f->logits;
-    return r->type == LK_TYPE_BF16 ? f->passes->exp_sum_bf16(r->data, r->size_bytes, f->max)
-                                   : f->passes->exp_sum_f32(r->data, r->size_bytes, f->max);
+    const size_t piece = (size_t)1 << 20; /* one float sum over more would be too coarse */
+    float sum = 0;
+    for (size_t at = 0; at < r->size_bytes; at += piece)
+        sum += (r->type == LK_TYPE_BF16 ? f->passes->exp_sum_bf16 : f->passes->exp_sum_f32)(
+            (const char *)r->data + at, r->size_bytes - at < piece ? r->size_bytes - at : piece,
+            f->max);
+    return sum;
 }
 
 static void run_exp_sum(void *state, size_t calls)

@@ -41,13 +41,21 @@ typedef struct lk_scan {
     float *maxima;        /* [chunks][LK_MAXIMA] */
     float *raw_maxima;    /* the same without the mask; written only if there is one */
     int nan;              /* whether the mask allows a NaN */
+
+    /* If `summing`, and without the mask: the sum of 2^((score - base) * LK_LOG2E + offset). */
     int summing;
-    float reference; /* if so: the best score so far without the mask... */
-    double sum;      /* ...and the sum of exp(score - reference) */
+    double sum;
+    float reference; /* the best score so far, from LK_BANNED on */
+    float base;      /* 0, which saves a subtraction, unless the reference is huge */
+    float offset;    /* a whole number */
 } lk_scan;
 
 /* Moves the reference up to a chunk's unmasked maxima, before that chunk is summed. */
 void lk_scan_raise(lk_scan *scan, const float tops[LK_MAXIMA]);
+/* The scalar way to sum it, and to look for NaN. */
+void lk_scan_sum(lk_span span, size_t chunk, lk_scan *scan);
+/* ln(sum(exp(score - reference))) */
+double lk_scan_log_sum(const lk_scan *scan);
 
 typedef struct lk_score_kernels {
     /* Scans `count` chunks, the first being chunk number `first` of the row. */

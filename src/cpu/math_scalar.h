@@ -46,22 +46,21 @@ static inline float lk_exp(float x)
     return p * lk_bits_float((lk_float_bits(rounded) + 127) << 23);
 }
 
-/* A minimax fit of 2^f for f from -1/2 to 1/2, from the fifth power down. */
-static const float lk_exp2_terms[] = {0x1.5bba14p-10f, 0x1.3cea88p-7f, 0x1.c6b752p-5f,
-                                      0x1.ebf9bcp-3f,  0x1.62e42ap-1f, 1};
+/* A minimax fit of 2^f for f from 0 to 1, from the fifth power down. */
+static const float lk_exp2_terms[] = {0x1.e97502p-10f, 0x1.277852p-7f, 0x1.c91ce6p-5f,
+                                      0x1.ebdb56p-3f,  0x1.62e4bap-1f, 1};
 #define LK_EXP2_TERMS 6
-#define LK_EXP_ROUNDER (LK_ROUNDER + 127) /* leaves a biased exponent */
 
-/* sum + exp(x) in fewer steps, for a softmax's sum: x above 0 counts as 0, and NaN adds nothing. */
-static inline float lk_add_exp(float sum, float x)
+/* 2^t for a softmax's sum, within 2e-7. t is -1 or less, which makes its fraction exact; NaN gives
+ * 0. Levels may differ below 2^-126, which such a sum loses anyway. */
+static inline float lk_exp2(float t)
 {
-    x = lk_greater(lk_lesser(0, x), LK_EXP_LEAST);
-    const float rounded = fmaf(x, LK_LOG2E, LK_EXP_ROUNDER);
-    const float f = fmaf(x, LK_LOG2E, LK_EXP_ROUNDER - rounded);
+    t = lk_greater(t, -127);
+    const float whole = floorf(t);
     float p = lk_exp2_terms[0];
     for (int i = 1; i < LK_EXP2_TERMS; i++)
-        p = fmaf(p, f, lk_exp2_terms[i]);
-    return fmaf(p, lk_bits_float(lk_float_bits(rounded) << 23), sum);
+        p = fmaf(p, t - whole, lk_exp2_terms[i]);
+    return p * lk_bits_float((uint32_t)(whole + 127) << 23);
 }
 
 /* A long sum runs in 16 parts, term i going to part i % 16. This ends it, and spoils the parts. */

@@ -109,9 +109,6 @@ LK_INLINE void add_f32(group_ref g, const lk_f32_group *x, size_t count, vf sums
     }
 }
 
-/* Keeps a sum where it is. Left alone, compilers regroup the additions and run out of registers. */
-#define PIN(vector) __asm__("" : "+" VECTOR_REGISTER(vector))
-
 /* Whether the dot product would misread the type's quants unless they lose their offset. */
 LK_INLINE int takes_signed(lk_type type)
 {

@@ -135,7 +135,7 @@ void lk_scores_scan(lk_scores *scores, int summing)
     ban_maxima(scores, scores->chunks * LK_MAXIMA, scores->maxima_count);
     scores->nan = scan.nan;
     scores->reference = scan.reference;
-    scores->log_sum = scan.sum > 0 ? log(scan.sum) : 0;
+    scores->log_sum = lk_scan_log_sum(&scan);
 }
 
 void lk_scores_unmask(lk_scores *scores)

@@ -7,18 +7,31 @@ void lk_scan_raise(lk_scan *scan, const float tops[LK_MAXIMA])
     float top = scan->reference;
     for (size_t lane = 0; lane < LK_MAXIMA; lane++)
         top = lk_greater(lk_lesser(FLT_MAX, tops[lane]), top);
-    if (top > scan->reference)
-        scan->sum *= exp((double)scan->reference - top);
+    const float base = fabsf(top) < 0x1p20f || top == LK_BANNED ? 0 : top;
+    const float offset = top == LK_BANNED ? 0 : (float)(-1 - ceil((double)(top - base) * LK_LOG2E));
+    if (scan->sum > 0 && (base != scan->base || offset != scan->offset))
+        scan->sum *= exp2(((double)scan->base - base) * LK_LOG2E + offset - scan->offset);
     scan->reference = top;
+    scan->base = base;
+    scan->offset = offset;
 }
 
-static void sum_chunk(const lk_span *span, size_t chunk, const float *tops, lk_scan *out)
+void lk_scan_sum(lk_span span, size_t chunk, lk_scan *scan)
 {
     float parts[16] = {0};
-    lk_scan_raise(out, tops);
-    for (size_t i = chunk * LK_CHUNK; i < (chunk + 1) * LK_CHUNK; i++)
-        parts[i % 16] = lk_add_exp(parts[i % 16], lk_span_raw(span, i) - out->reference);
-    out->sum += lk_sum16(parts);
+    for (size_t i = chunk * LK_CHUNK; i < (chunk + 1) * LK_CHUNK; i++) {
+        const float score = lk_lesser(FLT_MAX, lk_span_raw(&span, i));
+        parts[i % 16] += lk_exp2(fmaf(score - scan->base, LK_LOG2E, scan->offset));
+        scan->nan |= isnan(lk_span_score(&span, i)) != 0;
+    }
+    scan->sum += lk_sum16(parts);
+}
+
+double lk_scan_log_sum(const lk_scan *scan)
+{
+    if (!(scan->sum > 0))
+        return 0;
+    return fmax((log2(scan->sum) - scan->offset) / LK_LOG2E - (scan->reference - scan->base), 0);
 }
 
 static void scan(const lk_span *span, size_t first, size_t count, lk_scan *out)
@@ -37,10 +50,11 @@ static void scan(const lk_span *span, size_t first, size_t count, lk_scan *out)
             if (span->mask)
                 out->raw_maxima[(first + chunk) * LK_MAXIMA + lane] = raw_top;
         }
-        if (out->summing)
-            sum_chunk(span, chunk,
-                      (span->mask ? out->raw_maxima : out->maxima) + (first + chunk) * LK_MAXIMA,
-                      out);
+        if (out->summing) {
+            lk_scan_raise(out, (span->mask ? out->raw_maxima : out->maxima) +
+                                   (first + chunk) * LK_MAXIMA);
+            lk_scan_sum(*span, chunk, out);
+        }
     }
 }
 

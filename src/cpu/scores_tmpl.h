@@ -21,78 +21,122 @@ LK_INLINE vf masked(const lk_span *span, size_t i, vf x)
                      vf_set(-INFINITY));
 }
 
-/* Follows a chunk's maxima at once, while it is in the first-level cache. The next chunk arrives
- * meanwhile. */
-LK_INLINE void sum_chunk(lk_type type, const lk_span *span, size_t chunk, const float *tops,
-                         lk_scan *out)
+/* A polynomial is one long chain, so several vectors go through it side by side. */
+#define EXP_CHAINS (REGISTERS / 4)
+
+/* Adds each score's term of lk_scan to the part that its place gives; but a NaN stays one. */
+LK_INLINE void add_exps(vf x[EXP_CHAINS], float offset, vf parts[PARTS])
 {
+    vf f[EXP_CHAINS], p[EXP_CHAINS];
+    LK_UNROLL
+    for (size_t v = 0; v < EXP_CHAINS; v++) {
+        f[v] = vf_split(vf_fma(x[v], vf_set(LK_LOG2E), vf_set(offset)), &x[v]);
+        p[v] = vf_set(lk_exp2_terms[0]);
+        PIN(f[v]);
+    }
+    LK_UNROLL
+    for (size_t term = 1; term < LK_EXP2_TERMS; term++) {
+        LK_UNROLL
+        for (size_t v = 0; v < EXP_CHAINS; v++) {
+            p[v] = vf_fma(p[v], f[v], vf_set(lk_exp2_terms[term]));
+            PIN(p[v]);
+        }
+    }
+    LK_UNROLL
+    for (size_t v = 0; v < EXP_CHAINS; v++)
+        parts[v % PARTS] = vf_add_scaled(parts[v % PARTS], p[v], x[v]);
+}
+
+/* One chunk's maxima with the mask and without, and if `summing` its sum. */
+typedef struct chunk_scan {
+    vf masked[PARTS], raw[PARTS], parts[PARTS];
+    vm nan; /* left to the sum, if there is one */
+} chunk_scan;
+
+/* Two vectors at a time for each part, so that one comparison finds a NaN in either. */
+LK_INLINE chunk_scan scan_chunk(lk_type type, const lk_span *span, size_t chunk, int summing,
+                                float offset)
+{
+    chunk_scan c = {.nan = vm_from_bits(0)};
+    vf odd[PARTS], x[EXP_CHAINS];
+    LK_UNROLL
+    for (size_t part = 0; part < PARTS; part++)
+        c.masked[part] = c.raw[part] = odd[part] = vf_set(-INFINITY);
+    LK_UNROLL
+    for (size_t turn = 0; turn < LK_CHUNK / 32; turn++) {
+        const size_t slot = turn * 2 * PARTS % EXP_CHAINS;
+        LK_UNROLL
+        for (size_t part = 0; part < PARTS; part++) {
+            const size_t i = chunk * LK_CHUNK + turn * 32 + part * LANES;
+            vf a = x[slot + part] = raw_scores(type, span, i);
+            vf b = x[slot + PARTS + part] = raw_scores(type, span, i + 16);
+            c.raw[part] = vf_max(b, vf_max(a, c.raw[part]));
+            a = masked(span, i, a);
+            b = masked(span, i + 16, b);
+            if (!summing)
+                c.nan = vm_or(c.nan, vm_either_nan(a, b));
+            c.masked[part] = vf_max(a, c.masked[part]);
+            odd[part] = vf_max(b, odd[part]);
+        }
+        if (summing && slot + 2 * PARTS == EXP_CHAINS)
+            add_exps(x, offset, c.parts);
+    }
+    LK_UNROLL
+    for (size_t part = 0; part < PARTS; part++) {
+        c.masked[part] = vf_max(c.masked[part], odd[part]);
+        c.raw[part] = span->mask ? c.raw[part] : c.masked[part];
+    }
+    return c;
+}
+
+/* The sum has assumed that the chunk leaves the reference as it is. Returns 0 if it must be taken
+ * again. */
+LK_INLINE int add_sum(const lk_span *span, size_t chunk, chunk_scan *c, const float *tops,
+                      lk_scan *out)
+{
+    const float offset = out->offset, sum = vf_sum16(c->parts);
     uint32_t below = (1u << LANES) - 1;
     LK_UNROLL
     for (size_t part = 0; part < PARTS; part++)
-        below &= vm_bits(vm_at_least(vf_set(out->reference), vf_load(tops + part * LANES)));
-    if (__builtin_expect(below != (1u << LANES) - 1, 0))
+        below &= vm_bits(vm_at_least(vf_set(out->reference), c->raw[part]));
+    if (__builtin_expect(below != (1u << LANES) - 1, 0)) {
         lk_scan_raise(out, tops);
-
-    const vf reference = vf_set(out->reference);
-    vf parts[PARTS] = {0};
-    _Pragma("GCC unroll 4") for (size_t i = chunk * LK_CHUNK, turn = 0; turn < LK_CHUNK / 16;
-                                 turn++, i += 16)
-    {
-        __builtin_prefetch((const char *)span->logits + (i + 2 * LK_CHUNK) * lk_float_size(type));
-        LK_UNROLL
-        for (size_t part = 0; part < PARTS; part++)
-            parts[part] =
-                vf_add_exp(parts[part], raw_scores(type, span, i + part * LANES) - reference);
+        if (out->offset != offset)
+            return 0;
     }
-    out->sum += vf_sum16(parts);
+    if (__builtin_expect(sum >= 0 && !lk_float_bits(out->base), 1))
+        out->sum += sum;
+    else
+        lk_scan_sum(*span, chunk, out);
+    return 1;
 }
 
-/* Two vectors a turn for each part, so that one comparison finds a NaN in either. */
 LK_INLINE void scan_as(lk_type type, lk_span span, size_t first, size_t count, int summing,
                        lk_scan *out)
 {
-    float *maxima = out->maxima + first * LK_MAXIMA;
-    float *raw_maxima = out->raw_maxima + first * LK_MAXIMA;
     vm nan = vm_from_bits(0);
     vf top[PARTS];
     memcpy(top, out->top, sizeof top);
-
-    for (size_t chunk = 0; chunk < count; chunk++) {
-        vf even[PARTS], odd[PARTS], raw[PARTS];
-        LK_UNROLL
-        for (size_t part = 0; part < PARTS; part++)
-            even[part] = odd[part] = raw[part] = vf_set(-INFINITY);
-        LK_UNROLL
-        for (size_t turn = 0; turn < LK_CHUNK / 32; turn++) {
-            LK_UNROLL
-            for (size_t part = 0; part < PARTS; part++) {
-                const size_t i = chunk * LK_CHUNK + turn * 32 + part * LANES;
-                vf a = raw_scores(type, &span, i), b = raw_scores(type, &span, i + 16);
-                raw[part] = vf_max(b, vf_max(a, raw[part]));
-                a = masked(&span, i, a);
-                b = masked(&span, i + 16, b);
-                nan = vm_or(nan, vm_either_nan(a, b));
-                even[part] = vf_max(a, even[part]);
-                odd[part] = vf_max(b, odd[part]);
-            }
-        }
+    float *maxima = out->maxima + first * LK_MAXIMA;
+    float *raw_maxima = span.mask ? out->raw_maxima + first * LK_MAXIMA : maxima;
+    for (size_t chunk = 0; chunk < count;) {
+        chunk_scan c = scan_chunk(type, &span, chunk, summing, out->offset);
+        nan = vm_or(nan, c.nan);
         LK_UNROLL
         for (size_t part = 0; part < PARTS; part++) {
-            const vf both = vf_max(even[part], odd[part]);
-            top[part] = vf_max(both, top[part]);
-            vf_store(maxima + chunk * LK_MAXIMA + part * LANES, both);
+            top[part] = vf_max(c.masked[part], top[part]);
+            vf_store(maxima + chunk * LK_MAXIMA + part * LANES, c.masked[part]);
             if (span.mask)
-                vf_store(raw_maxima + chunk * LK_MAXIMA + part * LANES, raw[part]);
+                vf_store(raw_maxima + chunk * LK_MAXIMA + part * LANES, c.raw[part]);
         }
-        if (summing)
-            sum_chunk(type, &span, chunk, (span.mask ? raw_maxima : maxima) + chunk * LK_MAXIMA,
-                      out);
+        if (!summing || add_sum(&span, chunk, &c, raw_maxima + chunk * LK_MAXIMA, out))
+            chunk++;
     }
     memcpy(out->top, top, sizeof top);
     out->nan |= vm_bits(nan) != 0;
 }
 
-/* The branches differ in what the compiler knows: all but the last lose what they do not need. */
+/* The branches differ in what the compiler knows: the first three lose what they do not need. */
 LK_INLINE void scan_type(lk_type type, const lk_span *span, size_t first, size_t count,
                          lk_scan *out)
 {
@@ -104,8 +148,10 @@ LK_INLINE void scan_type(lk_type type, const lk_span *span, size_t first, size_t
         scan_as(type, plain, first, count, 0, out);
     else if (!span->bias && !out->summing)
         scan_as(type, unbiased, first, count, 0, out);
+    else if (out->summing)
+        scan_as(type, *span, first, count, 1, out);
     else
-        scan_as(type, *span, first, count, out->summing, out);
+        scan_as(type, *span, first, count, 0, out);
 }
 
 static void scan(const lk_span *span, size_t first, size_t count, lk_scan *out)
@@ -157,8 +203,7 @@ static void mark(const float *values, size_t count, float threshold, uint64_t *b
 /* A weight is high * 2^22 + low, which keeps it, and a chunk's sums, in 32-bit lanes. */
 #define LOW_BITS 22
 
-/* The polynomial is one long chain, so several vectors go through it side by side. */
-#define CHAINS 4
+#define CHAINS 4 /* as EXP_CHAINS */
 
 /* As lk_gap_weight() of lk_gap_q25(). */
 LK_INLINE void weights_of(const lk_weigher *weigher, const vf *scores, size_t count, vu *high,

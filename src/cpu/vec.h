@@ -69,18 +69,27 @@ LK_INLINE vf vf_exp(vf x)
     return p * (vf)(((vu)rounded + 127) << 23);
 }
 
-/* As lk_add_exp(). */
-LK_INLINE vf vf_add_exp(vf sum, vf x)
+/* Keeps a vector where it is. Left alone, compilers regroup operations, which may lengthen their
+ * chains or exhaust the registers. */
+#define PIN(vector) __asm__("" : "+" VECTOR_REGISTER(vector))
+
+#ifndef OWN_SCALING
+
+/* t - floor(t), for t up to -1. *scale stands for 2^floor(t) in vf_add_scaled(). */
+LK_INLINE vf vf_split(vf t, vf *scale)
 {
-    x = vf_max(vf_min(vf_set(0), x), vf_set(LK_EXP_LEAST));
-    const vf rounded = vf_fma(x, vf_set(LK_LOG2E), vf_set(LK_EXP_ROUNDER));
-    const vf f = vf_fma(x, vf_set(LK_LOG2E), LK_EXP_ROUNDER - rounded);
-    vf p = vf_set(lk_exp2_terms[0]);
-    LK_UNROLL
-    for (int i = 1; i < LK_EXP2_TERMS; i++)
-        p = vf_fma(p, f, vf_set(lk_exp2_terms[i]));
-    return vf_fma(p, (vf)((vu)rounded << 23), sum);
+    t = vf_max(vf_set(-127), t);
+    const vf whole = vf_floor(t);
+    *scale = (vf)((vu)(whole + (LK_ROUNDER + 127)) << 23);
+    return t - whole;
 }
+
+LK_INLINE vf vf_add_scaled(vf sum, vf x, vf scale)
+{
+    return vf_fma(x, scale, sum);
+}
+
+#endif
 
 /* As lk_sum16(). */
 LK_INLINE float vf_sum16(vf parts[PARTS])

@@ -58,6 +58,11 @@ LK_INLINE vf vf_min(vf x, vf y)
     return _mm256_min_ps(x, y);
 }
 
+LK_INLINE vf vf_floor(vf x)
+{
+    return _mm256_floor_ps(x);
+}
+
 LK_INLINE vi vf_truncate(vf x)
 {
     return (vi)_mm256_cvttps_epi32(x);

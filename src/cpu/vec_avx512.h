@@ -47,6 +47,19 @@ LK_INLINE vf vf_min(vf x, vf y)
     return _mm512_min_ps(x, y);
 }
 
+#define OWN_SCALING
+
+LK_INLINE vf vf_split(vf t, vf *scale)
+{
+    *scale = t;
+    return _mm512_reduce_ps(t, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+}
+
+LK_INLINE vf vf_add_scaled(vf sum, vf x, vf scale)
+{
+    return sum + (vf)_mm512_scalef_ps(x, scale);
+}
+
 LK_INLINE vi vf_truncate(vf x)
 {
     return (vi)_mm512_cvttps_epi32(x);

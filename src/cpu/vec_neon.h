@@ -61,6 +61,11 @@ LK_INLINE vf vf_min(vf x, vf y)
     return vf_select((vm)(x < y), x, y);
 }
 
+LK_INLINE vf vf_floor(vf x)
+{
+    return (vf)vrndmq_f32((float32x4_t)x);
+}
+
 LK_INLINE vi vf_truncate(vf x)
 {
     return (vi)vcvtq_s32_f32((float32x4_t)vf_max(x, (vf)vdupq_n_f32(-0x1p31f)));

@@ -4,6 +4,7 @@
  *   vf_load_f16, vf_load_bf16, vf_store_f16, vi_store_i8     conversions to and from memory
  *   vf_fma                         fused
  *   vf_max, vf_min                 as lk_greater() and lk_lesser()
+ *   vf_floor                       or, with OWN_SCALING, the two functions of cpu/vec.h that use it
  *   vf_truncate                    INT32_MIN for NaN and for all below that
  *   vu_min, vu_max, vu_high        unsigned; the last as lk_high32()
  *   vu_shift_left, vu_shift_right  by lane; counts from 32 to 127, or -127 to -1, give 0

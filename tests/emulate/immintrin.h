@@ -7,6 +7,7 @@
 #define LK_EMULATE_IMMINTRIN_H
 
 #define SIMDE_ENABLE_NATIVE_ALIASES
+#include <math.h>
 #include <simde/x86/avx512.h>
 
 /* No register holds 16 lanes. */
@@ -41,6 +42,20 @@ static inline __m128i emulate_cvtepi32_epi8(__m512i x)
     return _mm_loadu_si128((const void *)bytes);
 }
 
+static inline __m512 emulate_fraction(__m512 x)
+{
+    for (int i = 0; i < 16; i++)
+        x[i] = isinf(x[i]) ? 0 : x[i] - floorf(x[i]);
+    return x;
+}
+
+static inline __m512 emulate_scalef(__m512 x, __m512 scale)
+{
+    for (int i = 0; i < 16; i++)
+        x[i] = ldexpf(x[i], (int)fminf(fmaxf(floorf(scale[i]), -300), 300));
+    return x;
+}
+
 static inline int emulate_reduce_add(__m512i x)
 {
     uint32_t sum = 0;
@@ -72,9 +87,12 @@ static inline uint32_t emulate_reduce_max(__m512i x)
 #undef _mm512_maskz_cvtps_ph
 #undef _mm512_reduce_add_epi32
 #undef _mm512_reduce_max_epu32
+#undef _mm512_scalef_ps
 #undef _mm512_shuffle_epi32
 #undef _mm512_sllv_epi32
 
+#define _mm512_reduce_ps(x, mode) emulate_fraction(x)
+#define _mm512_scalef_ps emulate_scalef
 #define _kor_mask16(a, b) ((__mmask16)((a) | (b)))
 #define _mm256_dpbusd_avx_epi32 emulate_dpbusd
 #define _mm512_cvtepi32_epi8 emulate_cvtepi32_epi8

@@ -26,7 +26,7 @@ void check_scan(run *r)
     for (size_t i = 0; i < LK_MAXIMA; i++)
         scan.top[i] = 10 * random_normal(&r->random);
     scan.summing = (int)below(r, 2);
-    scan.reference = below(r, 2) ? LK_BANNED : scan.top[0];
+    scan.reference = LK_BANNED;
     r->kernels->scores->scan(&span, first, chunks, &scan);
     record_floats(r, scan.top, LK_MAXIMA);
     record_floats(r, scan.maxima, maxima);

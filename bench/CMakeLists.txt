@@ -13,6 +13,10 @@ if(LK_RUNTIME)
 
     add_executable(logitkit-beam-worker beam_worker.c support.c)
     target_link_libraries(logitkit-beam-worker PRIVATE logitkit-model m)
+
+    target_sources(bench PRIVATE masks.c peer_llguidance.c)
+    target_compile_definitions(bench PRIVATE BENCH_PEERS="${PROJECT_SOURCE_DIR}/.peers")
+    target_link_libraries(bench PRIVATE logitkit-guard ${CMAKE_DL_LIBS})
 endif()
 
 # bench_passes(NAME FLAGS...): the floors' loops at one vector width.

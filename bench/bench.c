@@ -84,7 +84,7 @@ static int compare_doubles(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
-static timing summarise(const char *name, double *seconds, size_t count)
+timing bench_summarise(const char *name, double *seconds, size_t count)
 {
     qsort(seconds, count, sizeof *seconds, compare_doubles);
     const double median = (seconds[(count - 1) / 2] + seconds[count / 2]) / 2;
@@ -111,7 +111,7 @@ void bench_run(const bench *b, bench_case *c)
     timing all[MAX_CONTENDERS], best[ROLE_COUNT] = {{0}};
     for (size_t i = 0; i < c->count; i++) {
         const contender *entry = &c->contenders[i];
-        all[i] = summarise(entry->name, seconds[i], rounds);
+        all[i] = bench_summarise(entry->name, seconds[i], rounds);
         if (!best[entry->role].name || all[i].median_us < best[entry->role].median_us)
             best[entry->role] = all[i];
     }

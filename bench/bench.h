@@ -62,6 +62,8 @@ void bench_disagree(bench_case *c, const char *format, ...) LK_PRINTF(2, 3);
 /* Disagrees unless the RMS error, relative to `want`, is within the tolerance. */
 void bench_check_near(bench_case *c, const float *got, const float *want, size_t count,
                       double tolerance);
+/* Sorts `seconds`. */
+timing bench_summarise(const char *name, double *seconds, size_t count);
 /* Times and reports the case, then destroys its contenders. */
 void bench_run(const bench *b, bench_case *c);
 
@@ -70,5 +72,6 @@ void bench_sampling(const bench *b, const char *isa);
 void bench_beam_step(const bench *b, const char *isa);
 void bench_gate_up(const bench *b, const char *isa);
 void bench_models(const bench *b, const char *isa); /* only with the runtime */
+void bench_masks(const bench *b); /* the same; it has no levels */
 
 #endif

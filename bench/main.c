@@ -81,6 +81,7 @@ int main(int argc, char **argv)
         for (size_t level = 1; lk_isa_name(level); level++)
             run_suites(&b, isa = lk_isa_name(level));
 #ifdef BENCH_MODELS
+    bench_masks(&b);
     bench_models(&b, isa);
 #endif
     report_close(&results);

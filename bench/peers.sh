@@ -9,6 +9,8 @@ set -eu
 llama_version=0.3.38
 llama_sha256=0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f
 
+llguidance_version=1.9.1
+
 peers=$(cd "$(dirname "$0")/.." && pwd)/.peers
 jobs=${JOBS:-$(getconf _NPROCESSORS_ONLN)}
 
@@ -42,4 +44,19 @@ build_llama() {
     echo "llama.cpp of llama-cpp-python $llama_version is in $peers/llama.cpp"
 }
 
+# The wheel's extension also exports llguidance's C interface, which never calls into Python. Empty
+# stand-ins for Python's symbols let the benchmark load it without an interpreter.
+install_llguidance() {
+    folder=$peers/llguidance
+    if [ ! -d "$folder/llguidance-$llguidance_version.dist-info" ]; then
+        rm -rf "$folder"
+        "${PYTHON:-python3}" -m pip install --quiet --no-deps --only-binary :all: \
+            --target "$folder" "llguidance==$llguidance_version"
+    fi
+    nm -D -u "$folder/llguidance/_lib.abi3.so" | awk '$2 ~ /^_?Py/ { print "char " $2 ";" }' |
+        "${CC:-cc}" -shared -fPIC -x c -o "$folder/no-python.so" -
+    echo "llguidance $llguidance_version is in $folder"
+}
+
 build_llama
+[ "$(uname)" != Linux ] || install_llguidance

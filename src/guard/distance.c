@@ -3,8 +3,11 @@
 #include "guard/distance.h"
 
 /* Effort is counted in steps, and not in time, so that the result is the same everywhere. */
-#define EXACT_STEPS 8000000
-#define DIRECT_STEPS 100000000
+#define EXACT_STEPS 16000000
+#define LEVEL_STEPS 6000000
+#define TOTAL_STEPS 100000000
+#define EDGE_STEPS 4 /* a node of the trie is one */
+#define STATE_STEPS 32
 #define CACHE_BYTES (8 << 20)
 
 typedef struct survey {
@@ -16,6 +19,7 @@ typedef struct survey {
     size_t count;
     size_t begin, end; /* those at the distance `level` */
     uint32_t level;
+    uint16_t before[257]; /* how many usable bytes are below each */
 
     lk_dfa dfa;
     lk_state *path;
@@ -84,28 +88,36 @@ static void first_level(survey *s, uint32_t *distances)
     next_level(s);
 }
 
-static void finish_by_bytes(survey *s, const uint8_t *usable)
+static void use_bytes(survey *s, const uint8_t *usable)
 {
-    uint16_t before[257] = {0};
     for (size_t byte = 0; byte < 256; byte++)
-        before[byte + 1] = (uint16_t)(before[byte] + usable[byte]);
-    for (; s->begin < s->end; next_level(s))
-        for (size_t i = s->begin; i < s->end; i++)
-            for (uint32_t k = s->starts[s->queue[i]]; k < s->starts[s->queue[i] + 1]; k++) {
-                const lk_nfa_node *node = &s->nfa->nodes[s->sources[k]];
-                if (node->kind == LK_NODE_BYTE && before[node->high + 1] > before[node->low])
-                    settle(s, s->sources[k]);
-            }
+        s->before[byte + 1] = (uint16_t)(s->before[byte] + usable[byte]);
+}
+
+/* Settles the nodes from which a usable byte leads to this level. */
+static void step_by_bytes(survey *s)
+{
+    for (size_t i = s->begin; i < s->end; i++)
+        for (uint32_t k = s->starts[s->queue[i]]; k < s->starts[s->queue[i] + 1]; k++) {
+            const lk_nfa_node *node = &s->nfa->nodes[s->sources[k]];
+            if (node->kind == LK_NODE_BYTE && s->before[node->high + 1] > s->before[node->low])
+                settle(s, s->sources[k]);
+        }
+}
+
+static void count_bytes(survey *s, const uint8_t *usable, uint32_t *distances)
+{
+    use_bytes(s, usable);
+    for (first_level(s, distances); s->begin < s->end; next_level(s))
+        step_by_bytes(s);
 }
 
 lk_status lk_count_bytes(const lk_nfa *nfa, const uint8_t *usable, uint32_t *distances)
 {
     survey s;
     const lk_status status = open_survey(&s, nfa);
-    if (status == LK_OK) {
-        first_level(&s, distances);
-        finish_by_bytes(&s, usable);
-    }
+    if (status == LK_OK)
+        count_bytes(&s, usable, distances);
     close_survey(&s);
     return status;
 }
@@ -118,7 +130,7 @@ static lk_status find_previous(survey *s, lk_state from, uint8_t byte, lk_state 
         lk_scan_visit(&scan, lk_dfa_members(dfa, from)[i]);
     while (scan.pending) {
         const lk_node node = dfa->pending[--scan.pending];
-        s->steps += 1 + s->starts[node + 1] - s->starts[node];
+        s->steps += EDGE_STEPS * (1 + (size_t)(s->starts[node + 1] - s->starts[node]));
         for (uint32_t k = s->starts[node]; k < s->starts[node + 1]; k++) {
             const lk_node source = s->sources[k];
             if (dfa->nodes[source].kind == LK_NODE_BYTE) {
@@ -129,7 +141,7 @@ static lk_status find_previous(survey *s, lk_state from, uint8_t byte, lk_state 
             }
         }
     }
-    s->steps += 16; /* for the table */
+    s->steps += STATE_STEPS;
     return lk_scan_end(&scan, from, to);
 }
 
@@ -162,32 +174,31 @@ static lk_status walk_level(survey *s, const lk_token_trie *trie, size_t max_ste
     return LK_OK;
 }
 
-static lk_status walk_levels(survey *s, const lk_token_trie *trie, size_t max_steps)
-{
-    lk_dfa_clear(&s->dfa);
-    for (s->steps = 0; s->begin < s->end; next_level(s)) {
-        LK_TRY(walk_level(s, trie, max_steps));
-        if (s->steps >= max_steps)
-            break;
-    }
-    return LK_OK;
-}
-
 static lk_status count_tokens(survey *s, const lk_vocabulary *vocabulary, uint32_t *bytes,
                               uint32_t *distances, int *exact)
 {
     LK_TRY(lk_dfa_init(&s->dfa, s->nfa, CACHE_BYTES));
     if (!(s->path = lk_alloc(vocabulary->longest + 1, sizeof *s->path)))
         return LK_ERR_MEMORY;
-    first_level(s, bytes);
-    finish_by_bytes(s, vocabulary->occurs);
+    count_bytes(s, vocabulary->occurs, bytes);
 
-    first_level(s, distances);
-    LK_TRY(walk_levels(s, &vocabulary->backward, EXACT_STEPS));
+    for (first_level(s, distances); s->begin < s->end; next_level(s)) {
+        LK_TRY(walk_level(s, &vocabulary->backward, EXACT_STEPS));
+        if (s->steps >= EXACT_STEPS)
+            break;
+    }
     *exact = s->begin == s->end;
+
+    /* From here on, tokens keep to the shortest ways, and a level that takes too long is finished
+     * by single bytes. */
     s->bytes = bytes;
-    LK_TRY(walk_levels(s, &vocabulary->backward, DIRECT_STEPS));
-    finish_by_bytes(s, vocabulary->is_token);
+    lk_dfa_clear(&s->dfa);
+    use_bytes(s, vocabulary->is_token);
+    for (; s->begin < s->end; next_level(s)) {
+        if (s->steps < TOTAL_STEPS)
+            LK_TRY(walk_level(s, &vocabulary->backward, s->steps + LEVEL_STEPS));
+        step_by_bytes(s);
+    }
     return LK_OK;
 }
 

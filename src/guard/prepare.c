@@ -3,6 +3,8 @@
 #include "guard/distance.h"
 #include "text/utf8.h"
 
+#include <stdio.h>
+
 /* A first space is always the dropped one, so the first nodes are copied without it. */
 static lk_status allow_dropped_space(lk_nfa *nfa, lk_node *start)
 {
@@ -50,10 +52,12 @@ static lk_status name_missing(lk_dfa *dfa, const lk_vocabulary *vocabulary, lk_n
     }
     const lk_span text = {character, lk_utf8_size(character[0])};
     const int32_t code = lk_utf8_next(text, &(size_t){0});
-    const int printable = code >= ' ' && (code < 0x7f || code >= 0xa0);
+    char name[] = "the control character";
+    if (utf8proc_category(code) != UTF8PROC_CATEGORY_CC)
+        snprintf(name, sizeof name, "'%.*s'", (int)text.size, text.data);
     return lk_fail(LK_ERR_EMPTY,
-                   "the vocabulary cannot spell a match: it has no token with '%.*s' (U+%04X)",
-                   printable ? (int)text.size : 1, printable ? text.data : "?", (unsigned)code);
+                   "the vocabulary cannot spell a match: it has no token with %s (U+%04X)", name,
+                   (unsigned)code);
 }
 
 static lk_status explain_empty(const lk_nfa *nfa, const lk_vocabulary *vocabulary, lk_node start,

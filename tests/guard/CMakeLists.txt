@@ -8,3 +8,9 @@ endforeach()
 # A shared library hides the text's hash.
 target_sources(test_guard_patterns PRIVATE ${PROJECT_SOURCE_DIR}/src/guard/state.c)
 target_link_libraries(test_guard_patterns PRIVATE logitkit-support Threads::Threads)
+
+if(CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT BUILD_SHARED_LIBS)
+    lk_test(guard_memory logitkit-guard test_memory.c)
+    target_link_libraries(test_guard_memory PRIVATE PkgConfig::LK_DEPENDENCIES)
+    target_link_options(test_guard_memory PRIVATE LINKER:--wrap=calloc,--wrap=realloc)
+endif()

@@ -189,10 +189,24 @@ static void test_vocabulary_that_cannot_spell(void **unused)
     lk_guard *guard;
     expect_error(try_regex(t, "c\\{ab", CACHE, &guard), LK_ERR_EMPTY, "'{' (U+007B)");
     expect_error(try_regex(t, "c+€", CACHE, &guard), LK_ERR_EMPTY, "'€' (U+20AC)");
+    expect_error(try_regex(t, "\\n", CACHE, &guard), LK_ERR_EMPTY, "character (U+000A)");
     expect_error(try_regex(t, "ba", CACHE, &guard), LK_ERR_EMPTY, "cannot spell");
     guard = must_regex(t, "(ab){3}", CACHE);
     lk_guard_state *state;
     expect_error(try_start(t, guard, 2, &state), LK_ERR_EMPTY, "needs 3 tokens");
+    lk_guard_destroy(guard);
+    free_tokens(t);
+}
+
+/* The counted repeat makes it too large for exact distances. */
+static void test_large_guard_still_counts_long_tokens(void **unused)
+{
+    (void)unused;
+    tokens *t = new_tokens(1, (const char *[]){"abcdefghij", "€", "€€", "é€😀", NULL});
+    lk_guard *guard = must_regex(index_tokens(t, 0), ".{100,30000}", CACHE);
+    lk_guard_state *state = must_start(t, guard, 15); /* 10 at best, and 100 by bytes */
+    assert_true(allows(state, 256));
+    lk_guard_release(state);
     lk_guard_destroy(guard);
     free_tokens(t);
 }
@@ -297,6 +311,7 @@ int main(void)
         cmocka_unit_test(test_any_pattern_gets_a_guard_or_a_message),
         cmocka_unit_test(test_split_character_and_shorter_match),
         cmocka_unit_test(test_vocabulary_that_cannot_spell),
+        cmocka_unit_test(test_large_guard_still_counts_long_tokens),
         cmocka_unit_test(test_choices),
         cmocka_unit_test(test_hash_follows_the_text),
         cmocka_unit_test(test_model_with_fewer_tokens),

@@ -1,0 +1,67 @@
+/* Each allocation of a guarded generation fails in turn. The linker sends them here. */
+#include "guard/harness.h"
+
+static size_t allocations, failing;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names. */
+void *__real_calloc(size_t count, size_t size);
+void *__real_realloc(void *memory, size_t size);
+
+void *__wrap_calloc(size_t count, size_t size)
+{
+    return ++allocations == failing ? NULL : __real_calloc(count, size);
+}
+
+void *__wrap_realloc(void *memory, size_t size)
+{
+    return ++allocations == failing ? NULL : __real_realloc(memory, size);
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+static lk_status generate(tokens *t, size_t cache_bytes)
+{
+    lk_guard *guard = NULL;
+    lk_guard_state *state = NULL;
+    lk_status status =
+        lk_vocabulary_create(t->pieces, t->count, LK_VOCABULARY_DROPS_SPACE, &t->vocabulary);
+    if (status == LK_OK)
+        status = try_regex(t, "(?i)[^\\d]{5,9}(a|é)*$", cache_bytes, &guard);
+    if (status == LK_OK)
+        status = try_start(t, guard, 3, &state);
+    for (int step = 0; step < 3 && status == LK_OK; step++) {
+        uint32_t mask[LK_MASK_WORDS(MAX_TOKENS)];
+        lk_guard_state *parent = state;
+        status = lk_guard_fork(parent, &state);
+        lk_guard_release(parent);
+        if (status == LK_OK)
+            status = lk_guard_fill(state, mask);
+        if (status == LK_OK)
+            status = lk_guard_advance(state, 256);
+    }
+    lk_guard_release(state);
+    lk_guard_destroy(guard);
+    lk_vocabulary_destroy(t->vocabulary);
+    return status;
+}
+
+static void test_each_allocation_may_fail(void **unused)
+{
+    (void)unused;
+    tokens *t = new_tokens(1, (const char *[]){"abc", NULL});
+    for (size_t cache_bytes = 0; cache_bytes <= 100000; cache_bytes += 100000) {
+        allocations = failing = 0;
+        expect_ok(generate(t, cache_bytes));
+        assert_true(allocations > 0);
+        for (failing = allocations; failing; failing--) {
+            allocations = 0;
+            expect_error(generate(t, cache_bytes), LK_ERR_MEMORY, "out of memory");
+        }
+    }
+    free(t);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(test_each_allocation_may_fail)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -72,6 +72,6 @@ void bench_sampling(const bench *b, const char *isa);
 void bench_beam_step(const bench *b, const char *isa);
 void bench_gate_up(const bench *b, const char *isa);
 void bench_models(const bench *b, const char *isa); /* only with the runtime */
-void bench_masks(const bench *b); /* the same; it has no levels */
+void bench_masks(const bench *b);                   /* the same; it has no levels */
 
 #endif

@@ -10,14 +10,14 @@ typedef struct mask_case {
     const char *rule, *text;
 } mask_case;
 
-#define PROSE                                                                                      \
-    "The ferry left the northern harbour at dawn and followed the coast for most of the morning "  \
-    "while the passengers read or slept and the crew checked the lines again before the weather "  \
+#define PROSE                                                                                     \
+    "The ferry left the northern harbour at dawn and followed the coast for most of the morning " \
+    "while the passengers read or slept and the crew checked the lines again before the weather " \
     "turned and the islands disappeared behind a wall of rain"
 
 /* The peer then allows the same spaces as we do. */
-#define OBJECT                                                                                     \
-    "{\"x-guidance\":{\"whitespace_pattern\":\" \"},\"type\":\"object\","                          \
+#define OBJECT                                                            \
+    "{\"x-guidance\":{\"whitespace_pattern\":\" \"},\"type\":\"object\"," \
     "\"additionalProperties\":false,"
 
 static const mask_case mask_cases[] = {

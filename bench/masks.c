@@ -129,7 +129,8 @@ static void check_masks(const suite *s, const generation *g, bench_case *c)
     const size_t count = s->count > 1 ? 2 : 1;
     const size_t tolerance = g->rule->is_schema ? s->tokens.count / 100 : 0;
     for (size_t m = 0; m < count; m++)
-        s->matchers[m].compile(s->matchers[m].self, g->rule->is_schema, g->rule->rule, AMPLE_BUDGET);
+        s->matchers[m].compile(s->matchers[m].self, g->rule->is_schema, g->rule->rule,
+                               AMPLE_BUDGET);
     for (size_t i = 0; i < g->count && !c->disagrees; i++) {
         size_t differences = 0;
         for (size_t m = 0; m < count; m++)

@@ -23,8 +23,8 @@ typedef struct matcher {
     void (*close)(void *self);
 } matcher;
 
-/* False if the peer is missing. If it `forces`, a mask holds only the tokenizer's own token wherever
- * the text has no choice. */
+/* False if the peer is missing. If it `forces`, a mask holds only the tokenizer's own token
+ * wherever the text has no choice. */
 bool peer_llguidance_open(const token_table *tokens, bool forces, matcher *m);
 
 #endif

@@ -117,7 +117,8 @@ static void load_tokens(peer *p, const token_table *tokens, bool forces)
 bool peer_llguidance_open(const token_table *tokens, bool forces, matcher *m)
 {
     void *library = dlopen(BENCH_PEERS "/llguidance/no-python.so", RTLD_NOW | RTLD_GLOBAL);
-    if (!library || !(library = dlopen(BENCH_PEERS "/llguidance/llguidance/_lib.abi3.so", RTLD_NOW)))
+    if (!library ||
+        !(library = dlopen(BENCH_PEERS "/llguidance/llguidance/_lib.abi3.so", RTLD_NOW)))
         return false;
     peer *p = allocate(1, sizeof *p);
     FIND(new_tokenizer);

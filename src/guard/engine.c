@@ -222,7 +222,8 @@ static lk_status set_up(engine *e, size_t cache_bytes)
     if (e->distances[e->start] != LK_FAR)
         return LK_OK;
     if (e->exact)
-        return lk_fail(LK_ERR_EMPTY, "the vocabulary cannot spell a match: no tokens add up to one");
+        return lk_fail(LK_ERR_EMPTY,
+                       "the vocabulary cannot spell a match: no tokens add up to one");
     return lk_fail(LK_ERR_LIMIT, "found no way to spell a match with this vocabulary, and the "
                                  "guard is too large to try them all");
 }

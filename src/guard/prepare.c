@@ -20,7 +20,8 @@ static lk_status allow_dropped_space(lk_nfa *nfa, lk_node *start)
             const lk_nfa_node node = nfa->nodes[member];
             if (node.low <= ' ' && node.high >= ' ') {
                 const lk_node below = lk_nfa_range(nfa, node.low, ' ' - 1, node.next);
-                member = lk_nfa_either(nfa, below, lk_nfa_range(nfa, ' ' + 1, node.high, node.next));
+                member =
+                    lk_nfa_either(nfa, below, lk_nfa_range(nfa, ' ' + 1, node.high, node.next));
             }
             *start = lk_nfa_either(nfa, *start, member);
         }

@@ -77,8 +77,8 @@ static lk_status build_trie(const builder *b, const uint32_t *skipped, lk_token_
     for (const entry *e = b->entries; e < b->entries + b->count; e++) {
         if (!e->size || (skipped && skipped[e->token / 32] >> e->token % 32 & 1))
             continue;
-        LK_TRY(lk_reserve(&trie->nodes, &trie->capacity, trie->count + e->size,
-                          sizeof *trie->nodes));
+        LK_TRY(
+            lk_reserve(&trie->nodes, &trie->capacity, trie->count + e->size, sizeof *trie->nodes));
         size_t shared = 0;
         while (shared < depth && shared + 1 < e->size &&
                trie->nodes[b->path[shared]].byte == e->bytes[shared])

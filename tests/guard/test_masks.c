@@ -15,10 +15,10 @@ static void append(char *text, const char *more)
 /* NOLINTNEXTLINE(misc-no-recursion) */
 static void add_pattern(char *pattern, uint64_t *seed, int depth, int anchors)
 {
-    static const char *const sets[] = {".",      "[ab]",   "[^a]",    "[a-z]",    "[a-z ]", "\\w",
-                                       "\\W",    "\\d",    "\\s",     "\\S",      "\\p{L}", "\\P{L}",
-                                       "[é-€]",  "[^\"]",  "\\x{e9}", "[A-Za-z]", "\\x61",  "[]a-]",
-                                       "[^\\d€]"};
+    static const char *const sets[] = {".",        "[ab]",   "[^a]",  "[a-z]",  "[a-z ]",
+                                       "\\w",      "\\W",    "\\d",   "\\s",    "\\S",
+                                       "\\p{L}",   "\\P{L}", "[é-€]", "[^\"]",  "\\x{e9}",
+                                       "[A-Za-z]", "\\x61",  "[]a-]", "[^\\d€]"};
     static const char *const groups[] = {"(", "(?:", "(?i:", "(?s:", "((?i)"};
     static const char *const counts[] = {"*", "+", "?", "*?", "{2}", "{0,3}", "{1,2}?", "{2,}"};
     for (size_t items = 1 + random_below(seed, 3); items--;) {
@@ -93,7 +93,8 @@ static tokens *few_tokens(uint64_t *seed)
             append(word, ONE_OF(letters, seed));
         while (!random_below(seed, 3));
         const size_t size = strlen(word);
-        const size_t cut = t->count + 1 < FEW && !random_below(seed, 3) ? random_below(seed, size) : size;
+        const size_t cut =
+            t->count + 1 < FEW && !random_below(seed, 3) ? random_below(seed, size) : size;
         add_token(t, word, cut);
         if (cut < size)
             add_token(t, word + cut, size - cut);

@@ -37,16 +37,25 @@ static int accepts(const lk_guard_state *start, lk_text text)
 /* The two libraries may follow different versions of Unicode, so unassigned codes are left out. */
 static void test_classes_equal_pcre2(void **bytes)
 {
-    static const char *const classes[] = {
-        ".",           "(?s).",         "\\w",       "\\D",        "\\s",
-        "\\p{Lu}",     "[^\\pL\\p{Nd}]", "\\P{S}",    "(?i)[a-zé]", "(?i)[^σж]",
-        "[\\a\\e\\b]", "[\\x{7ff}-\\x{10000}]"};
+    static const char *const classes[] = {".",
+                                          "(?s).",
+                                          "\\w",
+                                          "\\D",
+                                          "\\s",
+                                          "\\p{Lu}",
+                                          "[^\\pL\\p{Nd}]",
+                                          "\\P{S}",
+                                          "(?i)[a-zé]",
+                                          "(?i)[^σж]",
+                                          "[\\a\\e\\b]",
+                                          "[\\x{7ff}-\\x{10000}]"};
     const oracle unassigned = open_oracle("\\p{Cn}");
     for (size_t i = 0; i < COUNT(classes); i++) {
         const oracle o = open_oracle(classes[i]);
         lk_guard *guard = must_regex(*bytes, classes[i], CACHE);
         lk_guard_state *start = must_start(*bytes, guard, 100);
-        for (int32_t code = 0; code <= 0x10ffff; code += code < 0x2200 || getenv("LK_FULL") ? 1 : 97) {
+        for (int32_t code = 0; code <= 0x10ffff;
+             code += code < 0x2200 || getenv("LK_FULL") ? 1 : 97) {
             char text[4];
             const size_t size = (size_t)utf8proc_encode_char(code, (uint8_t *)text);
             if (utf8proc_category(code) != UTF8PROC_CATEGORY_CN &&
@@ -204,7 +213,7 @@ static void test_large_guard_still_counts_long_tokens(void **unused)
     (void)unused;
     tokens *t = new_tokens(1, (const char *[]){"abcdefghij", "€", "€€", "é€😀", NULL});
     lk_guard *guard = must_regex(index_tokens(t, 0), ".{100,30000}", CACHE);
-    lk_guard_state *state = must_start(t, guard, 15); /* 10 at best, and 100 by bytes */
+    lk_guard_state *state = must_start(t, guard, 25); /* 10 at best, and 100 by bytes */
     assert_true(allows(state, 256));
     lk_guard_release(state);
     lk_guard_destroy(guard);

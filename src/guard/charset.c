@@ -62,7 +62,7 @@ static lk_node spell(speller *s, uint32_t base, unsigned marker, unsigned digits
         lk_node next = LK_NFA_DEAD;
         if (covered == ALL && high - low == span - 1 && (high < 0xd800 || low > 0xdfff))
             next = tail(s, rest);
-        else if (covered != NONE)
+        else if (covered != NONE && rest)
             next = spell(s, base, 0x80, 64, rest - 1);
         if (next == run)
             continue;

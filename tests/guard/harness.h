@@ -104,7 +104,7 @@ static inline int allows(lk_guard_state *state, size_t token)
 
 static inline int has(const uint32_t *mask, size_t token)
 {
-    return mask[token / 32] >> token % 32 & 1;
+    return (mask[token / 32] >> token % 32 & 1) != 0;
 }
 
 /* Any allowed token but EOS, or `count` if there is none. */

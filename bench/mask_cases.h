@@ -15,7 +15,7 @@ typedef struct mask_case {
     "while the passengers read or slept and the crew checked the lines again before the weather " \
     "turned and the islands disappeared behind a wall of rain"
 
-/* The peer then allows the same spaces as we do. */
+/* Only the peer reads the first member: like us, it then takes no white space but spaces. */
 #define OBJECT                                                            \
     "{\"x-guidance\":{\"whitespace_pattern\":\" \"},\"type\":\"object\"," \
     "\"additionalProperties\":false,"
@@ -30,7 +30,7 @@ static const mask_case mask_cases[] = {
     {"regex .{1,400}", false, ".{1,400}", PROSE},
     {"regex [A-Za-z ]{1,300}", false, "[A-Za-z ]{1,300}\\.", PROSE "."},
     {"regex 60 words", false, "([A-Za-z0-9']+ ){1,60}[a-z]+\\.", PROSE "."},
-    {"regex \\p{L}", false, "[\\p{L} ,]{1,300}\\.", PROSE "."},
+    {"regex letters", false, "[\\p{L} ,]{1,300}\\.", PROSE "."},
     {"schema person", true,
      OBJECT "\"properties\":{\"name\":{\"type\":\"string\"},\"age\":{\"type\":\"integer\","
             "\"minimum\":0,\"maximum\":150},\"role\":{\"enum\":[\"admin\",\"editor\",\"guest\"]},"

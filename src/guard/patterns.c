@@ -11,7 +11,9 @@ lk_status lk_guard_from_regex(const lk_vocabulary *vocabulary, lk_text pattern,
     lk_regex regex;
     lk_nfa nfa;
     lk_nfa_init(&nfa);
-    const lk_status status = lk_regex_parse(pattern, 0, &regex);
+    lk_unicode unicode = {0};
+    const lk_status status = lk_regex_parse(pattern, 0, &unicode, &regex);
+    lk_unicode_free(&unicode);
     if (status != LK_OK)
         nfa.status = status;
     const lk_node start = lk_nfa_regex(&nfa, &regex, NULL, 0, LK_UNBOUNDED, LK_NFA_MATCH);

@@ -2,7 +2,7 @@
 #ifndef LK_GUARD_REGEX_H
 #define LK_GUARD_REGEX_H
 
-#include "guard/charset.h"
+#include "guard/unicode.h"
 
 #include <logitkit/text_guard.h>
 
@@ -37,8 +37,9 @@ typedef struct lk_regex {
  * and the classes \d, \s and \w hold, so only characters on which they agree are matched. */
 #define LK_REGEX_SCHEMA 1u
 
-/* Free `regex` even if this fails. */
-lk_status lk_regex_parse(lk_text pattern, uint32_t flags, lk_regex *regex);
+/* Free `regex` even if this fails. Patterns can share `unicode`, which takes milliseconds to fill.
+ */
+lk_status lk_regex_parse(lk_text pattern, uint32_t flags, lk_unicode *unicode, lk_regex *regex);
 void lk_regex_free(lk_regex *regex);
 
 /* Builds one character of `set`. The nodes are copied wherever the set recurs. */

@@ -1,6 +1,5 @@
 #include "guard/regex.h"
 
-#include "guard/unicode.h"
 #include "text/utf8.h"
 
 #define MAX_RANGES 1000000 /* handled in all, which bounds the time */
@@ -15,7 +14,7 @@ typedef struct parser {
     unsigned modes, depth;
     size_t ranges_handled;
     lk_regex *regex;
-    lk_unicode unicode;
+    lk_unicode *unicode;
     /* The set being read. Only what is `written` out follows IGNORE_CASE. */
     lk_range_list written, named, scratch;
     int negated;
@@ -102,7 +101,7 @@ static lk_status end_set(parser *p, uint32_t *index)
 {
     lk_range_list *set = &p->written, *sets = &p->regex->sets;
     if (p->modes & IGNORE_CASE)
-        LK_TRY(lk_unicode_add_cases(&p->unicode, set));
+        LK_TRY(lk_unicode_add_cases(p->unicode, set));
     LK_TRY(lk_ranges_append(set, lk_ranges_tidy(&p->named)));
     LK_TRY(count_ranges(p, set->count));
     if (p->negated)
@@ -143,7 +142,7 @@ static lk_status add_shorthand(parser *p, int letter)
     if (p->schema && inverted != p->negated) {
         LK_TRY(lk_ranges_append(&p->scratch, (lk_charset){classes[i].more, classes[i].more_count}));
         for (size_t k = 0; k < 4 && classes[i].categories[k]; k++)
-            LK_TRY(lk_unicode_add_category(&p->unicode, lk_span_of(classes[i].categories[k]),
+            LK_TRY(lk_unicode_add_category(p->unicode, lk_span_of(classes[i].categories[k]),
                                            &p->scratch));
         LK_TRY(count_ranges(p, p->scratch.count));
     }
@@ -158,7 +157,7 @@ static lk_status add_property(parser *p, int inverted)
     if (braced ? size == rest.size : !is_letter(peek(p)))
         return malformed(p, "a \\p without a {category}");
     p->at += size + (size_t)braced;
-    LK_TRY(lk_unicode_add_category(&p->unicode, lk_span_cut(rest, 0, size), &p->scratch));
+    LK_TRY(lk_unicode_add_category(p->unicode, lk_span_cut(rest, 0, size), &p->scratch));
     LK_TRY(count_ranges(p, 250)); /* for the search, however little it found */
     return add_scratch(p, inverted);
 }
@@ -444,7 +443,7 @@ static lk_status parse(parser *p)
     return add_any_text(p, regex->root);
 }
 
-lk_status lk_regex_parse(lk_text pattern, uint32_t flags, lk_regex *regex)
+lk_status lk_regex_parse(lk_text pattern, uint32_t flags, lk_unicode *unicode, lk_regex *regex)
 {
     *regex = (lk_regex){0};
     if (pattern.size)
@@ -454,12 +453,12 @@ lk_status lk_regex_parse(lk_text pattern, uint32_t flags, lk_regex *regex)
                        LK_REGEX_MAX_SIZE);
     parser p = {.text = {pattern.size ? pattern.data : "", pattern.size},
                 .schema = (flags & LK_REGEX_SCHEMA) != 0,
+                .unicode = unicode,
                 .regex = regex};
     if ((p.at = lk_utf8_valid_size(p.text)) < pattern.size)
         return malformed(&p, "invalid UTF-8");
     p.at = 0;
     const lk_status status = parse(&p);
-    lk_unicode_free(&p.unicode);
     free(p.written.ranges);
     free(p.named.ranges);
     free(p.scratch.ranges);

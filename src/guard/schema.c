@@ -4,13 +4,13 @@
 
 static lk_status too_large(const lk_build *b)
 {
-    const char *depth = b->met_depth ? ", or max_depth" : "";
+    const char *depth = b->met_depth ? "max_depth, or " : "";
     if (b->largest.schema)
         return lk_fail_at(&b->tree->document, b->largest.schema->json, LK_ERR_LIMIT,
-                          "the automaton is too large; lower %s here%s", b->largest.keyword, depth);
+                          "the automaton is too large; lower %s%s here", depth, b->largest.keyword);
     return lk_fail(LK_ERR_LIMIT,
-                   "the schema's automaton is too large; lower the number of its properties and "
-                   "alternatives, as each $ref is a copy%s",
+                   "the schema's automaton is too large; lower %sthe number of its properties and "
+                   "alternatives, of which each $ref is a copy",
                    depth);
 }
 
@@ -24,6 +24,7 @@ static lk_status compile(lk_build *b, lk_node *start)
     for (size_t i = 0; i < regex_count; i++)
         lk_regex_free(&b->regexes[i]);
     free(b->regexes);
+    lk_unicode_free(&b->unicode);
     free(b->rules);
 
     if (b->nfa->status == LK_ERR_LIMIT && !b->explained)

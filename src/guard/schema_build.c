@@ -65,29 +65,49 @@ void lk_build_push(lk_build *b, uint32_t parent, const lk_schema *schema, const 
         b->rules[b->rule_count++] = rule;
 }
 
-/* Returns 0 if the $ref of this rule has recurred too often. */
+/* The rule, among this one and those that led to it, whose schema is `target`. */
+static uint32_t find_earlier(lk_build *b, uint32_t index, const lk_schema *target)
+{
+    if (!target || !lk_build_spend(b, b->rules[index].depth / 4))
+        return LK_NO_RULE;
+    while (index != LK_NO_RULE && b->rules[index].schema->json != target->json)
+        index = b->rules[index].parent;
+    return index;
+}
+
+/* Whether the rule is a branch of a union in which some $ref recurs. */
+static int is_in_recursive_union(lk_build *b, uint32_t index)
+{
+    const uint32_t parent = b->rules[index].parent;
+    if (parent == LK_NO_RULE || b->rules[parent].level != b->level)
+        return 0;
+    const lk_schema *schema = b->rules[parent].schema;
+    const lk_schemas branches = schema->any_of.count ? schema->any_of : schema->one_of;
+    for (size_t i = 0; i < branches.count && lk_build_spend(b, 1); i++)
+        if (find_earlier(b, parent, branches.at[i].reference) != LK_NO_RULE)
+            return 1;
+    return 0;
+}
+
+/* Returns 0 if the $ref of this rule has recurred too often. The other branches of a recursive
+ * union count too, or its kinds would nest in every order, whatever max_depth is. As they may be
+ * its leaves, they get one more turn. */
 static int push_reference(lk_build *b, uint32_t index)
 {
     const lk_rule rule = b->rules[index];
-    const lk_schema *target = rule.schema->reference;
-    uint32_t earlier = index;
-    while (earlier != LK_NO_RULE && b->rules[earlier].schema->json != target->json)
-        earlier = b->rules[earlier].parent;
-    if (!lk_build_spend(b, rule.depth / 4))
-        return 0;
-
-    const int recurs = earlier != LK_NO_RULE;
+    const uint32_t earlier = find_earlier(b, index, rule.schema->reference);
+    const int recurs = earlier != LK_NO_RULE, counts = recurs || is_in_recursive_union(b, index);
     if (recurs && b->rules[earlier].level == b->level)
         return lk_build_check(b, lk_fail_at(&b->tree->document, rule.schema->json, LK_ERR_FORMAT,
                                             "$ref leads back here without entering an array or "
                                             "an object"));
-    if (recurs && rule.recurrences >= b->params->max_depth) {
+    if (counts && rule.recurrences + (uint32_t)recurs > b->params->max_depth) {
         b->met_depth = 1;
         return 0;
     }
-    lk_build_push(b, index, target, NULL);
+    lk_build_push(b, index, rule.schema->reference, NULL);
     if (b->nfa->status == LK_OK)
-        b->rules[b->rule_count - 1].recurrences += (uint32_t)recurs;
+        b->rules[b->rule_count - 1].recurrences += (uint32_t)counts;
     return 1;
 }
 

@@ -32,6 +32,7 @@ typedef struct lk_build {
     const lk_text_guard_params *params;
     lk_nfa *nfa;       /* its status is the build's */
     lk_regex *regexes; /* [tree->count][2]: each part's pattern and format, once parsed */
+    lk_unicode unicode;
     lk_rule *rules;
     uint32_t rule_count;
     size_t rule_capacity;

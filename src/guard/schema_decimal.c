@@ -81,7 +81,7 @@ double lk_decimal_to_double(const lk_decimal *number)
 
 static lk_decimal from_double(double value, int digits)
 {
-    char text[LK_DECIMAL_DIGITS + 32], *kept = text;
+    char text[64], *kept = text;
     (void)snprintf(text, sizeof text, "%.*e", digits - 1, value);
     for (const char *c = text; *c; c++)
         if (strchr("0123456789+-e", *c))
@@ -101,8 +101,11 @@ static int is_large(double value)
 /* A decimal that rounds to `value`: a large one exactly, and otherwise a short one. */
 static lk_decimal spell(double value)
 {
-    if (is_large(value))
-        return from_double(value, DBL_MAX_10_EXP + 1);
+    if (is_large(value)) {
+        char text[LK_DECIMAL_DIGITS];
+        (void)snprintf(text, sizeof text, "%.0f", value);
+        return lk_decimal_of(text);
+    }
     lk_decimal number = from_double(value, DBL_DIG);
     for (int digits = DBL_DIG + 1; lk_decimal_to_double(&number) != value; digits++)
         number = from_double(value, digits);
@@ -162,16 +165,11 @@ void lk_bounds_open(lk_bounds *bounds)
     bounds->as[LK_AS_INTEGER] = bounds->as[LK_AS_REAL] = lk_interval_of("-" LARGEST, LARGEST);
 }
 
-/* Admits only numbers that do not round to `value`, or past it. */
-static void exclude(lk_interval *interval, double value, int direction)
+/* A bound that admits only numbers that round to something beyond `value`. */
+static lk_decimal beyond(double value, int direction)
 {
     const double next = nextafter(value, direction * HUGE_VAL);
-    if (isfinite(next)) {
-        const lk_decimal bound = spell(next);
-        tighten(interval, &bound, direction);
-    } else {
-        *interval = lk_interval_of("1", "0");
-    }
+    return isfinite(next) ? spell(next) : (lk_decimal){direction, DBL_MAX_10_EXP + 2, 1, "1"};
 }
 
 /* Rounding keeps the order, so an inclusive bound survives it when both sides are rounded. More is
@@ -180,16 +178,16 @@ void lk_bounds_add(lk_bounds *bounds, const lk_decimal *bound, lk_notation notat
                    int exclusive)
 {
     const double rounded = lk_decimal_to_double(bound);
-    for (int as = 0; as < LK_NOTATIONS; as++) {
-        tighten(&bounds->as[as], bound, direction);
-        if (exclusive)
-            exclude(&bounds->as[as], rounded, direction);
-    }
-    if (!is_large(rounded))
+    lk_decimal end = exclusive ? beyond(rounded, direction) : *bound;
+    for (int as = 0; as < LK_NOTATIONS; as++)
+        tighten(&bounds->as[as], &end, direction);
+    if (exclusive || !is_large(rounded))
         return;
-    const lk_decimal exact = spell(rounded);
-    if (notation == LK_AS_REAL)
-        tighten(&bounds->as[LK_AS_INTEGER], &exact, direction);
-    else if (lk_decimal_compare(bound, &exact) == direction)
-        exclude(&bounds->as[LK_AS_REAL], rounded, direction);
+    end = spell(rounded);
+    if (notation == LK_AS_REAL) {
+        tighten(&bounds->as[LK_AS_INTEGER], &end, direction);
+    } else if (lk_decimal_compare(bound, &end) == direction) {
+        end = beyond(rounded, direction);
+        tighten(&bounds->as[LK_AS_REAL], &end, direction);
+    }
 }

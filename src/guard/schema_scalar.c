@@ -5,6 +5,8 @@
 #include "guard/schema_string.h"
 
 #define NUMBER_STEPS 64
+#define CLASS_STEPS 3000 /* for searching Unicode's categories */
+#define PARSING_STEPS 24 /* for each term and range of a regex */
 
 /* All the escapes take nearly twice the nodes of the plain spelling, for each counted character. */
 #define MAX_ESCAPED_LENGTH 1000
@@ -54,6 +56,14 @@ lk_node lk_build_quoted(lk_build *b, lk_text text, lk_node next)
     return entry;
 }
 
+static size_t count_classes(lk_text pattern)
+{
+    size_t count = 0;
+    for (size_t i = 1; i < pattern.size; i++)
+        count += pattern.data[i - 1] == '\\' && strchr("dpswDPSW", pattern.data[i]);
+    return count;
+}
+
 /* A schema's pattern, or its format. NULL if it has none, or after a failure. */
 static const lk_regex *regex_of(lk_build *b, const lk_schema *schema, int is_format)
 {
@@ -62,21 +72,37 @@ static const lk_regex *regex_of(lk_build *b, const lk_schema *schema, int is_for
     lk_regex *regex = &b->regexes[2 * (schema - b->tree->parts) + is_format];
     if (regex->root)
         return regex;
+    const lk_text text = is_format ? (lk_text){schema->format, strlen(schema->format)}
+                                   : lk_json_text(schema->pattern);
+    if (!is_format)
+        lk_build_note(b, schema, "the repeats and classes of pattern", 2);
+    if (!lk_build_spend(b, CLASS_STEPS * count_classes(text)))
+        return NULL;
     const lk_status status =
-        is_format ? lk_regex_parse((lk_text){schema->format, strlen(schema->format)}, 0, regex)
-                  : lk_regex_parse(lk_json_text(schema->pattern), LK_REGEX_SCHEMA, regex);
+        lk_regex_parse(text, is_format ? 0 : LK_REGEX_SCHEMA, &b->unicode, regex);
     if (status != LK_OK)
         lk_build_check(b, lk_fail_at(&b->tree->document, schema->json, status, "in pattern: %s",
                                      lk_last_error()));
-    if (!is_format)
-        lk_build_note(b, schema, "the repeats of pattern", 2);
-    return lk_build_spend(b, 8 * (regex->count + regex->sets.count)) ? regex : NULL;
+    return lk_build_spend(b, PARSING_STEPS * (regex->count + regex->sets.count)) ? regex : NULL;
+}
+
+/* How many terms there are once repeats are written out, which is done whatever the length.
+ * NOLINTNEXTLINE(misc-no-recursion): LK_REGEX_MAX_DEPTH bounds it */
+static size_t count_terms(const lk_regex *regex, uint32_t index)
+{
+    const lk_term *term = &regex->terms[index];
+    size_t count = 1;
+    for (uint32_t child = term->child; child; child = regex->terms[child].sibling)
+        count = lk_add(count, count_terms(regex, child));
+    if (term->kind == LK_TERM_REPEAT)
+        count = lk_mul(count, lk_max(term->max == LK_UNBOUNDED ? term->min : term->max, 1));
+    return count;
 }
 
 static lk_node matching(lk_build *b, const lk_regex *regex, lk_limits length, lk_node next)
 {
     lk_nfa *nfa = b->nfa;
-    if (!lk_build_spend(b, regex->count + regex->sets.count))
+    if (!lk_build_spend(b, lk_add(count_terms(regex, regex->root), regex->sets.count)))
         return LK_NFA_DEAD;
     const lk_node text =
         lk_nfa_regex(nfa, regex, lk_nfa_plain_character, lk_repeat_count(length.least),

@@ -230,6 +230,8 @@ static lk_status read_bound(const reading *r, int direction, int exclusive)
 {
     lk_decimal bound;
     LK_TRY(read_number(r, &bound));
+    if (++r->tree->bound_count > LK_SCHEMA_MAX_BOUNDS)
+        return lk_fail(LK_ERR_LIMIT, "the schema has more than %d bounds", LK_SCHEMA_MAX_BOUNDS);
     if (!r->schema->bounds) {
         if (!(r->schema->bounds = lk_alloc(1, sizeof(lk_bounds))))
             return LK_ERR_MEMORY;

@@ -5,6 +5,7 @@
 #include "guard/schema_json.h"
 
 #define LK_SCHEMA_MAX_PARTS 20000
+#define LK_SCHEMA_MAX_BOUNDS 20000 /* large ones are slow to round */
 
 enum {
     LK_JSON_NULL = 1,
@@ -58,7 +59,7 @@ struct lk_schema {
 typedef struct lk_schema_tree {
     lk_document document;
     lk_schema *parts; /* [count]: the root, and all that it leads to */
-    size_t count;
+    size_t count, bound_count;
     json_t *targets; /* each $ref, and the index of its part */
 } lk_schema_tree;
 

@@ -92,7 +92,7 @@ def check_text(judge, text, max_spaces=1):
     """Checks a generated text, and returns its value."""
     value = json.loads(text, parse_float=finite, parse_constant=finite)
     dump(value).encode()  # which a lone surrogate fails
-    assert judge.is_valid(value), text
+    assert judge.is_valid(value), (judge.schema, text)
     outside_strings = re.sub(r'"(?:[^"\\]|\\.)*"', '""', text)
     assert not re.search(rf"^ | $|[\t\r\n]| {{{max_spaces + 1}}}", outside_strings), text
     return value

@@ -115,6 +115,62 @@ def test_impossible_parts_are_left_out(guard, schema):
     check_instances(guard, schema, values)
 
 
+def random_schema(rng, depth):
+    """A mixture of keywords, which often conflict."""
+
+    def part():
+        return random_schema(rng, depth - 1)
+
+    def parts():
+        return [part() for _ in range(rng.randint(1, 3))]
+
+    def some(values):
+        return rng.sample(values, rng.randint(1, 3))
+
+    if depth < 0 or rng.random() < 0.05:
+        return rng.random() < 0.8
+    types = ["null", "boolean", "integer", "number", "string", "array", "object"]
+    makers = {
+        "type": lambda: some(types),
+        "const": lambda: rng.choice(VALUES),
+        "enum": lambda: some(VALUES) + some(SCALARS),
+        "pattern": lambda: rng.choice(["a", "^$", "^[a-c]*$", "s$", "^.e"]),
+        "required": lambda: some(["a", "b", "c"]),
+        "properties": lambda: {name: part() for name in some(["a", "b", "c"])},
+        **dict.fromkeys(["items", "additionalProperties", "propertyNames"], part),
+        **dict.fromkeys(["allOf", "anyOf", "oneOf", "prefixItems"], parts),
+        **dict.fromkeys(RELATIONS, lambda: rng.choice([0, 1, 4.5, 7])),
+        **dict.fromkeys(COUNTS, lambda: rng.randrange(4)),
+    }
+    keywords = rng.sample(list(makers), rng.randrange(6)) + ["type"] * rng.randrange(2)
+    return {keyword: makers[keyword]() for keyword in keywords}
+
+
+COUNTS = [end + what for end in ("min", "max") for what in ("Length", "Items", "Properties")]
+VALUES = [*SCALARS, *LISTS[:13], *objects(a=[1, "a"], b=[None, [1]])]
+
+
+def test_random_schemas(guard):
+    rng = random.Random(0)
+    count, compiled = 3000 if FULL else 100, 0
+    for _ in range(count):
+        schema = random_schema(rng, 2)
+        judge, subject = validator(schema), guard(schema, max_depth=2)
+        try:
+            accepted = subject.accepted([dump(value) for value in VALUES])
+        except Refused as refusal:
+            if refusal.status != EMPTY:
+                continue
+            accepted = []
+        for value in SCALARS:
+            assert (dump(value) in accepted) == judge.is_valid(value), (schema, value)
+        if accepted:
+            compiled += 1
+            for text in accepted + subject.random_texts(10):
+                check_text(judge, text)
+    assert compiled > count / 2
+
+
 def test_other_names_never_repeat_a_declared_one(guard):
     declared = ["a", "ab", "", "é", "\n", "/"]
     schema = {"properties": {name: {"type": "null"} for name in declared}}

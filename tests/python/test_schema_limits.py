@@ -137,6 +137,8 @@ TOO_LARGE = {
     "bytes": ({"title": "a" * 2**20}, "bytes"),
     "nesting": (b'{"items":' * 100000, "nests"),
     "subschemas": ({"anyOf": [{}] * 200000}, "subschemas"),
+    "bounds": ({"allOf": [{"minimum": 1e300, "maximum": 1e308}] * 10001}, "bounds"),
+    "classes": ({"anyOf": [{"type": "string", "pattern": r"\S" * 9}] * 9999}, "pattern"),
     "chain": (chain(5000, lambda ref: ref), "$ref"),
     "cycle": (chain(5000, lambda ref: ref, {"$ref": "#"}), "$ref"),
     "object_bomb": (chain(60, lambda ref: record("ab", ref)), "$ref"),
@@ -149,6 +151,7 @@ TOO_LARGE = {
     "least": ({"minLength": 1e30}, "lower minLength"),
     "pattern": ({"pattern": "((a{999}){999}){999}"}, "pattern"),
     "patterns": ({"allOf": [{"pattern": f"{c}.{{30}}"} for c in "abcdef"]}, "pattern"),
+    "unused_repeats": ({"anyOf": [{"pattern": "^(a{999}){999}", "maxLength": 1}] * 9999}, "lower"),
     "recursion": (record(names(30), {"$ref": "#"}), "max_depth"),
 }
 
@@ -164,6 +167,15 @@ def test_too_deep(build_dir, max_depth):
     check_refusal(build_dir, {}, LIMIT, "max_depth", max_depth=max_depth)
 
 
+def test_a_lower_max_depth_makes_a_recursive_union_fit(build_dir):
+    union = {"anyOf": [{"$ref": f"#/$defs/{kind}"} for kind in "abcdefgh_"]}
+    kinds = {k: record([k, "right"], union, required=[k, "right"]) for k in "abcdefgh"}
+    schema = union | {"$defs": kinds | {"_": {"type": "null"}}}
+    check_refusal(build_dir, schema, LIMIT, "lower max_depth")
+    nested = dump({"a": {"b": None, "right": None}, "right": {"a": None, "right": None}})
+    assert Guard(build_dir, schema, max_depth=1).accepted([nested]) == [nested]
+
+
 LARGE = {
     "properties": record(names(200), STRING, additionalProperties=True),
     "length": STRING | {"maxLength": 10000},
@@ -171,6 +183,7 @@ LARGE = {
     "enum": {"enum": names(5000), "pattern": "7$"},
     "union": {"oneOf": [record("k", {"const": k}, required=["k"]) for k in names(200)]},
     "tree": record("abcd", {"anyOf": [{"$ref": "#"}, STRING]}),
+    "patterns": record(names(200), STRING | {"pattern": r"^\S+$"}),
     "chain": chain(100, lambda ref: ref),
 }
 

@@ -147,7 +147,7 @@ static lk_node build_types(lk_build *b, uint32_t first, unsigned types, lk_node 
     lk_rules rules = {first, b->rule_count, NULL};
     uint32_t is_free = types == LK_JSON_ANY;
     EACH_RULE (i, rules)
-        if (b->rules[i].literal)
+        if (!b->rules[i].schema)
             rules.literal = b->rules[i].literal;
         else if (shapes_containers(b->rules[i].schema))
             is_free = 0;

@@ -135,18 +135,22 @@ static void add_key(lk_build *b, keys *k, const char *name, int is_required)
 
 static void collect_keys(lk_build *b, lk_rules rules, keys *k)
 {
-    int declares = 0, allows = 0;
+    int declares = 0, allows = 0, forbids = 0;
     const char *name;
     json_t *value;
     EACH_RULE (i, rules) {
         const lk_rule rule = b->rules[i];
         /* Beside a literal, a name that is merely declared would be left out. */
-        json_t *source = rules.literal ? (json_t *)rule.literal : rule.schema->declared;
+        json_t *source =
+            rule.schema && !rules.literal ? rule.schema->declared : (json_t *)rule.literal;
         if (lk_build_spend(b, 1))
             json_object_foreach (source, name, value)
                 add_key(b, k, name, rules.literal != NULL);
         declares |= json_object_size(source) > 0;
-        allows |= rule.schema && rule.schema->additional;
+        if (rule.schema && rule.schema->additional) {
+            allows = 1;
+            forbids |= !rule.schema->additional->types;
+        }
     }
     EACH_RULE (i, rules) {
         const lk_schema *schema = b->rules[i].schema;
@@ -156,11 +160,7 @@ static void collect_keys(lk_build *b, lk_rules rules, keys *k)
         if (schema && schema->tag)
             add_key(b, k, json_string_value(schema->tag), 1);
     }
-    k->has_others = !rules.literal && (allows || !declares);
-    EACH_RULE (i, rules)
-        if (k->has_others && b->rules[i].schema->additional &&
-            !b->rules[i].schema->additional->types)
-            k->has_others = 0;
+    k->has_others = !rules.literal && !forbids && (allows || !declares);
 }
 
 /* The colon and the value, for this name, or for the other names if it is NULL. */

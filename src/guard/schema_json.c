@@ -21,6 +21,7 @@ static size_t string_size(lk_span text)
 static lk_status replace_numbers(lk_span text, lk_bytes *replaced)
 {
     int depth = 0, line = 1;
+    LK_TRY(lk_reserve(&replaced->data, &replaced->capacity, text.size + 1, 1));
     for (size_t at = 0, size; at < text.size; at += size) {
         const char *start = text.data + at;
         size = *start == '"' ? string_size(lk_span_from(text, at))
@@ -69,7 +70,7 @@ lk_status lk_document_parse(lk_document *document, lk_text text)
 
     const lk_status status = replace_numbers(lk_bytes_span(&copy), &replaced);
     if (status == LK_OK)
-        document->root = json_loadb(lk_bytes_span(&replaced).data, replaced.size, PARSING, NULL);
+        document->root = json_loadb(replaced.data, replaced.size, PARSING, NULL);
     free(replaced.data);
     return status != LK_OK || document->root ? status : explain(lk_bytes_span(&copy));
 }

@@ -52,7 +52,7 @@ static lk_node any_digits(layout *l, int left)
 
 /* The digits of a bound, by place. */
 typedef struct row {
-    int8_t at[MAX_WIDTH];
+    uint8_t at[MAX_WIDTH];
     int last; /* to its right all digits are the least restrictive, 0 or 9 */
 } row;
 
@@ -60,8 +60,8 @@ static row row_of(const layout *l, const lk_decimal *bound, int width, int loose
 {
     row r = {.last = width + 1};
     for (int place = width; place > 0; place--) {
-        r.at[place] =
-            (int8_t)(bound ? lk_decimal_digit(bound, bound->point + l->decimals - place) : loosest);
+        r.at[place] = (uint8_t)(bound ? lk_decimal_digit(bound, bound->point + l->decimals - place)
+                                      : loosest);
         if (r.at[place] != loosest)
             r.last = place;
     }

@@ -109,6 +109,25 @@ static outcome add_list(guards *g, lk_mask_mode mode, const id_list *list)
     return check(lk_guard_from_ids(mode, list->ids, list->count, &g->items[g->count++]));
 }
 
+static bool holds(const id_list *list, int32_t id)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (list->ids[i] == id)
+            return true;
+    return false;
+}
+
+/* Gives `limits` the first EOS id that the lists allow, if there is one. */
+static void find_eos(const options *o, const lk_sample_params *sampling, lk_guard_params *limits)
+{
+    for (size_t i = 0; i < sampling->eos_count && !limits->eos_count; i++) {
+        const int32_t id = sampling->eos_ids[i];
+        limits->eos_ids = &sampling->eos_ids[i];
+        limits->eos_count = (size_t)id < limits->vocab && !holds(&o->banned, id) &&
+                            (!o->allowed.count || holds(&o->allowed, id));
+    }
+}
+
 outcome guards_build(guards *g, const options *o, const runtime *r, const settings *s)
 {
     TRY(add_list(g, LK_MASK_ALLOW, &o->allowed));
@@ -123,6 +142,7 @@ outcome guards_build(guards *g, const options *o, const runtime *r, const settin
     limits.guard_count = 1;
     limits.vocab = lk_model_get_info(r->model)->vocab;
     limits.max_tokens = s->params.max_tokens;
+    find_eos(o, &s->sampling, &limits);
     if (s->classifies)
         return labels_guard(&o->choices, r->tokenizer, g->vocabulary, &limits, guard);
 

@@ -172,6 +172,24 @@ static lk_status spell(lk_text choice, const lk_tokenizer *tokenizer,
     return status;
 }
 
+static outcome spell_all(const text_list *choices, const lk_tokenizer *tokenizer,
+                         const lk_vocabulary *vocabulary, const lk_guard_params *limits,
+                         id_lists *labels)
+{
+    for (size_t i = 0; i < choices->count; i++) {
+        const lk_text choice = {choices->items[i], strlen(choices->items[i])};
+        if (spell(choice, tokenizer, vocabulary, *limits, &labels->items[labels->count++]) != LK_OK)
+            return fail("--choice \"%.100s\": %s", choice.data, lk_last_error());
+    }
+    for (size_t i = 0; !limits->eos_count && i < labels->count; i++)
+        for (size_t j = 0; j < labels->count; j++)
+            if (next_token(labels, j, &(place){i, labels->items[i].count}) >= 0)
+                return fail("--choice \"%.100s\" is the start of \"%.100s\", so it needs an EOS to "
+                            "end with",
+                            choices->items[i], choices->items[j]);
+    return SUCCESS;
+}
+
 outcome labels_guard(const text_list *choices, const lk_tokenizer *tokenizer,
                      const lk_vocabulary *vocabulary, const lk_guard_params *limits,
                      lk_guard **guard)
@@ -181,13 +199,9 @@ outcome labels_guard(const text_list *choices, const lk_tokenizer *tokenizer,
         free(labels);
         return fail("out of memory");
     }
-    for (size_t i = 0; i < choices->count; i++) {
-        const lk_text choice = {choices->items[i], strlen(choices->items[i])};
-        if (spell(choice, tokenizer, vocabulary, *limits, &labels->items[labels->count++]) !=
-            LK_OK) {
-            destroy(labels);
-            return fail("--choice \"%.100s\": %s", choice.data, lk_last_error());
-        }
+    if (spell_all(choices, tokenizer, vocabulary, limits, labels) != SUCCESS) {
+        destroy(labels);
+        return FAILURE;
     }
     const lk_guard_callbacks callbacks = {.size = sizeof callbacks,
                                           .user = labels,

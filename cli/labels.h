@@ -7,9 +7,9 @@
 
 #include <logitkit/tokenizer.h>
 
-/* A choice is spelled as the tokenizer encodes it. From where `vocabulary` or the budget in
- * `limits` rules that out, it takes the longest tokens that they allow. The guards of `limits` are
- * ignored. */
+/* A choice is spelled as the tokenizer encodes it. From where `vocabulary` or the budget rules that
+ * out, it takes the longest tokens that they allow. The guards of `limits` are ignored. Fails if
+ * any choice could never be the result. */
 outcome labels_guard(const text_list *choices, const lk_tokenizer *tokenizer,
                      const lk_vocabulary *vocabulary, const lk_guard_params *limits,
                      lk_guard **guard);

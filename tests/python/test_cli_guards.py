@@ -224,3 +224,12 @@ def test_what_the_model_cannot_satisfy_is_said_once(cli, models, llama, tmp_path
     assert_one_line(run(llama, "--regex", "ab", "--ban-ids", ord("b")), 1, "--regex")
     assert_one_line(run(models["t5"], "--choice=a", "--choice=zoo"), 1, '--choice "zoo"')
     assert_one_line(run(llama, "--choice=a", "--choice=long", "--max-tokens=3"), 1, '"long"')
+    for no_eos in ("--eos=none", f"--ban-ids={IM_END}", "--allow-ids=97,98"):
+        assert_one_line(
+            run(llama, "--choice=ab", "--choice=a", no_eos), 1, '"a" is the start of "ab"'
+        )
+
+
+def test_a_pattern_that_only_the_empty_text_matches(cli, llama):
+    [result] = generated(cli, llama, "a", "--regex=")
+    assert (result["text"], result["tokens"]) == ("", [IM_END])

@@ -14,6 +14,7 @@ typedef struct draft {
     FILE *out; /* writes to `bytes`; open from the first token to the last */
     char *bytes;
     size_t size, printed;
+    size_t prompt;
     size_t tokens; /* taken in so far */
     double total, score;
     bool has_line, done;
@@ -203,7 +204,7 @@ static bool has_beams(const printer *p)
 
 static void print_heading(const printer *p, const draft *d)
 {
-    const size_t shown = p->settings->shown, index = p->next / shown, place = p->next % shown;
+    const size_t shown = p->settings->shown, index = d->prompt, place = p->next - index * shown;
     if (shown == 1 || p->settings->weighs) {
         if (!place && p->prompts->count > 1)
             printf("--- prompt %zu ---\n", index);
@@ -239,6 +240,7 @@ static outcome print_ready(printer *p)
 static outcome take_in(const printer *p, draft *d, lk_result *result)
 {
     TRY(begin(p, d));
+    d->prompt = result->prompt;
     add_tokens(p, d, result);
     if (d->stream && lk_text_stream_stopped(d->stream))
         result->finish = LK_FINISH_STOP;

@@ -1,18 +1,21 @@
 find_package(Threads REQUIRED)
 
-add_executable(bench main.c bench.c report.c support.c rows.c floors.c sampling.c gate_up.c
+add_library(bench-support OBJECT support.c)
+target_link_libraries(bench-support PRIVATE logitkit)
+
+add_executable(bench main.c bench.c report.c rows.c floors.c sampling.c gate_up.c
                      model_file.c beam_search.c)
 set_target_properties(bench PROPERTIES OUTPUT_NAME logitkit-bench)
 target_compile_definitions(bench PRIVATE BENCH_FOLDER="${PROJECT_BINARY_DIR}")
-target_link_libraries(bench PRIVATE logitkit Threads::Threads m)
+target_link_libraries(bench PRIVATE bench-support logitkit Threads::Threads m)
 
 if(LK_RUNTIME)
     target_sources(bench PRIVATE models.c)
     target_compile_definitions(bench PRIVATE BENCH_MODELS)
     target_link_libraries(bench PRIVATE logitkit-model)
 
-    add_executable(logitkit-beam-worker beam_worker.c support.c)
-    target_link_libraries(logitkit-beam-worker PRIVATE logitkit-model m)
+    add_executable(logitkit-beam-worker beam_worker.c)
+    target_link_libraries(logitkit-beam-worker PRIVATE bench-support logitkit-model m)
 
     target_sources(bench PRIVATE masks.c peer_llguidance.c)
     target_compile_definitions(bench PRIVATE BENCH_PEERS="${PROJECT_SOURCE_DIR}/.peers")

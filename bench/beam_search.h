@@ -18,6 +18,6 @@ typedef struct beam_search {
 /* It starts again every `length` steps. */
 beam_search *beam_search_create(lk_device *device, size_t beams, size_t vocab, size_t length);
 void beam_search_destroy(beam_search *s);
-void beam_search_step(beam_search *s, const float *logits, size_t vocab);
+void beam_search_step(beam_search *s, const float *data, size_t vocab);
 
 #endif

@@ -34,11 +34,6 @@ lk_status lk_read_back(lk_generation *g, lk_memory from, void *to, size_t size)
     return LK_OK;
 }
 
-static size_t rows_per_prompt(const lk_generation *g)
-{
-    return g->params.samples * g->params.beams;
-}
-
 static lk_status run_group(lk_generation *g)
 {
     lk_timings *timings = &g->results->timings;
@@ -48,8 +43,8 @@ static lk_status run_group(lk_generation *g)
             prefix->source_count + prefix->count + (g->decoder->start_token < 0);
     }
     g->start = lk_seconds();
-    lk_status status =
-        lk_group_start(&g->group, g->decoder, rows_per_prompt(g), g->params.max_tokens);
+    lk_status status = lk_group_start(&g->group, g->decoder, g->params.samples * g->params.beams,
+                                      g->params.max_tokens);
     const double prefilled = lk_seconds();
     if (status == LK_OK)
         status = g->params.beams > 1 ? lk_run_search(g) : lk_run_windows(g);
@@ -142,7 +137,7 @@ static lk_status admit(lk_generation *g, const lk_prompt *prompt, lk_request req
 
 static size_t group_capacity(const lk_generation *g, size_t prompts)
 {
-    return lk_max(lk_min(g->params.batch_rows / rows_per_prompt(g), prompts), 1);
+    return lk_max(lk_min(g->params.batch_rows / g->params.samples / g->params.beams, prompts), 1);
 }
 
 static lk_status run_prompts(lk_generation *g, const lk_prompt *prompts, size_t count,

@@ -83,7 +83,7 @@ typedef void lk_judge_fn(void *user, size_t item, lk_tip *candidate);
 
 /* Takes a step of one item from its beams' offers, which it spoils. `judge` may be NULL. An item
  * that is done stays as it is. */
-void lk_search_select(const lk_search *search, size_t item, void *offers, lk_judge_fn *judge,
+void lk_search_select(const lk_search *search, size_t index, void *offers, lk_judge_fn *judge,
                       void *user);
 
 /* What a row is fed after `steps` steps, and the row that it continues. */
@@ -95,6 +95,6 @@ void lk_search_trace(const lk_search *search, size_t item, const lk_tip *tip, in
                      float *logprobs);
 
 /* Lists an item's hypotheses, best first, in ranked[beams]. Returns their number. */
-size_t lk_search_rank(const lk_search *search, size_t item, lk_tip *ranked);
+size_t lk_search_rank(const lk_search *search, size_t index, lk_tip *ranked);
 
 #endif

@@ -21,7 +21,7 @@ static lk_status allows(void *user, void *state, size_t left, int32_t token, int
 {
     const list *l = user;
     (void)state, (void)left;
-    *allowed = (l->mask[token / 32] ^ l->flip) >> token % 32 & 1;
+    *allowed = ((l->mask[token / 32] ^ l->flip) >> token % 32 & 1) != 0;
     return LK_OK;
 }
 

@@ -169,10 +169,10 @@ lk_status lk_guard_fill(lk_guard_state *state, uint32_t *mask)
             mask[word] &= other[word];
     }
     mask[words - 1] &= UINT32_MAX >> (-state->vocab % 32);
-    uint32_t any = 0;
     for (size_t word = 0; word < words; word++)
-        any |= mask[word];
-    return any ? LK_OK : lk_fail(LK_ERR_EMPTY, "the guard allows no token");
+        if (mask[word])
+            return LK_OK;
+    return lk_fail(LK_ERR_EMPTY, "the guard allows no token");
 }
 
 static int is_eos(const lk_guard_state *state, int32_t token)
@@ -198,7 +198,7 @@ static lk_status ask_one(lk_guard_state *state, size_t index, int32_t token, int
     if (!*filled)
         LK_TRY(fill_one(state, index, guard->mask));
     *filled = 1;
-    *allowed = guard->mask[token / 32] >> token % 32 & 1;
+    *allowed = (guard->mask[token / 32] >> token % 32 & 1) != 0;
     return LK_OK;
 }
 

@@ -9,10 +9,11 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-/* A phase of a decode step lasts microseconds, so waiting starts as a spin. It soon yields, since
- * the awaited thread may need this very core, and at last sleeps. */
-#define SPINS 128
-#define YIELD_SECONDS 200e-6
+/* A phase of a decode step lasts microseconds, so waiting starts as a spin. It soon sleeps, since
+ * the awaited thread may need this very core. Yielding instead would give a busy neighbour a whole
+ * time slice at every phase. */
+#define SPINS 128 /* between looks at the clock */
+#define SPIN_SECONDS 60e-6
 
 /* Looking at a range costs a cache miss, so a worker helps with only a few. */
 #define RANGES_VISITED 4
@@ -63,15 +64,14 @@ static void relax(void)
 
 static void await_change(lk_pool *pool, atomic_uint *counter, unsigned old)
 {
-    for (int spin = 0; spin < SPINS; spin++) {
-        if (atomic_load(counter) != old)
-            return;
-        relax();
-    }
-    for (const double end = lk_seconds() + YIELD_SECONDS; lk_seconds() < end;) {
-        if (atomic_load(counter) != old)
-            return;
-        (void)sched_yield();
+    for (double end = 0, now = 0; now <= end;) {
+        for (int spin = 0; spin < SPINS; spin++) {
+            if (atomic_load(counter) != old)
+                return;
+            relax();
+        }
+        now = lk_seconds();
+        end = end > 0 ? end : now + SPIN_SECONDS;
     }
     pthread_mutex_lock(&pool->sleep);
     atomic_fetch_add(&pool->sleepers, 1);

@@ -33,7 +33,8 @@ test: ctest .venv/ready
 	.venv/bin/pytest -m "not oracle"
 
 ctest: setup all
-	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
+	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error \
+	    --parallel $(shell getconf _NPROCESSORS_ONLN) $(CTEST_FLAGS)
 
 check-full: export LK_FULL = 1
 check-full: test conformance oracle emulate arm
@@ -44,10 +45,11 @@ conformance: setup all
 oracle: setup $(ORACLE_VENV)/ready bench-peers all
 	$(ORACLE_VENV)/bin/pytest -m oracle
 
-# Emulation is too slow for the full counts.
+# Emulation is too slow for the full counts. The tests left out call no kernel.
 emulate:
 	@scripts/setup.sh build emulate
-	env -u LK_FULL $(MAKE) ctest conformance BUILD=build-emulate CMAKE_FLAGS=-DLK_EMULATE=ON
+	env -u LK_FULL $(MAKE) ctest conformance BUILD=build-emulate CMAKE_FLAGS=-DLK_EMULATE=ON \
+	    CTEST_FLAGS="--exclude-regex 'guard|schema|text'"
 
 arm: setup all
 	@scripts/setup.sh arm

@@ -36,8 +36,8 @@ cmake -B "$build" -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
     -DLK_HUB=OFF -DLK_WERROR=ON
 cmake --build "$build"
 
-# Emulation is too slow for the full counts, and for two of the programs unless those are asked for.
-slow='^(decoder|sampling)$'
+# Emulation is too slow for the full counts, and for some of the programs unless those are asked for.
+slow='^(decoder|sampling|score|guard.*)$'
 [ -z "${LK_FULL:-}" ] || slow='^$'
 env -u LK_FULL QEMU_CPU=max ctest --test-dir "$build" --output-on-failure --no-tests=error \
     --parallel "$(getconf _NPROCESSORS_ONLN)" --exclude-regex "$slow"

@@ -83,7 +83,9 @@ typedef struct lk_generate_params {
      * device. It never changes a result. Sampling and beams take 1 under a guard, as do beams with
      * `ends`. Above 1, greedy decoding under a guard needs a decoder that can rewind. */
     size_t window;
-    int (*cancelled)(void *user); /* or NULL. Asked at each read; nonzero ends the call */
+    /* Or NULL. Asked at each read, and between the chunks of long prompts; nonzero ends the call.
+     */
+    int (*cancelled)(void *user);
 
     /* Above 1: beam search, with the fields of lk_beam_params. It uses no filter and no random
      * number, always has log-probabilities, and needs `samples` to be 1. */

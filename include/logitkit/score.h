@@ -14,7 +14,8 @@ typedef struct lk_score_params {
     size_t prompt_count;
     const int32_t *tokens; /* at least one */
     size_t count;
-    lk_progress_fn *on_progress; /* or NULL. Here `done` counts the log-probabilities written */
+    /* Or NULL. Here `done` counts the log-probabilities written: 0 while a long prompt is read. */
+    lk_progress_fn *on_progress;
     void *user;
 } lk_score_params;
 

@@ -27,6 +27,10 @@ struct lk_decoder {
     int32_t start_token; /* -1 unless there is an encoder */
     int takes_spans;     /* a step may list a row several times, for consecutive positions */
 
+    /* Or NULL. A prefill asks this between its chunks, and ends with any error that it returns. */
+    lk_status (*poll)(const void *user);
+    const void *poll_user;
+
     /* Since the latest prefill. The four buffers are [max_inputs]. */
     size_t row_count, copies, max_inputs;
     lk_memory rows, parents; /* uint32_t */

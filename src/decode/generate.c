@@ -34,6 +34,11 @@ lk_status lk_read_back(lk_generation *g, lk_memory from, void *to, size_t size)
     return LK_OK;
 }
 
+static lk_status poll_prefill(const void *generation)
+{
+    return lk_check_cancelled(generation);
+}
+
 static lk_status run_group(lk_generation *g)
 {
     lk_timings *timings = &g->results->timings;
@@ -43,8 +48,11 @@ static lk_status run_group(lk_generation *g)
             prefix->source_count + prefix->count + (g->decoder->start_token < 0);
     }
     g->start = lk_seconds();
+    g->decoder->poll = poll_prefill;
+    g->decoder->poll_user = g;
     lk_status status = lk_group_start(&g->group, g->decoder, g->params.samples * g->params.beams,
                                       g->params.max_tokens);
+    g->decoder->poll = NULL;
     const double prefilled = lk_seconds();
     if (status == LK_OK)
         status = g->params.beams > 1 ? lk_run_search(g) : lk_run_windows(g);
@@ -71,14 +79,25 @@ static lk_status adopt_sampling(const lk_generation *g, lk_sample_params *sampli
 
 static lk_status start_guard(const lk_generation *g, const lk_prompt *prompt, lk_request *request)
 {
+    const size_t room = g->decoder->context - request->prefix.count;
     lk_guard_params params = LK_GUARD_PARAMS_INIT;
     params.guards = prompt->guards ? prompt->guards : g->params.guards;
     params.guard_count = prompt->guards ? prompt->guard_count : g->params.guard_count;
     params.vocab = g->decoder->vocab;
-    params.max_tokens = lk_min(g->params.max_tokens, g->decoder->context - request->prefix.count);
+    params.max_tokens = lk_min(g->params.max_tokens, room);
     params.eos_ids = request->sampling.eos_ids;
     params.eos_count = request->sampling.eos_count;
-    return params.guard_count ? lk_guard_start(&params, &request->guard) : LK_OK;
+    const lk_status status = params.guard_count ? lk_guard_start(&params, &request->guard) : LK_OK;
+    if (status != LK_ERR_EMPTY || room >= g->params.max_tokens)
+        return status;
+
+    /* The context is at fault if max_tokens alone would do. */
+    params.max_tokens = g->params.max_tokens;
+    LK_TRY(lk_guard_start(&params, &request->guard));
+    return lk_fail(
+        LK_ERR_EMPTY,
+        "the context of %zu tokens has room for %zu more, which is too few for the guard",
+        g->decoder->context, room);
 }
 
 /* The request comes with the sampling parameters that all prompts share. */

@@ -31,6 +31,11 @@ static lk_status report(const lk_score_params *p, size_t done)
     return LK_OK;
 }
 
+static lk_status poll_prefill(const void *params)
+{
+    return report(params, 0);
+}
+
 /* `previous` is the token before the first that is scored. `rows` stays as it starts, all zero. */
 static lk_status run_steps(lk_decoder *decoder, const lk_score_params *p, int32_t previous,
                            float *logprobs)
@@ -76,8 +81,13 @@ lk_status lk_score(lk_decoder *decoder, const lk_score_params *params, float *lo
     const lk_prefix prefix = encoder ? (lk_prefix){NULL, 0, p.prompt, p.prompt_count}
                                      : (lk_prefix){p.prompt, p.prompt_count - 1, NULL, 0};
     const size_t span = lk_min(lk_min(MAX_SPAN, MAX_LOGITS / decoder->vocab), p.count);
-    LK_TRY(lk_decoder_start(decoder, &prefix, 1, 1, p.count, decoder->takes_spans ? span : 1));
-    const lk_status status =
+    decoder->poll = poll_prefill;
+    decoder->poll_user = &p;
+    lk_status status =
+        lk_decoder_start(decoder, &prefix, 1, 1, p.count, decoder->takes_spans ? span : 1);
+    decoder->poll = NULL;
+    LK_TRY(status);
+    status =
         run_steps(decoder, &p, encoder ? decoder->start_token : p.prompt[prefix.count], logprobs);
     decoder->row_count = 0; /* the public calls have not counted this row's steps */
     return status;

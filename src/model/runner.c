@@ -134,6 +134,7 @@ static lk_status assign_slots(lk_runner *runner, const request *r, uint32_t *roo
 
 /* Tokens on their way to a plan. */
 typedef struct feed {
+    const lk_decoder *decoder;
     const lk_graph *graph;
     lk_plan *plan;
     lk_cursor *cursors;
@@ -153,6 +154,12 @@ static lk_status flush(feed *f)
     return lk_run(device, f->plan, count);
 }
 
+static lk_status make_room(feed *f)
+{
+    LK_TRY(flush(f));
+    return f->decoder->poll ? f->decoder->poll(f->decoder->poll_user) : LK_OK;
+}
+
 /* Runs all sources, which are never split, or all prefixes. Each goes in as its first row. */
 static lk_status feed_all(feed *f, const request *r, int sources)
 {
@@ -160,10 +167,10 @@ static lk_status feed_all(feed *f, const request *r, int sources)
         const lk_prefix *prefix = &r->prefixes[i];
         const size_t count = sources ? prefix->source_count : prefix->count;
         if (sources && f->count + count > f->graph->max_inputs)
-            LK_TRY(flush(f));
+            LK_TRY(make_room(f));
         for (size_t position = 0; position < count; position++) {
             if (f->count == f->graph->max_inputs)
-                LK_TRY(flush(f));
+                LK_TRY(make_room(f));
             f->tokens[f->count] = (sources ? prefix->source : prefix->ids)[position];
             f->cursors[f->count++] = (lk_cursor){(uint32_t)(i * r->copies), (uint32_t)position};
         }
@@ -172,10 +179,11 @@ static lk_status feed_all(feed *f, const request *r, int sources)
 }
 
 /* The plan for this lasts no longer than the call. */
-static lk_status run_prompts(const lk_graph *g, const request *r, int sources)
+static lk_status run_prompts(const lk_runner *runner, const request *r, int sources)
 {
+    const lk_graph *g = &runner->graph;
     lk_arena arena = {.device = g->model->arena.device};
-    feed f = {.graph = g, .plan = (sources ? lk_graph_encode : lk_graph_prompt)(g, &arena)};
+    feed f = {&runner->base, g, .plan = (sources ? lk_graph_encode : lk_graph_prompt)(g, &arena)};
     lk_status status = arena.status;
     if (status == LK_OK) {
         f.cursors = lk_alloc(g->max_inputs, sizeof *f.cursors);
@@ -206,9 +214,9 @@ static lk_status prefill(lk_decoder *decoder, const lk_prefix *prefixes, size_t 
     free(room);
     LK_TRY(status);
     if (r.source_tokens)
-        LK_TRY(run_prompts(g, &r, 1));
+        LK_TRY(run_prompts(runner, &r, 1));
     if (r.prefix_tokens)
-        LK_TRY(run_prompts(g, &r, 0));
+        LK_TRY(run_prompts(runner, &r, 0));
 
     const lk_op reorder = {LK_OP_REORDER,
                            .reorder = {decoder->rows, decoder->parents, g->states, g->table}};

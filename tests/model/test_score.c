@@ -39,12 +39,15 @@ static lk_score_params params_of(const int32_t *prompt, size_t prompt_count, con
 
 typedef struct watcher {
     size_t calls, done, cancel_at;
+    size_t prompt_calls;
 } watcher;
 
 static int watch(void *user, const char *what, uint64_t done, uint64_t total)
 {
     watcher *w = user;
     (void)what;
+    if (!done && !w->done)
+        return ++w->prompt_calls == w->cancel_at;
     assert_in_range(done, w->done + 1, total);
     w->done = (size_t)done;
     return ++w->calls == w->cancel_at;
@@ -90,6 +93,42 @@ static void scores_are_the_bits_of_generation(void **state)
             expect_as_generated(&f, shapes[i][0], shapes[i][1]);
         close_fixture(&f);
     }
+}
+
+static int cancel_at_once(void *user)
+{
+    (void)user;
+    return 1;
+}
+
+static void reading_a_long_prompt_can_be_cancelled(void **state)
+{
+    static const int32_t ids[CONTEXT - 1];
+    const fixture f = open_fixture(*state, LK_QUANTIZE_NONE);
+    const lk_prompt prompt = {sizeof prompt, ids, .count = CONTEXT - 1},
+                    prompts[] = {prompt, prompt};
+    lk_generate_params generate = LK_GENERATE_PARAMS_INIT;
+    generate.cancelled = cancel_at_once;
+    for (; generate.beams <= 2; generate.beams++) {
+        lk_results *results;
+        expect_error(lk_generate(f.decoder, prompts, 2, &generate, &results), LK_ERR_CANCELLED,
+                     "cancelled");
+        assert_int_equal(lk_results_timings(results)->steps, 0);
+        assert_int_equal(lk_results_count(results), 2);
+        assert_int_equal(lk_results_get(results, 1)->finish, LK_FINISH_CANCELLED);
+        lk_results_destroy(results);
+    }
+    if (lk_model_get_info(f.model)->start_token < 0) { /* one source is never split */
+        float logprob;
+        watcher w = {.cancel_at = 1};
+        lk_score_params params = params_of(ids, CONTEXT - 1, ids, 1);
+        params.on_progress = watch;
+        params.user = &w;
+        expect_error(lk_score(f.decoder, &params, &logprob), LK_ERR_CANCELLED, "cancelled");
+        assert_int_equal(w.done, 0);
+    }
+    expect_as_generated(&f, 300, 2);
+    close_fixture(&f);
 }
 
 static void bad_requests_are_refused(void **state)
@@ -171,6 +210,8 @@ int main(void)
         cmocka_unit_test_prestate(scores_are_the_bits_of_generation, t5),
         cmocka_unit_test_prestate(bad_requests_are_refused, llama),
         cmocka_unit_test_prestate(bad_requests_are_refused, t5),
+        cmocka_unit_test_prestate(reading_a_long_prompt_can_be_cancelled, llama),
+        cmocka_unit_test_prestate(reading_a_long_prompt_can_be_cancelled, t5),
         cmocka_unit_test(callbacks_get_a_step_for_each_token),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -65,6 +65,7 @@ static outcome generate(job *j, const options *o)
     lk_generate_params params = j->settings.params;
     params.guards = j->guards.items;
     params.guard_count = j->guards.count;
+    params.max_tokens += j->guards.reserves_eos && params.max_tokens < LK_MAX_HISTORY;
     printer_attach(j->printer, &params);
 
     const lk_status status =

@@ -1,5 +1,6 @@
 #include "guards.h"
 
+#include "ending.h"
 #include "file.h"
 #include "labels.h"
 
@@ -76,6 +77,11 @@ static void withhold(lk_text *pieces, size_t vocab, const int32_t *ids, size_t c
             pieces[ids[i]].size = 0;
 }
 
+static bool drops_space(const runtime *r, const settings *s)
+{
+    return !s->continues && lk_tokenizer_drops_space(r->tokenizer);
+}
+
 /* It has only the tokens that can be part of a text, or a guard would count on the others to finish
  * within the budget. */
 static outcome make_vocabulary(guards *g, const options *o, const runtime *r, const settings *s)
@@ -95,9 +101,8 @@ static outcome make_vocabulary(guards *g, const options *o, const runtime *r, co
     for (size_t i = 0, at = 0; i < words->count; at += words->lengths[i++])
         withhold(pieces, vocab, words->ids + at, words->lengths[i] == 1);
 
-    const bool drops_space = !s->continues && lk_tokenizer_drops_space(r->tokenizer);
     const lk_status status = lk_vocabulary_create(
-        pieces, vocab, drops_space ? LK_VOCABULARY_DROPS_SPACE : 0, &g->vocabulary);
+        pieces, vocab, drops_space(r, s) ? LK_VOCABULARY_DROPS_SPACE : 0, &g->vocabulary);
     free(pieces);
     return check(status);
 }
@@ -128,6 +133,18 @@ static void find_eos(const options *o, const lk_sample_params *sampling, lk_guar
     }
 }
 
+/* A trial start says once what each prompt would. */
+static outcome build_text_guard(const guards *g, const options *o, const lk_guard_params *limits,
+                                lk_guard **guard)
+{
+    lk_guard_state *state = NULL;
+    lk_status status = compile(g, o, g->vocabulary, guard);
+    if (status == LK_OK)
+        status = lk_guard_start(limits, &state);
+    lk_guard_release(state);
+    return status == LK_OK ? SUCCESS : blame(o, FAILURE);
+}
+
 outcome guards_build(guards *g, const options *o, const runtime *r, const settings *s)
 {
     TRY(add_list(g, LK_MASK_ALLOW, &o->allowed));
@@ -143,16 +160,11 @@ outcome guards_build(guards *g, const options *o, const runtime *r, const settin
     limits.vocab = lk_model_get_info(r->model)->vocab;
     limits.max_tokens = s->params.max_tokens;
     find_eos(o, &s->sampling, &limits);
-    if (s->classifies)
-        return labels_guard(&o->choices, r->tokenizer, g->vocabulary, &limits, guard);
-
-    /* A trial start says once what each prompt would. */
-    lk_guard_state *state = NULL;
-    lk_status status = compile(g, o, g->vocabulary, guard);
-    if (status == LK_OK)
-        status = lk_guard_start(&limits, &state);
-    lk_guard_release(state);
-    return status == LK_OK ? SUCCESS : blame(o, FAILURE);
+    TRY(options_classify(o) ? labels_guard(&o->choices, r->tokenizer, g->vocabulary, &limits, guard)
+                            : build_text_guard(g, o, &limits, guard));
+    g->reserves_eos = s->weighs && limits.eos_count;
+    return g->reserves_eos ? ending_reserve(guard, limits.vocab, r->tokenizer, drops_space(r, s))
+                           : SUCCESS;
 }
 
 void guards_free(guards *g)

@@ -9,6 +9,7 @@ typedef struct guards {
     lk_vocabulary *vocabulary;
     lk_guard *items[3]; /* at most two lists and a guard on the text */
     size_t count;
+    bool reserves_eos; /* they need a budget of one token more, which only an EOS can take */
 } guards;
 
 /* Reads the schema, and reports all faults in it or in a pattern that do not depend on the model.

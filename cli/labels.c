@@ -49,7 +49,7 @@ static lk_status start(void *user, size_t left, void **state)
     const id_lists *labels = user;
     for (size_t i = 0; i < labels->count; i++) {
         if (labels->items[i].count > left) {
-            lk_set_error("a choice takes %zu tokens, and the context has room for %zu",
+            lk_set_error("a choice takes %zu tokens, and there is room for %zu",
                          labels->items[i].count, left);
             return LK_ERR_EMPTY;
         }

@@ -21,7 +21,7 @@ static const command commands[] = {
      "  logitkit generate -m HuggingFaceTB/SmolLM2-135M-Instruct --chat \"Why is ice "
      "slippery?\"\n"
      "  logitkit generate -m google/flan-t5-small --n-best 3 \"translate to German: Thanks\"\n"
-     "  logitkit generate -m google/flan-t5-small --choice good --choice bad \"I love it\"\n"},
+     "  logitkit generate -m google/flan-t5-small \"I love it\" --choice good bad\n"},
     {"score", SCORE, run_score, "Give the log-probabilities and perplexity of texts",
      " -m MODEL [OPTION...] (TEXT... | --prompts FILE | --file FILE | --ids 1,2,3)",
      "Prints each token's log-probability, given all before it. Without a prompt, a\n"

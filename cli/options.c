@@ -33,6 +33,7 @@ struct option {
     char letter;
     bool samples; /* giving it turns sampling on */
     bool tunes;   /* it means nothing without beams */
+    bool once;    /* a second would look like an addition, so it may not replace the first */
 };
 
 static outcome refuse(const option *row, const char *text, const char *expected)
@@ -166,12 +167,12 @@ static const option table[] = {
     {"model", "MODEL", WITH_MODEL, "a GGUF, a transformers folder, or owner/model[:Q4_K_M]",
      FIELD(parse_name, model), .letter = 'm'},
     {"prompts", "FILE", WITH_MODEL, "one text a line; - is standard input",
-     FIELD(parse_name, prompts_file)},
-    {"ids", "1,2,3", GENERATE, "a prompt as token ids; may be repeated", FIELD(add_ids, ids)},
-    {"ids", "1,2,3", TOKENIZE, "token ids to turn into text; may be repeated", FIELD(add_ids, ids)},
-    {"ids", "1,2,3", SCORE, "a text as token ids; may be repeated", FIELD(add_ids, ids)},
+     FIELD(parse_name, prompts_file), .once = true},
+    {"ids", "1,2,3", GENERATE, "a prompt as token ids; more may follow", FIELD(add_ids, ids)},
+    {"ids", "1,2,3", TOKENIZE, "token ids to turn into text; more may follow", FIELD(add_ids, ids)},
+    {"ids", "1,2,3", SCORE, "a text as token ids; more may follow", FIELD(add_ids, ids)},
     {"file", "FILE", SCORE, "all of a file as one text; - is standard input",
-     FIELD(parse_name, text_file)},
+     FIELD(parse_name, text_file), .once = true},
     {"given", "TEXT", SCORE, "the prompt that all texts follow; or one for each",
      FIELD(add_text, given_texts)},
     {"given-ids", "1,2,3", SCORE, "the same, as token ids", FIELD(add_ids, given_ids)},
@@ -211,7 +212,7 @@ static const option table[] = {
     {HEADING("Beam search", GENERATE)},
     {"beams", "N", GENERATE, "keep the N best sequences at each step; 1 is off",
      WHOLE(generate.beams, 1, LK_MAX_BEAMS)},
-    {"n-best", "N", GENERATE, "print the N best results; implies N beams",
+    {"n-best", "N", GENERATE, "print the N best results; implies at least N beams",
      WHOLE(generate.n_best, 1, LK_MAX_BEAMS)},
     {"length-penalty", "A", GENERATE, "rank by log-probability / length^A (1)",
      REAL(generate.length_penalty, -FLT_MAX, "a number"), .tunes = true},
@@ -224,12 +225,12 @@ static const option table[] = {
     {"allow-ids", "1,2", GENERATE, "allow only these tokens; EOS only if it is listed",
      FIELD(parse_ids, allowed)},
     {"ban-ids", "1,2", GENERATE, "never generate these tokens", FIELD(parse_ids, banned)},
-    {"choice", "TEXT", GENERATE, "give the likeliest of these; repeat it for each",
+    {"choice", "TEXT...", GENERATE, "give the likeliest of these; put the prompt first",
      FIELD(add_text, choices)},
     {"regex", "RE", GENERATE, "the whole text matches this regular expression",
-     FIELD(parse_text, regex)},
+     FIELD(parse_text, regex), .once = true},
     {"json-schema", "FILE", GENERATE, "the text is JSON that fits; - is standard input",
-     FIELD(parse_name, schema_file)},
+     FIELD(parse_name, schema_file), .once = true},
     {"json-spaces", "N", GENERATE, "the most spaces between two parts of the JSON (1)",
      WHOLE(text_guard.max_spaces, 0, MAX_JSON_LIMIT)},
     {"json-depth", "N", GENERATE, "how deep a $ref or a value of any type nests (4)",
@@ -292,11 +293,12 @@ static const option *find(unsigned command, const char *argument, size_t size)
 }
 
 /* Parses the option at **cursor, and leaves *cursor on the last argument that it took. */
-static outcome parse_option(options *o, unsigned command, const char *name, char ***cursor)
+static outcome parse_option(options *o, unsigned command, const char *name, char ***cursor,
+                            const option **parsed)
 {
     const char *argument = **cursor;
     const size_t size = strcspn(argument, "=");
-    const option *row = find(command, argument, size);
+    const option *row = *parsed = find(command, argument, size);
     if (!row)
         return wrong_usage("%s has no option %.100s; %s", name, argument,
                            strchr(argument, ' ') ? "put -- before a text that starts with a dash"
@@ -306,8 +308,72 @@ static outcome parse_option(options *o, unsigned command, const char *name, char
         return wrong_usage("--%s takes no value", row->name);
     if (!text && row->value && !(text = *++*cursor))
         return wrong_usage("--%s needs a value: %s", row->name, row->value);
+    void *field = (char *)o + row->offset;
+    if (row->once && options_given(o, field))
+        return wrong_usage("--%s is given twice; expected just one", row->name);
     o->given |= UINT64_C(1) << (row - table);
-    return row->parse(row, text, (char *)o + row->offset);
+    return row->parse(row, text, field);
+}
+
+/* The bare words right behind a --choice. They count among the texts until all is parsed. */
+typedef struct loose_words {
+    text_list words;
+    const option *row;
+    bool are_choices;  /* a text came before them, or follows "--" */
+    bool follow_first; /* one is behind the first --choice, as if that took a list */
+} loose_words;
+
+static outcome settle_loose_words(options *o, const loose_words *loose)
+{
+    if (!loose->are_choices && !o->prompts_file && !o->ids.count) {
+        if (loose->follow_first && o->texts.count > 1)
+            return wrong_usage("\"%.100s\" may be a choice or a prompt; write --choice A B -- "
+                               "PROMPT, or --choice A --choice B PROMPT",
+                               loose->words.items[0]);
+        return SUCCESS;
+    }
+    const text_list texts = o->texts;
+    o->texts.count = 0;
+    for (size_t i = 0, next = 0; i < texts.count; i++) {
+        if (next < loose->words.count && texts.items[i] == loose->words.items[next])
+            TRY(add_text(loose->row, loose->words.items[next++], &o->choices));
+        else
+            o->texts.items[o->texts.count++] = texts.items[i];
+    }
+    return SUCCESS;
+}
+
+/* `last` is the option that only bare words have followed so far, or NULL. */
+static outcome add_bare_word(options *o, const option *last, const char *word, loose_words *loose)
+{
+    if (last && last->offset == offsetof(options, ids))
+        return add_ids(last, word, &o->ids);
+    if (last && last->offset == offsetof(options, choices)) {
+        loose->row = last;
+        loose->are_choices |= !loose->words.count && o->texts.count;
+        loose->follow_first |= o->choices.count == 1;
+        loose->words.items[loose->words.count++] = word;
+    }
+    o->texts.items[o->texts.count++] = word;
+    return SUCCESS;
+}
+
+static outcome parse_arguments(options *o, unsigned command, const char *name, char **arguments,
+                               loose_words *loose)
+{
+    const option *last = NULL;
+    bool texts_only = false;
+    for (; *arguments && !o->help; arguments++) {
+        const char *argument = *arguments;
+        loose->are_choices |= texts_only;
+        if (texts_only || argument[0] != '-' || !argument[1])
+            TRY(add_bare_word(o, texts_only ? NULL : last, argument, loose));
+        else if (strcmp(argument, "--") == 0)
+            texts_only = true;
+        else
+            TRY(parse_option(o, command, name, &arguments, &last));
+    }
+    return o->help || !loose->row ? SUCCESS : settle_loose_words(o, loose);
 }
 
 static bool any_empty(const id_lists *lists)
@@ -350,6 +416,9 @@ static outcome check_guards(const options *o)
     if (options_guard_text(o) && o->stops.count)
         return wrong_usage("--stop does not go with --choice, --regex or --json-schema: it would "
                            "cut their text short");
+    if (options_classify(o) && (o->sampling.no_repeat_ngram || o->sampling.min_new_tokens))
+        return wrong_usage("--%s does not go with ranking every --choice: it would drop some",
+                           o->sampling.no_repeat_ngram ? "no-repeat-ngram" : "min-tokens");
     if (options_given(o, &o->allowed) && !o->allowed.count)
         return wrong_usage("--allow-ids is empty, which leaves no token");
     if (is_standard_input(o->schema_file) && is_standard_input(o->prompts_file))
@@ -405,16 +474,11 @@ outcome options_parse(options *o, unsigned command, const char *name, char **arg
         !o->given_texts.items || !o->given_ids.items)
         return fail("out of memory");
 
-    bool texts_only = false;
-    for (; *arguments && !o->help; arguments++) {
-        const char *argument = *arguments;
-        if (texts_only || argument[0] != '-' || !argument[1])
-            o->texts.items[o->texts.count++] = argument;
-        else if (strcmp(argument, "--") == 0)
-            texts_only = true;
-        else
-            TRY(parse_option(o, command, name, &arguments));
-    }
+    loose_words loose = {.words.items = calloc(room, sizeof *loose.words.items)};
+    const outcome parsed = loose.words.items ? parse_arguments(o, command, name, arguments, &loose)
+                                             : fail("out of memory");
+    free(loose.words.items);
+    TRY(parsed);
     o->chat |= o->system != NULL;
     return o->help ? SUCCESS : check_combination(o, command, name);
 }
@@ -450,6 +514,18 @@ bool options_given(const options *o, const void *field)
 bool options_guard_text(const options *o)
 {
     return o->choices.count || o->regex || o->schema_file;
+}
+
+bool options_leave_width(const options *o)
+{
+    const bool token_by_token =
+        options_sampling_name(o) || options_given(o, &o->sampling.temperature);
+    return !options_given(o, &o->generate.beams) && (o->generate.n_best > 1 || !token_by_token);
+}
+
+bool options_classify(const options *o)
+{
+    return o->choices.count && options_leave_width(o);
 }
 
 const char *options_sampling_name(const options *o)

@@ -68,6 +68,12 @@ bool options_given(const options *o, const void *field);
 /* Whether there is a --choice, a --regex or a --json-schema. */
 bool options_guard_text(const options *o);
 
+/* Whether nothing fixes the number of beams: no --beams, and no call for sampling or greed. */
+bool options_leave_width(const options *o);
+
+/* Whether each --choice has just one spelling, and is sure to be found. */
+bool options_classify(const options *o);
+
 /* The name of an option on the command line that turns sampling on, or NULL. */
 const char *options_sampling_name(const options *o);
 

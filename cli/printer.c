@@ -14,6 +14,8 @@ typedef struct draft {
     FILE *out; /* writes to `bytes`; open from the first token to the last */
     char *bytes;
     size_t size, printed;
+    char *text; /* a copy, if later results must differ from it */
+    size_t text_size;
     size_t prompt;
     size_t tokens; /* taken in so far */
     double total, score;
@@ -23,6 +25,7 @@ typedef struct draft {
 /* One prompt's beam results, which come whole and best first. */
 typedef struct ranking {
     size_t prompt, count;
+    size_t kept;     /* those that have a draft */
     double log_sum;  /* of their probabilities */
     bool incomplete; /* the search failed or was cut short */
 } ranking;
@@ -69,16 +72,22 @@ outcome printer_create(const options *o, const settings *s, prompts *list,
     return SUCCESS;
 }
 
+static void clear_draft(draft *d)
+{
+    lk_text_stream_destroy(d->stream);
+    if (d->out)
+        (void)fclose(d->out);
+    free(d->bytes);
+    free(d->text);
+    *d = (draft){0};
+}
+
 void printer_destroy(printer *p)
 {
     if (!p)
         return;
-    for (draft *d = p->drafts; d && d < p->drafts + p->count; d++) {
-        lk_text_stream_destroy(d->stream);
-        if (d->out)
-            (void)fclose(d->out);
-        free(d->bytes);
-    }
+    for (draft *d = p->drafts; d && d < p->drafts + p->count; d++)
+        clear_draft(d);
     free(p->drafts);
     free(p);
 }
@@ -155,6 +164,17 @@ static outcome turn_into_object(draft *d, const lk_result *result)
     return opened;
 }
 
+static void finish_text(draft *d)
+{
+    if (!d->stream)
+        return;
+    size_t size;
+    const char *text = lk_text_stream_finish(d->stream, &size);
+    fwrite(text, 1, size, d->out);
+    lk_text_stream_destroy(d->stream);
+    d->stream = NULL;
+}
+
 static outcome end(printer *p, draft *d, lk_result result)
 {
     const bool failed = result.finish == LK_FINISH_ERROR;
@@ -165,13 +185,7 @@ static outcome end(printer *p, draft *d, lk_result result)
             result.message = source->error;
         TRY(prompts_reject(p->prompts, result.prompt, result.message));
     }
-    if (d->stream) {
-        size_t size;
-        const char *text = lk_text_stream_finish(d->stream, &size);
-        fwrite(text, 1, size, d->out);
-        lk_text_stream_destroy(d->stream);
-        d->stream = NULL;
-    }
+    finish_text(d);
     d->total = result.total;
     d->score = result.score;
     /* In a batch, a failure leaves an empty line so that the others keep their places. */
@@ -258,6 +272,16 @@ static outcome update(printer *p, lk_result *result)
     return print_ready(p);
 }
 
+static void report_shortfall(const printer *p, const ranking *r)
+{
+    const settings *s = p->settings;
+    if (!r->count || r->kept == s->shown || r->incomplete || p->options->quiet ||
+        options_classify(p->options))
+        return;
+    complain("prompt %zu: found %zu of the %zu results asked for%s", r->prompt, r->kept, s->shown,
+             s->params.beams < LK_MAX_BEAMS ? "; a higher --beams may find more" : "");
+}
+
 static outcome close_ranking(printer *p)
 {
     const ranking r = p->ranking;
@@ -266,16 +290,50 @@ static outcome close_ranking(printer *p)
     p->ranking = (ranking){0};
     for (size_t rank = 0; r.count && rank < shown; rank++) {
         draft *d = &p->drafts[r.prompt * shown + rank];
-        if (rank < r.count)
+        if (rank < r.kept)
             TRY(seal(p, d, weighs ? exp(d->total - r.log_sum) : NAN));
         d->done = true;
     }
-    return print_ready(p);
+    TRY(print_ready(p));
+    report_shortfall(p, &r);
+    return SUCCESS;
 }
 
 static double log_add(double a, double b)
 {
     return fmax(a, b) + log1p(exp(-fabs(a - b)));
+}
+
+/* Whether a draft from `first` up to `d` has the same text. */
+static outcome find_repeat(const draft *first, draft *d, bool *found)
+{
+    finish_text(d);
+    if (fflush(d->out) != 0 || !(d->text = malloc(d->size + 1)))
+        return fail("out of memory");
+    memcpy(d->text, d->bytes, d->text_size = d->size);
+    for (; first < d && !*found; first++)
+        *found = first->text_size == d->size && memcmp(first->text, d->text, d->size) == 0;
+    return SUCCESS;
+}
+
+static outcome keep(printer *p, lk_result *result)
+{
+    const settings *s = p->settings;
+    draft *first = &p->drafts[result->prompt * s->shown], *d = first + p->ranking.kept;
+    if (result->count > s->params.max_tokens) { /* a choice's EOS, which only its total keeps */
+        result->count = s->params.max_tokens;
+        result->finish = LK_FINISH_LENGTH;
+    }
+    TRY(take_in(p, d, result));
+    bool repeats = false;
+    if (p->options->stops.count)
+        TRY(find_repeat(first, d, &repeats));
+    if (repeats) {
+        clear_draft(d);
+        return SUCCESS;
+    }
+    p->ranking.kept++;
+    return end(p, d, *result);
 }
 
 static outcome add_to_ranking(printer *p, lk_result *result)
@@ -286,11 +344,8 @@ static outcome add_to_ranking(printer *p, lk_result *result)
     r->prompt = result->prompt;
     r->log_sum = r->count ? log_add(r->log_sum, result->total) : result->total;
     r->incomplete |= result->finish == LK_FINISH_CANCELLED || result->finish == LK_FINISH_ERROR;
-    if (r->count < p->settings->shown) {
-        draft *d = &p->drafts[r->prompt * p->settings->shown + r->count];
-        TRY(take_in(p, d, result));
-        TRY(end(p, d, *result));
-    }
+    if (r->kept < p->settings->shown)
+        TRY(keep(p, result));
     p->ranked++;
     return ++r->count == p->settings->params.n_best ? close_ranking(p) : SUCCESS;
 }

@@ -5,19 +5,29 @@ static size_t clamp(size_t value, size_t low, size_t high)
     return value < low ? low : value > high ? high : value;
 }
 
-static void choose_width(settings *s, const options *o, const lk_model_info *model)
+static size_t default_width(const settings *s, const options *o, const lk_model_info *model)
 {
-    if (options_given(o, &o->generate.beams))
-        return;
-    const size_t n_best = o->generate.n_best;
-    if (n_best == 1 && (options_sampling_name(o) || options_given(o, &o->sampling.temperature)))
-        return;
+    if (options_classify(o)) {
+        /* A step offers at most one candidate for each choice and way to end it, so none is lost.
+         */
+        const size_t endings = s->sampling.eos_count ? s->sampling.eos_count : 1;
+        return clamp(o->choices.count * endings, 2, LK_MAX_BEAMS);
+    }
+    const bool own_count = options_given(o, &o->generate.n_best) || model->beams == 1;
+    const size_t wanted = own_count ? o->generate.n_best : model->results;
+    if (wanted == 1 || !options_guard_text(o))
+        return model->beams;
+    /* The spellings of one text take a beam each, and give one result. */
+    return clamp(clamp(4 * wanted, 16, LK_MAX_BEAMS), model->beams, LK_MAX_BEAMS);
+}
 
-    /* A step offers at most one candidate for each choice and way to end it, so none is lost. */
-    const size_t endings = s->sampling.eos_count ? s->sampling.eos_count : 1;
-    const size_t for_choices = clamp(o->choices.count * endings, 2, LK_MAX_BEAMS);
-    s->classifies = o->choices.count > 0;
-    s->params.beams = clamp(s->classifies ? for_choices : model->beams, n_best, LK_MAX_BEAMS);
+/* They would drop a choice, and leave its share to the others. */
+static void lift_bans(lk_sample_params *sampling)
+{
+    sampling->no_repeat_ngram = 0;
+    sampling->min_length = 0;
+    sampling->min_new_tokens = 0;
+    sampling->banned.count = 0;
 }
 
 static void set_up_beams(settings *s, const options *o, const lk_model_info *model)
@@ -27,12 +37,12 @@ static void set_up_beams(settings *s, const options *o, const lk_model_info *mod
     if (!options_given(o, &o->generate.n_best))
         params->n_best = clamp(model->results, 1, params->beams);
     if (!options_given(o, &o->generate.length_penalty))
-        params->length_penalty = s->classifies ? 0 : model->length_penalty;
+        params->length_penalty = options_classify(o) ? 0 : model->length_penalty;
     if (!options_given(o, &o->generate.early_stopping))
         params->early_stopping = model->early_stopping;
     s->shown = params->n_best;
     s->weighs = o->choices.count > 0;
-    if (s->weighs)
+    if (s->weighs || o->stops.count) /* the printer sums over them all, or skips repeated texts */
         params->n_best = params->beams;
 }
 
@@ -58,7 +68,10 @@ outcome settings_resolve(settings *s, const options *o, const runtime *r)
     if (model->max_tokens && !options_given(o, &o->generate.max_tokens))
         s->params.max_tokens = model->max_tokens;
 
-    choose_width(s, o, model);
+    if (options_classify(o))
+        lift_bans(&s->sampling);
+    if (options_leave_width(o))
+        s->params.beams = clamp(default_width(s, o, model), o->generate.n_best, LK_MAX_BEAMS);
     (s->params.beams > 1 ? set_up_beams : set_up_samples)(s, o, model);
     return check(lk_sample_params_check(&s->sampling));
 }

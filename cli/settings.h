@@ -10,7 +10,6 @@ typedef struct settings {
     size_t shown;              /* the most results to print for each prompt */
     bool continues;            /* the results go on from their prompts' text */
     bool weighs;               /* they are choices, and each gets its share of the probability */
-    bool classifies;           /* each choice has just one spelling, and is sure to be found */
 } settings;
 
 outcome settings_resolve(settings *s, const options *o, const runtime *r);

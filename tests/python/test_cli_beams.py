@@ -138,6 +138,15 @@ def test_a_stop_string_ends_a_beam_as_an_eos_does(cli, t5):
     ]
 
 
+def test_stop_strings_leave_each_text_once(cli, llama):
+    args = ("a", "--allow-ids=97,98,99", "--stop=b", "--stop=c", "--beams=16", "--max-tokens=3")
+    results = generated(cli, llama, *args, "--n-best", 16)
+    assert sorted(result["text"] for result in results) == ["", "a", "aa", "aaa"]
+    assert generated(cli, llama, *args, "--n-best", 4) == results
+    plain = succeeded(cli("generate", "-m", llama, *args, "--n-best", 4))
+    assert plain == "".join(result["text"] + "\n" for result in results)
+
+
 def test_the_others_go_on_when_a_prompt_fails(cli, llama):
     good = generated(cli, llama, "a", "b", "c", "--n-best", 2)
     args = ("a", "b" * CONTEXT, "c", "--n-best", 2, "--max-tokens", 12, "--jsonl", "-q")

@@ -165,6 +165,87 @@ def test_a_choice_has_the_tokens_and_total_that_score_gives_it(cli, models):
         assert ours["total"] == pytest.approx(expected["score"], rel=1e-5)
 
 
+@pytest.mark.parametrize("search", [(), ("--beams", 4)])
+def test_a_choice_that_fills_the_budget_pays_for_its_eos(cli, llama, search):
+    args = ("--ids=97,98", "--choice", "x", "yz", "--n-best", 2, *search)
+    roomy = generated(cli, llama, *args)
+    assert generated(cli, llama, *args, "--context", 4) == roomy
+    for result in roomy:
+        if result["text"] == "yz":
+            result.update(tokens=list(b"yz"), logprobs=result["logprobs"][:2], finish="length")
+    assert generated(cli, llama, *args, "--max-tokens", 2) == roomy
+    tight = cli("generate", "-m", llama, "--ids=97,98", "--choice=yz", "--context=3", *search)
+    assert_one_line(tight, 1, "context of 3")
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"no_repeat_ngram_size": 2},
+        {"min_new_tokens": 2},
+        {"min_length": 6},
+        {"bad_words_ids": [[97, 98]]},
+    ],
+)
+def test_classification_ignores_the_models_bans(cli, tmp_path, config):
+    args = (write_llama(tmp_path), "--ids=97,98,97", f"--eos={IM_END}", "--n-best", 3)
+    args += ("--choice", "b", "c", "cde")
+    expected = generated(cli, *args)
+    write_json(tmp_path / "generation_config.json", config)
+    assert generated(cli, *args) == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "spelled_out"),
+    [
+        ("a b --choice x y", "a b --choice x --choice y"),
+        ("--choice x y -- a b", "a b --choice x --choice y"),
+        ("--choice x --choice y a b", "a b --choice x --choice y"),
+        ("--choice x --choice y a -q b", "a b --choice x --choice y"),
+        ("--choice x a", "a --choice x"),
+        ("--choice x y --prompts -", "a --choice x --choice y"),
+        ("--choice x y --ids 1,2 3", "--ids 1,2 --ids 3 --choice x --choice y"),
+    ],
+)
+def test_bare_words_behind_a_list_option(cli, llama, line, spelled_out):
+    got, expected = (
+        generated(cli, llama, "--n-best", 4, *words.split(), input="a\n")
+        for words in (line, spelled_out)
+    )
+    assert got == expected
+
+
+def test_a_text_guard_widens_an_n_best_search(cli, llama):
+    def run(*args):
+        return generated(cli, llama, *PROMPTS, "--regex", PATTERN, *args)
+
+    for n_best, beams in ((2, 16), (10, 40)):
+        wide, narrow = (run("--n-best", n_best, "--beams", n) for n in (beams, n_best))
+        assert run("--n-best", n_best) == wide != narrow
+
+
+def test_a_short_list_is_pointed_out(cli, llama):
+    def errors(*args):
+        return cli("generate", "-m", llama, "a", "--threads", 1, *args).stderr
+
+    note = "found 2 of the 3 results asked for; a higher --beams may find more"
+    assert note in errors("--regex=x|y", "--n-best=3")
+    assert errors("--regex=x|y", "--n-best=3", "--quiet") == ""
+    assert "found" not in errors("--regex=x|y", "--n-best=2")
+    assert "found" not in errors("--choice", "x", "y", "--n-best=3")
+
+
+def test_a_guard_that_does_not_fit_names_the_context(cli, llama):
+    run = cli("generate", "-m", llama, "--ids=1,2,3", "--regex=a{7}", "--context=8")
+    assert_one_line(run, 1, "context of 8 tokens has room for 6")
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_bans_yield_to_a_guard(cli, llama, mode):
+    args = ("a", "--regex=a{3}", "--min-tokens=9", "--no-repeat-ngram=1", *MODES[mode])
+    assert {(r["text"], r["finish"]) for r in generated(cli, llama, *args)} == {("aaa", "eos")}
+
+
 def test_repeated_choices_and_several_eos_ids_count_once(cli, llama):
     args = ("a", "--choice=x", "--choice=xy", "--choice=x", "--eos", "1,2,3", "--n-best", 5)
     assert sorted(result["text"] for result in generated(cli, llama, *args)) == ["x", "xy"]

@@ -14,7 +14,7 @@ override MODEL := $(value MODEL)
 override PROMPT := $(value PROMPT)
 export MODEL PROMPT
 
-.PHONY: all setup run test ctest check-full conformance oracle emulate arm
+.PHONY: all setup run test ctest check-full check-cuda conformance oracle emulate arm
 .PHONY: bench-peers bench bench-translate lint format clean
 .NOTPARALLEL:
 
@@ -39,6 +39,9 @@ ctest: setup all
 check-full: export LK_FULL = 1
 check-full: test conformance oracle emulate arm
 
+check-cuda: setup all
+	scripts/gpu.sh $(BUILD) $(VECTORS) cuda
+
 conformance: setup all
 	scripts/conformance.sh $(BUILD) $(VECTORS)
 
@@ -48,8 +51,8 @@ oracle: setup $(ORACLE_VENV)/ready bench-peers all
 # Emulation is too slow for the full counts. The tests left out call no kernel.
 emulate:
 	@scripts/setup.sh build emulate
-	env -u LK_FULL $(MAKE) ctest conformance BUILD=build-emulate CMAKE_FLAGS=-DLK_EMULATE=ON \
-	    CTEST_FLAGS="--exclude-regex 'guard|schema|text'"
+	env -u LK_FULL $(MAKE) ctest conformance BUILD=build-emulate \
+	    CMAKE_FLAGS="-DLK_CUDA=OFF -DLK_EMULATE=ON" CTEST_FLAGS="--exclude-regex 'guard|schema|text'"
 
 arm: setup all
 	@scripts/setup.sh arm

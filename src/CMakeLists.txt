@@ -14,11 +14,21 @@ function(lk_library name)
 endfunction()
 
 lk_library(logitkit
-    base/status.c decode/beam.c decode/beam_arrays.c decode/search.c decode/window.c device/search.c
+    base/status.c decode/beam.c decode/beam_arrays.c decode/search.c decode/window.c
     decode/decoder.c decode/generate.c decode/group.c decode/host_decoder.c
     decode/params.c decode/results.c decode/sampler.c decode/score.c decode/slot.c
-    device/device.c device/gate_up.c guard/list.c guard/state.c)
+    device/device.c device/gate_up.c device/panel.c device/search.c guard/list.c guard/state.c)
 add_subdirectory(cpu)
+
+if(LK_CUDA AND NOT CMAKE_CROSSCOMPILING)
+    include(CheckLanguage)
+    check_language(CUDA)
+    if(CMAKE_CUDA_COMPILER)
+        add_subdirectory(cuda)
+    else()
+        message(STATUS "Leaving out the CUDA back end, as there is no nvcc")
+    endif()
+endif()
 
 if(LK_RUNTIME)
     pkg_check_modules(LK_DEPENDENCIES REQUIRED IMPORTED_TARGET GLOBAL

@@ -31,3 +31,9 @@ if(LK_RUNTIME)
     add_subdirectory(schema)
     add_subdirectory(text)
 endif()
+
+# A program with the static library looks for plug-ins beside itself.
+if(TARGET logitkit-cuda)
+    file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+    file(CREATE_LINK ../liblogitkit-cuda.so ${PROJECT_BINARY_DIR}/tests/liblogitkit-cuda.so SYMBOLIC)
+endif()

@@ -2,7 +2,7 @@
 #include "cpu/backend.h"
 
 #include "base/memory.h"
-#include "cpu/panel.h"
+#include "device/panel.h"
 
 #include <stdio.h>
 
@@ -34,8 +34,6 @@ struct lk_plan {
     lk_op ops[];
 };
 
-extern const lk_backend lk_cpu_backend;
-
 static lk_cpu_device *cpu_of(lk_device *device)
 {
     return (lk_cpu_device *)device;
@@ -43,23 +41,24 @@ static lk_cpu_device *cpu_of(lk_device *device)
 
 static void close_device(lk_device *device)
 {
-    lk_pool_destroy(cpu_of(device)->pool);
+    lk_pool_destroy(device->pool);
     free(device);
 }
 
-static lk_status open_device(const lk_device_params *params, lk_device **out)
+static lk_status open_device(const lk_device_params *params, lk_error_fn *set_error,
+                             lk_device **out)
 {
+    (void)set_error;
     const lk_kernels *kernels;
     LK_TRY(lk_kernels_find(params->isa, &kernels));
     lk_cpu_device *cpu = lk_alloc(1, sizeof *cpu);
     if (!cpu)
         return LK_ERR_MEMORY;
-    cpu->base.backend = &lk_cpu_backend;
     cpu->base.threads = params->threads;
     cpu->kernels = kernels;
     (void)snprintf(cpu->base.description, sizeof cpu->base.description, "%s, %zu thread%s",
                    kernels->isa, params->threads, params->threads == 1 ? "" : "s");
-    const lk_status status = lk_pool_create(params->threads, &cpu->pool);
+    const lk_status status = lk_pool_create(params->threads, &cpu->base.pool);
     if (status == LK_OK)
         *out = &cpu->base;
     else
@@ -177,7 +176,7 @@ static lk_status plan_create(lk_device *device, const lk_op *ops, size_t op_coun
         buffer_create(device, lk_add(plan->needs.shared, lk_mul(plan->needs.own, device->threads)),
                       &plan->scratch);
     for (size_t i = 0; plan->needs.vocab && i < device->threads && status == LK_OK; i++)
-        status = lk_workspace_create(plan->kernels, plan->needs.vocab, &plan->sampling[i]);
+        status = lk_workspace_create(device, plan->needs.vocab, &plan->sampling[i]);
     if (status == LK_OK)
         *out = plan;
     else
@@ -206,13 +205,17 @@ static void run_ops(void *context, lk_worker *worker)
 static lk_status plan_run(lk_device *device, lk_plan *plan, size_t inputs)
 {
     plan->inputs = inputs;
-    lk_pool_run(cpu_of(device)->pool, run_ops, plan);
+    lk_pool_run(device->pool, run_ops, plan);
     return LK_OK;
 }
+
+static const lk_row_calls row_calls = {lk_workspace_create, lk_workspace_destroy, lk_row_sample,
+                                       lk_row_topk, lk_row_offer};
 
 const lk_backend lk_cpu_backend = {
     .name = "cpu",
     .window = 1,
+    .rows = &row_calls,
     .open = open_device,
     .close = close_device,
     .buffer_create = buffer_create,

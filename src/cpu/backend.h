@@ -8,7 +8,6 @@
 typedef struct lk_cpu_device {
     lk_device base;
     const lk_kernels *kernels;
-    lk_pool *pool;
 } lk_cpu_device;
 
 struct lk_buffer {

@@ -24,9 +24,8 @@ lk_needs lk_cpu_attend_needs(const lk_op *op, size_t max_inputs)
 static void add_bias(const lk_attend_op *op, const query *q, float *scores)
 {
     const float *bias = (const float *)lk_address(op->bias) + q->head * (2 * op->reach + 1);
-    const size_t position = q->at.position;
     for (size_t key = 0; key < q->length; key++)
-        scores[key] += bias[lk_min(lk_max(key + op->reach, position) - position, 2 * op->reach)];
+        scores[key] += bias[lk_relative_index(key, q->at.position, op->reach)];
 }
 
 /* `count` queries of one row and cache head, of which the last sees the most positions. */

@@ -82,44 +82,21 @@ void lk_cpu_sample(const lk_op *general, const lk_job *job)
         const int masked = sequence->generated == sequence->frontier;
         const lk_logits logits = logits_of(&op->batch, op->logits, op->vocab, i, masked);
         lk_sample_params params = lk_sequence_params(sequence, lk_address(op->batch.pool));
-        lk_pick *pick = next_pick(&op->batch, i);
-        lk_sample_output output = LK_SAMPLE_OUTPUT_INIT;
-        output.tokens = &pick->token;
-        output.flags = &pick->flags;
-        output.logprobs = op->logprobs ? &pick->logprob : NULL;
-        if (sequence->generated > sequence->frontier) {
-            output.top_count = LK_GUESSES;
-            output.top_ids = pick->best_ids;
-            output.top_logprobs = op->logprobs ? pick->best_logprobs : NULL;
-        }
+        const lk_sample_output output =
+            lk_pick_output(sequence, next_pick(&op->batch, i), op->logprobs);
         while (lk_row_sample(job->sampling, &logits, 0, &params, NULL, &output) != LK_OK &&
                masked && lk_yield_bans(&params))
             continue;
     }
 }
 
-static lk_finish append(lk_sequence *sequence, int32_t *pool, const lk_pick *pick)
-{
-    if (pick->token < 0 || pick->flags & LK_FLAG_NAN)
-        return LK_FINISH_ERROR;
-    const lk_sample_params params = lk_sequence_params(sequence, pool);
-    pool[sequence->history + sequence->prompt_count + sequence->generated++] = pick->token;
-    if (lk_is_eos(&params, pick->token))
-        return LK_FINISH_EOS;
-    return sequence->generated == sequence->max_tokens ? LK_FINISH_LENGTH : LK_FINISH_NONE;
-}
-
 void lk_cpu_advance(const lk_op *general, const lk_job *job)
 {
     const lk_advance_op *op = &general->advance;
     int32_t *tokens = lk_address(op->tokens);
-    for (size_t i = 0; is_first(job) && i < job->inputs; i++) {
-        lk_sequence *sequence = sequence_of(&op->batch, i);
-        lk_pick *pick = next_pick(&op->batch, i);
-        if (sequence->finish == LK_FINISH_NONE)
-            pick->finish = sequence->finish = append(sequence, lk_address(op->batch.pool), pick);
-        tokens[i] = sequence->finish == LK_FINISH_NONE ? pick->token : 0;
-    }
+    for (size_t i = 0; is_first(job) && i < job->inputs; i++)
+        tokens[i] = lk_sequence_advance(sequence_of(&op->batch, i), lk_address(op->batch.pool),
+                                        next_pick(&op->batch, i));
 }
 
 lk_needs lk_cpu_beam_needs(const lk_op *op, size_t max_inputs)
@@ -140,20 +117,19 @@ void lk_cpu_beam(const lk_op *general, const lk_job *job)
         const lk_sequence *sequence = sequence_of(&op->batch, i);
         const lk_logits logits =
             logits_of(&op->batch, op->logits, op->vocab, i, sequence->frontier != LK_UNGUARDED);
-        lk_row_offer(job->sampling, &logits, 0, &search, rows[i],
-                     lk_sequence_params(sequence, pool), pool + sequence->history,
-                     lk_offers_at(&op->rules, offers, i));
+        lk_sample_params params = lk_sequence_params(sequence, pool);
+        if (lk_search_prepare(&search, rows[i], &params, pool + sequence->history))
+            (void)lk_row_offer(job->sampling, &logits, 0, &params, &op->rules,
+                               lk_offers_at(&op->rules, offers, i));
     }
     if (!op->selects)
         return;
     lk_worker_sync(job->worker);
     const size_t width = op->rules.beams;
     for (size_t n; lk_worker_take(job->worker, job->inputs / width, &n);) {
-        const size_t first = n * width, item = rows[first] / width,
-                     steps = search.items[item].steps;
-        lk_search_select(&search, item, lk_offers_at(&op->rules, offers, first), NULL, NULL);
-        for (size_t i = first; i < first + width; i++)
-            lk_search_next(&search, rows[i], steps + 1, &tokens[i], &parents[i]);
+        const size_t first = n * width;
+        lk_search_advance(&search, rows[first], lk_offers_at(&op->rules, offers, first),
+                          tokens + first, parents + first);
     }
 }
 

@@ -2,22 +2,6 @@
 #include "base/memory.h"
 #include "cpu/choose.h"
 #include "cpu/workspace.h"
-#include "device/sequence.h"
-#include "exact/philox.h"
-
-static double uniform_of(const lk_sample_params *p, lk_mt *mt)
-{
-    if (p->draw == LK_DRAW_PHILOX) {
-        const uint64_t subsequence = p->subsequence == LK_SUBSEQUENCE_PER_DRAW
-                                         ? p->position + ((uint64_t)p->stream << 32)
-                                         : p->subsequence;
-        return lk_word_uniform(lk_philox(p->seed, p->offset, subsequence).words[0]);
-    }
-    if (p->draw == LK_DRAW_MT19937)
-        return lk_mt_uniform(
-            lk_mt_output(mt, p->seed + p->stream * (uint64_t)0x9E3779B97F4A7C15, p->position));
-    return p->draw == LK_DRAW_UNIFORM ? p->uniform : -1;
-}
 
 /* Fills row `row` of two [rows][width] arrays from the list, with values (score - best) - shift. */
 static void write_ranked(const lk_list *list, float best, double shift, size_t row, size_t width,
@@ -84,7 +68,7 @@ static lk_status prepare(lk_scores *scores, const lk_logits *logits, size_t row,
     lk_scores_scan(scores, summing);
     if (scores->best > LK_BANNED)
         return LK_OK;
-    return lk_fail(LK_ERR_EMPTY, "no token is left to choose: all are masked, banned or NaN");
+    return lk_fail(LK_ERR_EMPTY, LK_EMPTY_ROW);
 }
 
 lk_status lk_row_sample(lk_workspace *space, const lk_logits *logits, size_t row,
@@ -94,15 +78,14 @@ lk_status lk_row_sample(lk_workspace *space, const lk_logits *logits, size_t row
     lk_list *list = &space->list;
     scores->nan = 0;
     const int summing = out->logprobs || (out->top_count && out->top_logprobs);
-    const lk_status status =
-        params ? prepare(scores, logits, row, params, summing) : LK_ERR_ARGUMENT;
+    const lk_status status = prepare(scores, logits, row, params, summing);
 
     int32_t token = -1;
     double uniform = -1;
     if (status != LK_OK) {
         list->count = 0;
     } else if (params->temperature > 0) {
-        uniform = uniform_of(params, mt ? mt : &space->mt);
+        uniform = lk_draw_uniform(params, mt ? mt : &space->mt);
         token = lk_choose(scores, list, params, uniform,
                           out->kept_counts || out->kept_ids || out->kept_probs);
     } else {
@@ -135,30 +118,22 @@ static lk_status scan_logprobs(lk_scores *scores, const lk_logits *logits, size_
     return scores->nan ? LK_ERR_NAN : LK_OK;
 }
 
-void lk_row_offer(lk_workspace *space, const lk_logits *logits, size_t row, const lk_search *search,
-                  size_t beam, lk_sample_params params, int32_t *history, lk_offers *offers)
+lk_status lk_row_offer(lk_workspace *space, const lk_logits *logits, size_t row,
+                       const lk_sample_params *given, const lk_search_rules *rules,
+                       lk_offers *offers)
 {
-    if (!lk_search_row_runs(search, beam))
-        return;
-    const lk_tip *tip = &search->beams[beam];
-    if (lk_penalties_read_history(&params))
-        lk_search_trace(search, beam / search->rules.beams, tip, history + params.prompt_count,
-                        NULL);
-    params.history = history;
-    params.history_count = params.prompt_count + tip->length;
-    params.position = tip->length;
-
+    lk_sample_params params = *given;
     lk_scores *scores = &space->scores;
     lk_list *list = &space->list;
-    const int normalize = !(search->rules.flags & LK_BEAM_LOGPROBS);
+    const int normalize = !(rules->flags & LK_BEAM_LOGPROBS);
     double origin = 0;
     do
         offers->status = scan_logprobs(scores, logits, row, &params, normalize, &origin);
     while (offers->status == LK_OK && scores->best <= LK_BANNED && scores->span.mask &&
            lk_yield_bans(&params));
     if (offers->status != LK_OK)
-        return;
-    lk_list_gather_top(list, scores, search->rules.offers, 1);
+        return LK_OK;
+    lk_list_gather_top(list, scores, rules->offers, 1);
     lk_list_sort(list);
     offers->count = (uint32_t)list->count;
     for (size_t i = 0; i < list->count; i++) {
@@ -166,6 +141,7 @@ void lk_row_offer(lk_workspace *space, const lk_logits *logits, size_t row, cons
         const float logprob = (float)(lk_key_score(list->keys[i]) - origin);
         offers->list[i] = (lk_offer){token, logprob, (uint32_t)lk_is_eos(&params, token), 0};
     }
+    return LK_OK;
 }
 
 float lk_row_logprob(lk_workspace *space, const lk_logits *logits, size_t row, int32_t token)
@@ -208,7 +184,7 @@ static int32_t best_raw(lk_workspace *space, const lk_logits *logits, size_t row
 }
 
 lk_status lk_row_topk(lk_workspace *space, const lk_logits *logits, size_t row,
-                      const lk_topk_output *out)
+                      const lk_topk_output *out, int32_t *first_candidate)
 {
     lk_scores *scores = &space->scores;
     lk_list *list = &space->list;
@@ -222,7 +198,7 @@ lk_status lk_row_topk(lk_workspace *space, const lk_logits *logits, size_t row,
 
     write_ranked(list, 0, 0, row, out->k, out->ids, out->values);
     write_ranked(list, 0, 0, row, 1, out->best_allowed, NULL);
-    write_ranked(list, 0, 0, 0, 1, &space->first_candidate, NULL);
+    write_ranked(list, 0, 0, 0, 1, first_candidate, NULL);
     if (out->counts)
         out->counts[row] = (uint32_t)list->count;
     if (out->flags)

@@ -48,7 +48,7 @@ static lk_status scatter(lk_scores *scores, const void *logits, const int32_t *i
         if (id >= scores->vocab)
             continue;
         if (scores->tally[id]++)
-            status = lk_fail(LK_ERR_ARGUMENT, "candidate id %zu is listed twice", id);
+            status = lk_fail(LK_ERR_ARGUMENT, LK_REPEATED_CANDIDATE, id);
         const float logit = lk_float_at(scores->span.type, logits, i), *bias = scores->span.bias;
         *lk_scores_edit(scores, id) = bias ? lk_score_add(logit, bias[id]) : logit;
     }
@@ -60,9 +60,7 @@ static lk_status scatter(lk_scores *scores, const void *logits, const int32_t *i
 
 lk_status lk_scores_open(lk_scores *scores, const lk_logits *logits, size_t row)
 {
-    const lk_mask_mode mode = logits->mask_modes ? logits->mask_modes[row] : logits->mask_mode;
-    if ((unsigned)mode > LK_MASK_ALLOW)
-        return lk_fail(LK_ERR_ARGUMENT, "the mask mode is %d; expected an lk_mask_mode", (int)mode);
+    const lk_mask_mode mode = lk_row_mask_mode(logits, row);
     const void *data =
         (const char *)logits->data + row * logits->stride * lk_float_size(logits->type);
 

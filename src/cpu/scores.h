@@ -32,8 +32,7 @@ typedef struct lk_scores {
     float region_best[LK_MAX_VOCAB / LK_CHUNK / LK_REGION]; /* not normalised */
 } lk_scores;
 
-/* Starts on a row of a batch whose strides are filled in. Fails for a bad mask mode or a repeated
- * candidate. */
+/* Starts on a row of a batch whose strides are filled in. Fails for a repeated candidate. */
 lk_status lk_scores_open(lk_scores *scores, const lk_logits *logits, size_t row);
 
 /* The unmasked score of a token, to be changed before the scan. */
@@ -42,9 +41,6 @@ float *lk_scores_edit(lk_scores *scores, size_t id);
 /* Applies the sequence biases, penalties and bans. The repetition penalty scales the distance from
  * `origin`. */
 void lk_scores_penalize(lk_scores *scores, const lk_sample_params *params, double origin);
-
-/* If not, only the history's length matters to that. */
-int lk_penalties_read_history(const lk_sample_params *params);
 
 void lk_scores_scan(lk_scores *scores, int summing);
 

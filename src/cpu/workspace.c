@@ -1,6 +1,7 @@
 #include "cpu/workspace.h"
 
 #include "base/memory.h"
+#include "cpu/backend.h"
 
 /* Places the arrays behind the struct, or with NULL only measures. The odd line between them keeps
  * arrays that are walked together out of each other's cache sets. */
@@ -30,8 +31,11 @@ static size_t lay_out(lk_workspace *space, char *base, size_t max_vocab)
     return used;
 }
 
-lk_status lk_workspace_create(const lk_kernels *kernels, size_t max_vocab, lk_workspace **out)
+lk_status lk_workspace_create(lk_device *device, size_t max_vocab, lk_workspace **out)
 {
+    const lk_kernels *kernels = device ? ((lk_cpu_device *)device)->kernels : NULL;
+    if (!kernels)
+        LK_TRY(lk_kernels_find(NULL, &kernels));
     lk_workspace measured;
     const size_t size = lay_out(&measured, NULL, max_vocab);
     lk_workspace *space = *out = lk_pages_alloc(size, 0);

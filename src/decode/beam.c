@@ -149,13 +149,19 @@ typedef struct step_call {
     lk_logits logits;
 } step_call;
 
-static lk_status serve_offers(lk_workspace *space, const void *context, size_t row)
+static lk_status serve_offers(lk_server server, const void *context, size_t row)
 {
     const step_call *call = context;
     const lk_beam_search *s = call->search;
-    lk_row_offer(space, &call->logits, row, &s->state, row, s->sampling[row / s->state.rules.beams],
-                 s->histories + row * s->stride, lk_offers_at(&s->state.rules, s->offers, row));
-    return LK_OK;
+    const lk_search_rules *rules = &s->state.rules;
+    lk_offers *offers = lk_offers_at(rules, s->offers, row);
+    lk_sample_params params = s->sampling[row / rules->beams];
+    int32_t *history = s->histories + row * s->stride;
+    params.history = history;
+    if (!lk_search_prepare(&s->state, row, &params, history) ||
+        (offers->status = lk_row_check(&call->logits, row)) != LK_OK)
+        return LK_OK;
+    return server.calls->offer(server.space, &call->logits, row, &params, rules, offers);
 }
 
 static void write_row(const lk_beam_search *search, size_t row, const lk_beam_output *out)

@@ -1,13 +1,14 @@
 #include "decode/sampler.h"
 
+#include "base/blocks.h"
 #include "base/float_mode.h"
 #include "base/memory.h"
-#include "cpu/backend.h"
+#include "base/pool.h"
 #include "decode/params.h"
 
 /* One thread's memory, and the lowest row that failed on it: messages are per thread. */
 typedef struct lane {
-    lk_workspace *space;
+    lk_row_space *space;
     size_t failed_row;
     lk_status status;
     char message[LK_MESSAGE_SIZE];
@@ -15,6 +16,7 @@ typedef struct lane {
 
 struct lk_sampler {
     lk_pool *pool; /* NULL: the calling thread alone */
+    const lk_row_calls *calls;
     size_t max_vocab;
     size_t lane_count;
     size_t rows; /* these three are the call in progress */
@@ -33,23 +35,20 @@ void lk_mask_from_ids(uint32_t *mask, size_t vocab, const int32_t *ids, size_t c
 
 lk_status lk_sampler_create(lk_device *device, size_t max_vocab, lk_sampler **out)
 {
-    const lk_cpu_device *cpu = (const lk_cpu_device *)device;
-    const lk_kernels *kernels = cpu ? cpu->kernels : NULL;
     LK_TRY(LK_CLEAR(out));
     LK_TRY(lk_check_count("max_vocab", max_vocab, LK_MAX_VOCAB));
-    if (!kernels)
-        LK_TRY(lk_kernels_find(NULL, &kernels));
 
-    const size_t lane_count = device ? device->threads : 1;
+    const size_t lane_count = device && device->pool ? device->threads : 1;
     lk_sampler *sampler = lk_alloc(1, sizeof *sampler + lane_count * sizeof(lane));
     if (!sampler)
         return LK_ERR_MEMORY;
-    sampler->pool = lane_count > 1 ? cpu->pool : NULL;
+    sampler->pool = lane_count > 1 ? device->pool : NULL;
+    sampler->calls = (device ? device->backend : &lk_cpu_backend)->rows;
     sampler->max_vocab = max_vocab;
     sampler->lane_count = lane_count;
     lk_status status = LK_OK;
     for (size_t i = 0; i < lane_count && status == LK_OK; i++)
-        status = lk_workspace_create(kernels, max_vocab, &sampler->lanes[i].space);
+        status = sampler->calls->create(device, max_vocab, &sampler->lanes[i].space);
     if (status == LK_OK)
         *out = sampler;
     else
@@ -60,13 +59,14 @@ lk_status lk_sampler_create(lk_device *device, size_t max_vocab, lk_sampler **ou
 void lk_sampler_destroy(lk_sampler *sampler)
 {
     for (size_t i = 0; sampler && i < sampler->lane_count; i++)
-        lk_workspace_destroy(sampler->lanes[i].space);
+        sampler->calls->destroy(sampler->lanes[i].space);
     free(sampler);
 }
 
 static void serve_row(const lk_sampler *sampler, lane *own, size_t row)
 {
-    const lk_status status = sampler->serve(own->space, sampler->call, row);
+    const lk_status status =
+        sampler->serve((lk_server){sampler->calls, own->space}, sampler->call, row);
     if (status != LK_OK && row < own->failed_row) {
         own->failed_row = row;
         own->status = status;
@@ -147,14 +147,36 @@ lk_status lk_sample_call_init(lk_sample_call *call, const lk_sampler *sampler,
     return output->top_count ? lk_check_count("top_count", output->top_count, LK_MAX_TOP) : LK_OK;
 }
 
-lk_status lk_sample_call_row(const lk_sample_call *call, lk_workspace *space, size_t row,
+lk_status lk_row_check(const lk_logits *logits, size_t row)
+{
+    const lk_mask_mode mode = lk_row_mask_mode(logits, row);
+    if ((unsigned)mode > LK_MASK_ALLOW)
+        return lk_fail(LK_ERR_ARGUMENT, "the mask mode is %d; expected an lk_mask_mode", (int)mode);
+    return LK_OK;
+}
+
+/* Serving these in place of a faulty row writes the outputs of one that has failed. */
+static lk_logits no_candidates(const lk_logits *logits)
+{
+    return (lk_logits){sizeof *logits, logits->data, .vocab = logits->vocab, .ids = logits->data,
+                       .type = LK_TYPE_F32};
+}
+
+lk_status lk_sample_call_row(const lk_sample_call *call, lk_server server, size_t row,
                              lk_status status, const lk_sample_params *params, lk_mt *mt)
 {
     const int valid = status == LK_OK;
-    const lk_status sampled =
-        lk_row_sample(space, &call->logits, row, valid ? params : NULL, mt, &call->output);
-    if (valid)
-        status = sampled;
+    call->output.tokens[row] = -1; /* should the device fail */
+    if (valid && (status = lk_row_check(&call->logits, row)) == LK_OK) {
+        status = server.calls->sample(server.space, &call->logits, row, params, mt, &call->output);
+    } else {
+        char message[LK_MESSAGE_SIZE];
+        memcpy(message, lk_last_error(), strlen(lk_last_error()) + 1);
+        const lk_logits none = no_candidates(&call->logits);
+        (void)server.calls->sample(server.space, &none, row,
+                                   &(lk_sample_params)LK_SAMPLE_PARAMS_INIT, NULL, &call->output);
+        lk_set_error("%s", message);
+    }
     if (call->output.statuses)
         call->output.statuses[row] = status;
     if (call->output.seeds)
@@ -162,26 +184,26 @@ lk_status lk_sample_call_row(const lk_sample_call *call, lk_workspace *space, si
     return status;
 }
 
-static lk_status sample_row(const lk_sample_call *call, lk_workspace *space, size_t row,
+static lk_status sample_row(const lk_sample_call *call, lk_server server, size_t row,
                             const lk_sample_params *given)
 {
     lk_sample_params params;
     lk_status status = lk_params_adopt(&params, given);
     if (status == LK_OK && lk_params_use_seed(&params))
         status = lk_seed_resolve(&params.seed);
-    return lk_sample_call_row(call, space, row, status, &params, NULL);
+    return lk_sample_call_row(call, server, row, status, &params, NULL);
 }
 
-static lk_status serve_shared(lk_workspace *space, const void *context, size_t row)
+static lk_status serve_shared(lk_server server, const void *context, size_t row)
 {
     const lk_sample_call *call = context;
-    return sample_row(call, space, row, call->source);
+    return sample_row(call, server, row, call->source);
 }
 
-static lk_status serve_own(lk_workspace *space, const void *context, size_t row)
+static lk_status serve_own(lk_server server, const void *context, size_t row)
 {
     const lk_sample_call *call = context;
-    return sample_row(call, space, row, lk_sized_at(call->source, row));
+    return sample_row(call, server, row, lk_sized_at(call->source, row));
 }
 
 lk_status lk_sample_batch(lk_sampler *sampler, const lk_logits *logits,
@@ -220,22 +242,23 @@ typedef struct topk_call {
     lk_window window; /* unused without frontiers */
 } topk_call;
 
-static lk_status serve_topk(lk_workspace *space, const void *context, size_t row)
+static lk_status serve_topk(lk_server server, const void *context, size_t row)
 {
     const topk_call *call = context;
     const lk_window *window = &call->window;
-    if (!window->frontiers)
-        return lk_row_topk(space, &call->logits, row, &call->output);
-
-    lk_logits logits = call->logits;
-    if (window->step != window->frontiers[row])
+    const lk_status checked = lk_row_check(&call->logits, row);
+    lk_logits logits = checked == LK_OK ? call->logits : no_candidates(&call->logits);
+    if (window->frontiers && window->step != window->frontiers[row])
         logits.masks = NULL;
-    const lk_status status = lk_row_topk(space, &logits, row, &call->output);
-    int32_t *token = &window->ring[row * window->capacity + window->step % window->capacity];
-    if (window->step >= window->frontiers[row])
-        *token = space->first_candidate;
-    window->tokens[row] = *token < 0 ? 0 : *token;
-    return status;
+    int32_t first;
+    const lk_status status = server.calls->topk(server.space, &logits, row, &call->output, &first);
+    if (window->frontiers) {
+        int32_t *token = &window->ring[row * window->capacity + window->step % window->capacity];
+        if (window->step >= window->frontiers[row])
+            *token = first;
+        window->tokens[row] = *token < 0 ? 0 : *token;
+    }
+    return checked != LK_OK ? checked : status;
 }
 
 static lk_status run_topk(lk_sampler *sampler, topk_call *call, const lk_logits *logits,

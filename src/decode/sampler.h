@@ -2,7 +2,13 @@
 #ifndef LK_DECODE_SAMPLER_H
 #define LK_DECODE_SAMPLER_H
 
-#include "cpu/workspace.h"
+#include "device/backend.h"
+
+/* What a row is served with. */
+typedef struct lk_server {
+    const lk_row_calls *calls;
+    lk_row_space *space;
+} lk_server;
 
 /* A batch whose structs are checked and filled in. */
 typedef struct lk_sample_call {
@@ -12,7 +18,7 @@ typedef struct lk_sample_call {
 } lk_sample_call;
 
 /* Serves one row, on any of the sampler's threads. */
-typedef lk_status lk_row_fn(lk_workspace *space, const void *call, size_t row);
+typedef lk_status lk_row_fn(lk_server server, const void *call, size_t row);
 
 /* Checks the caller's logits, and fills in their strides. */
 lk_status lk_logits_adopt(lk_logits *logits, const lk_sampler *sampler, const lk_logits *given);
@@ -20,8 +26,11 @@ lk_status lk_logits_adopt(lk_logits *logits, const lk_sampler *sampler, const lk
 lk_status lk_sample_call_init(lk_sample_call *call, const lk_sampler *sampler,
                               const lk_logits *logits, const lk_sample_output *given);
 
+/* Refuses a bad mask mode. */
+lk_status lk_row_check(const lk_logits *logits, size_t row);
+
 /* Samples a row with checked parameters, or if `status` is an error only marks it as failed. */
-lk_status lk_sample_call_row(const lk_sample_call *call, lk_workspace *space, size_t row,
+lk_status lk_sample_call_row(const lk_sample_call *call, lk_server server, size_t row,
                              lk_status status, const lk_sample_params *params, lk_mt *mt);
 
 /* Serves all rows, and returns the first failure. */

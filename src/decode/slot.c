@@ -109,11 +109,11 @@ lk_status lk_slot_rewind(lk_slot *slot, size_t count)
     return LK_OK;
 }
 
-static lk_status serve_slot(lk_workspace *space, const void *context, size_t row)
+static lk_status serve_slot(lk_server server, const void *context, size_t row)
 {
     const lk_sample_call *call = context;
     lk_slot *slot = ((lk_slot *const *)call->source)[row];
-    LK_TRY(lk_sample_call_row(call, space, row, reserve(slot, 1), &slot->params, &slot->mt));
+    LK_TRY(lk_sample_call_row(call, server, row, reserve(slot, 1), &slot->params, &slot->mt));
     append(slot, &call->output.tokens[row], 1);
     return LK_OK;
 }

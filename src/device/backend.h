@@ -11,13 +11,17 @@
 /* A flat list of ops, ready to run as one wake-up, graph or pass. */
 typedef struct lk_plan lk_plan;
 
+/* lk_set_error(), which a plug-in cannot link to. */
+typedef void lk_error_fn(const char *format, ...);
+
 typedef struct lk_backend {
     const char *name;
     size_t window; /* the steps between reads that suit it */
-    lk_status (*open)(const lk_device_params *params, lk_device **device);
+    const lk_row_calls *rows;
+    lk_status (*open)(const lk_device_params *params, lk_error_fn *set_error, lk_device **device);
     void (*close)(lk_device *device);
 
-    /* A new buffer is zeroed. */
+    /* A new buffer is zeroed. A _create function that fails may leave something to destroy. */
     lk_status (*buffer_create)(lk_device *device, size_t size, lk_buffer **buffer);
     void (*buffer_destroy)(lk_device *device, lk_buffer *buffer);
     lk_status (*write)(lk_device *device, lk_memory to, const void *from);
@@ -39,10 +43,16 @@ typedef struct lk_backend {
     lk_status (*plan_run)(lk_device *device, lk_plan *plan, size_t inputs);
 } lk_backend;
 
+extern const lk_backend lk_cpu_backend;
+
+/* What a plug-in exports as lk_plugin_backend. NULL if it is of another version. */
+typedef const lk_backend *lk_plugin_fn(const char *version);
+
 /* A back end's own struct starts with this one. The _destroy functions accept NULL. */
 struct lk_device {
     const lk_backend *backend;
-    size_t threads; /* that work on the host may use */
+    size_t threads;       /* that work on the host may use */
+    struct lk_pool *pool; /* if the calls on rows may spread over it */
     char description[96];
 };
 

@@ -1,17 +1,38 @@
 /* Opening a device by name. */
 #include "base/memory.h"
 #include "base/pool.h"
-#include "device/backend.h"
+#include "device/plugin.h"
 
 #include <strings.h>
 
-extern const lk_backend lk_cpu_backend;
-
-static const lk_backend *const backends[] = {&lk_cpu_backend};
+/* All but the first are plug-ins. */
+static const char *const names[] = {
+    "cpu",
+#ifdef LK_CUDA
+    "cuda",
+#endif
+};
 
 const char *lk_device_name(size_t index)
 {
-    return index < LK_COUNT(backends) ? backends[index]->name : NULL;
+    return index < LK_COUNT(names) ? names[index] : NULL;
+}
+
+static lk_status open_listed(size_t index, const lk_device_params *params, lk_device **device)
+{
+    const lk_backend *backend = &lk_cpu_backend;
+    lk_status status = LK_OK;
+#ifdef LK_CUDA
+    if (index)
+        status = lk_plugin_load(names[index], &backend);
+#else
+    (void)index;
+#endif
+    if (status == LK_OK)
+        status = backend->open(params, lk_set_error, device);
+    if (status == LK_OK)
+        (*device)->backend = backend;
+    return status;
 }
 
 lk_status lk_device_open(const lk_device_params *given, lk_device **device)
@@ -24,10 +45,11 @@ lk_status lk_device_open(const lk_device_params *given, lk_device **device)
                        LK_MAX_THREADS);
     if (!params.threads)
         params.threads = lk_min(lk_cpu_count(), LK_MAX_THREADS);
-    for (size_t i = 0; i < LK_COUNT(backends); i++)
-        if (!params.name || strcasecmp(params.name, backends[i]->name) == 0)
-            return backends[i]->open(&params, device);
-    return lk_fail(LK_ERR_DEVICE, "this build has no device \"%s\"; it has cpu", params.name);
+    for (size_t i = 0; i < LK_COUNT(names); i++)
+        if (!params.name || strcasecmp(params.name, names[i]) == 0)
+            return open_listed(i, &params, device);
+    return lk_fail(LK_ERR_DEVICE, "this build has no device \"%s\"; it has %s", params.name,
+                   LK_COUNT(names) > 1 ? "cpu and cuda" : "cpu");
 }
 
 void lk_device_close(lk_device *device)

@@ -128,6 +128,12 @@ typedef struct lk_attend_op {
     lk_memory out;
 } lk_attend_op;
 
+static inline LK_SHARED size_t lk_relative_index(size_t key, size_t query, size_t reach)
+{
+    const size_t index = key + reach < query ? 0 : key + reach - query;
+    return index < 2 * reach ? index : 2 * reach;
+}
+
 /* Opens the next position of each of `rows`: gives it a slot, and writes the input's cursor. A row
  * that is listed several times in succession gets consecutive positions. */
 typedef struct lk_extend_op {

@@ -4,37 +4,39 @@
 
 #include <math.h>
 
-static size_t row_count(const lk_search_rules *rules)
+static LK_SHARED size_t row_count(const lk_search_rules *rules)
 {
     return (size_t)rules->items * rules->beams;
 }
 
-size_t lk_search_size(const lk_search_rules *rules, size_t steps)
+LK_SHARED size_t lk_search_size(const lk_search_rules *rules, size_t steps)
 {
     const size_t row = lk_add(2 * sizeof(lk_tip), lk_mul(steps, sizeof(lk_link)));
     return lk_add(rules->items * sizeof(lk_search_item), lk_mul(row_count(rules), row));
 }
 
-lk_search lk_search_at(const lk_search_rules *rules, void *state)
+LK_SHARED lk_search lk_search_at(const lk_search_rules *rules, void *state)
 {
-    lk_search search = {.rules = *rules, .items = state};
+    lk_search search = {*rules, (lk_search_item *)state, NULL, NULL, NULL};
     search.beams = (lk_tip *)(search.items + rules->items);
     search.pool = search.beams + row_count(rules);
     search.trail = (lk_link *)(search.pool + row_count(rules));
     return search;
 }
 
-static lk_tip unused_beam(size_t beam)
+static LK_SHARED lk_tip unused_beam(size_t beam)
 {
-    return (lk_tip){.last.parent = (uint32_t)beam, .total = -INFINITY};
+    const lk_tip tip = {{0, (uint32_t)beam, 0}, 0, -INFINITY, 0, LK_FINISH_NONE, 0, 0};
+    return tip;
 }
 
-static int in_use(const lk_tip *tip)
+static LK_SHARED int in_use(const lk_tip *tip)
 {
     return tip->total > -INFINITY;
 }
 
-void lk_search_begin(const lk_search *search, size_t item, size_t max_tokens, size_t length_offset)
+LK_SHARED void lk_search_begin(const lk_search *search, size_t item, size_t max_tokens,
+                               size_t length_offset)
 {
     lk_tip *beams = search->beams + item * search->rules.beams;
     search->items[item] =
@@ -44,14 +46,28 @@ void lk_search_begin(const lk_search *search, size_t item, size_t max_tokens, si
     beams->total = 0;
 }
 
-int lk_search_row_runs(const lk_search *search, size_t row)
+LK_SHARED int lk_search_row_runs(const lk_search *search, size_t row)
 {
     const lk_tip *beam = &search->beams[row];
     return !search->items[row / search->rules.beams].done && in_use(beam) && !beam->finish;
 }
 
+LK_SHARED int lk_search_prepare(const lk_search *search, size_t row, lk_sample_params *params,
+                                int32_t *history)
+{
+    const lk_tip *tip = &search->beams[row];
+    if (!lk_search_row_runs(search, row))
+        return 0;
+    if (history && lk_reads_history(params))
+        lk_search_trace(search, row / search->rules.beams, tip, history + params->prompt_count,
+                        NULL);
+    params->history_count = params->prompt_count + tip->length;
+    params->position = tip->length;
+    return 1;
+}
+
 /* NULL if none of the tips has that one's text. */
-static lk_tip *find_twin(lk_tip *tips, size_t count, const lk_tip *tip)
+static LK_SHARED lk_tip *find_twin(lk_tip *tips, size_t count, const lk_tip *tip)
 {
     for (size_t i = 0; tip->text && i < count; i++)
         if (tips[i].text == tip->text)
@@ -60,7 +76,7 @@ static lk_tip *find_twin(lk_tip *tips, size_t count, const lk_tip *tip)
 }
 
 /* Adds a tip to the best `capacity` so far, each text at most once, and returns their number. */
-static size_t retain(lk_tip *best, size_t count, size_t capacity, const lk_tip *tip)
+static LK_SHARED size_t retain(lk_tip *best, size_t count, size_t capacity, const lk_tip *tip)
 {
     lk_tip *place = find_twin(best, count, tip);
     if (!place && count < capacity)
@@ -84,13 +100,13 @@ typedef struct step {
     uint32_t taken[LK_MAX_BEAMS];
 } step;
 
-static double divisor_at(const step *s, size_t length)
+static LK_SHARED double divisor_at(const step *s, size_t length)
 {
-    return pow((double)length + s->item->length_offset, s->rules->length_penalty);
+    return pow((double)length + s->item->length_offset, (double)s->rules->length_penalty);
 }
 
 /* Gives one beam's offers their keys, and sorts them by those. They are rarely out of order. */
-static void key_offers(const step *s, const lk_tip *beam, lk_offers *offers)
+static LK_SHARED void key_offers(const step *s, const lk_tip *beam, lk_offers *offers)
 {
     if (!in_use(beam) || beam->finish) {
         offers->count = (uint32_t)in_use(beam);
@@ -116,7 +132,7 @@ static void key_offers(const step *s, const lk_tip *beam, lk_offers *offers)
 }
 
 /* Takes the best candidate that is left. Returns 0 if there is none. */
-static int take_candidate(step *s, lk_tip *candidate, uint32_t *parent)
+static LK_SHARED int take_candidate(step *s, lk_tip *candidate, uint32_t *parent)
 {
     const lk_offer *best = NULL;
     for (uint32_t beam = 0; beam < s->rules->beams; beam++) {
@@ -145,8 +161,8 @@ static int take_candidate(step *s, lk_tip *candidate, uint32_t *parent)
 }
 
 /* A candidate whose text a better one already has takes no rank, and runs only if there is room. */
-static size_t select_with_pool(step *s, size_t index, lk_tip *pool, lk_tip *next,
-                               lk_judge_fn *judge, void *user)
+static LK_SHARED size_t select_with_pool(step *s, size_t index, lk_tip *pool, lk_tip *next,
+                                         lk_judge_fn *judge, void *user)
 {
     const size_t width = s->rules->beams;
     const int last = s->item->steps + 1 == s->item->max_tokens;
@@ -170,7 +186,7 @@ static size_t select_with_pool(step *s, size_t index, lk_tip *pool, lk_tip *next
     return count;
 }
 
-static int cannot_improve(const step *s, const lk_tip *pool, float best_total)
+static LK_SHARED int cannot_improve(const step *s, const lk_tip *pool, float best_total)
 {
     if (s->item->pooled < s->rules->beams)
         return 0;
@@ -182,8 +198,8 @@ static int cannot_improve(const step *s, const lk_tip *pool, float best_total)
     return (float)(best_total / divisor) <= pool[s->item->pooled - 1].score;
 }
 
-void lk_search_select(const lk_search *search, size_t index, void *offers, lk_judge_fn *judge,
-                      void *user)
+LK_SHARED void lk_search_select(const lk_search *search, size_t index, void *offers,
+                                lk_judge_fn *judge, void *user)
 {
     const size_t width = search->rules.beams, first = index * width;
     lk_search_item *item = &search->items[index];
@@ -194,8 +210,8 @@ void lk_search_select(const lk_search *search, size_t index, void *offers, lk_ju
     if ((item->done |= item->status != LK_OK))
         return;
 
-    step s = {&search->rules, item, beams, offers,
-              .pooled = !(search->rules.flags & LK_BEAM_NO_POOL)};
+    step s = {
+        &search->rules, item, beams, offers, !(search->rules.flags & LK_BEAM_NO_POOL), 0, {0}};
     s.divisor = divisor_at(&s, item->steps + 1);
     for (size_t beam = 0; beam < width; beam++)
         key_offers(&s, &beams[beam], lk_offers_at(s.rules, offers, beam));
@@ -223,8 +239,8 @@ void lk_search_select(const lk_search *search, size_t index, void *offers, lk_ju
         item->status = LK_ERR_EMPTY;
 }
 
-void lk_search_next(const lk_search *search, size_t row, size_t steps, int32_t *token,
-                    uint32_t *parent)
+LK_SHARED void lk_search_next(const lk_search *search, size_t row, size_t steps, int32_t *token,
+                              uint32_t *parent)
 {
     const size_t width = search->rules.beams;
     lk_link link = unused_beam(row % width).last;
@@ -234,8 +250,17 @@ void lk_search_next(const lk_search *search, size_t row, size_t steps, int32_t *
     *parent = (uint32_t)(row / width * width + link.parent);
 }
 
-void lk_search_trace(const lk_search *search, size_t item, const lk_tip *tip, int32_t *tokens,
-                     float *logprobs)
+LK_SHARED void lk_search_advance(const lk_search *search, size_t first, void *offers,
+                                 int32_t *tokens, uint32_t *parents)
+{
+    const size_t item = first / search->rules.beams, steps = search->items[item].steps + 1;
+    lk_search_select(search, item, offers, NULL, NULL);
+    for (size_t beam = 0; beam < search->rules.beams; beam++)
+        lk_search_next(search, first + beam, steps, &tokens[beam], &parents[beam]);
+}
+
+LK_SHARED void lk_search_trace(const lk_search *search, size_t item, const lk_tip *tip,
+                               int32_t *tokens, float *logprobs)
 {
     const lk_link *trail = search->trail + item * search->rules.beams, *link = &tip->last;
     for (size_t at = tip->length; at--;) {
@@ -248,7 +273,7 @@ void lk_search_trace(const lk_search *search, size_t item, const lk_tip *tip, in
     }
 }
 
-size_t lk_search_rank(const lk_search *search, size_t index, lk_tip *ranked)
+LK_SHARED size_t lk_search_rank(const lk_search *search, size_t index, lk_tip *ranked)
 {
     const lk_search_item *item = &search->items[index];
     const size_t width = search->rules.beams;

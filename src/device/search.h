@@ -1,8 +1,10 @@
 /* A beam search as every back end holds it, and the rules of a step once each beam has made its
  * offers. The state is one block without pointers: the items, their beams, their pools of finished
- * hypotheses, and the trail. */
+ * hypotheses, and the trail. CUDA compiles search.c too. */
 #ifndef LK_DEVICE_SEARCH_H
 #define LK_DEVICE_SEARCH_H
+
+#include "device/row.h"
 
 #include <logitkit/generate.h>
 
@@ -60,41 +62,53 @@ typedef struct lk_search {
 } lk_search;
 
 /* Where the trail's entries for that step begin. */
-size_t lk_search_size(const lk_search_rules *rules, size_t steps);
-lk_search lk_search_at(const lk_search_rules *rules, void *state);
-void lk_search_begin(const lk_search *search, size_t item, size_t max_tokens, size_t length_offset);
+LK_SHARED size_t lk_search_size(const lk_search_rules *rules, size_t steps);
+LK_SHARED lk_search lk_search_at(const lk_search_rules *rules, void *state);
+LK_SHARED void lk_search_begin(const lk_search *search, size_t item, size_t max_tokens,
+                               size_t length_offset);
 
-static inline size_t lk_offers_size(const lk_search_rules *rules)
+static inline LK_SHARED size_t lk_offers_size(const lk_search_rules *rules)
 {
     return sizeof(lk_offers) + rules->offers * sizeof(lk_offer);
 }
 
 /* Element `index` of an array of them. */
-static inline lk_offers *lk_offers_at(const lk_search_rules *rules, void *array, size_t index)
+static inline LK_SHARED lk_offers *lk_offers_at(const lk_search_rules *rules, void *array,
+                                                size_t index)
 {
     return (lk_offers *)((char *)array + index * lk_offers_size(rules));
 }
 
 /* Whether the next step reads this row's offers. */
-int lk_search_row_runs(const lk_search *search, size_t row);
+LK_SHARED int lk_search_row_runs(const lk_search *search, size_t row);
+
+/* The same, and if so makes `params`, whose history is the prompt, those of the row's next token.
+ * `history` is where they point, and has room for the beam's tokens; NULL if another thread fills
+ * it. */
+LK_SHARED int lk_search_prepare(const lk_search *search, size_t row, lk_sample_params *params,
+                                int32_t *history);
 
 /* What only the host knows of a candidate: it may end it, and give it the hash of its text. */
 typedef void lk_judge_fn(void *user, size_t item, lk_tip *candidate);
 
 /* Takes a step of one item from its beams' offers, which it spoils. `judge` may be NULL. An item
  * that is done stays as it is. */
-void lk_search_select(const lk_search *search, size_t index, void *offers, lk_judge_fn *judge,
-                      void *user);
+LK_SHARED void lk_search_select(const lk_search *search, size_t index, void *offers,
+                                lk_judge_fn *judge, void *user);
 
 /* What a row is fed after `steps` steps, and the row that it continues. */
-void lk_search_next(const lk_search *search, size_t row, size_t steps, int32_t *token,
-                    uint32_t *parent);
+LK_SHARED void lk_search_next(const lk_search *search, size_t row, size_t steps, int32_t *token,
+                              uint32_t *parent);
+
+/* Both of those, for the item whose rows start at `first`. The arrays are the item's own. */
+LK_SHARED void lk_search_advance(const lk_search *search, size_t first, void *offers,
+                                 int32_t *tokens, uint32_t *parents);
 
 /* Writes a tip's tokens and their log-probabilities. Either may be NULL. */
-void lk_search_trace(const lk_search *search, size_t item, const lk_tip *tip, int32_t *tokens,
-                     float *logprobs);
+LK_SHARED void lk_search_trace(const lk_search *search, size_t item, const lk_tip *tip,
+                               int32_t *tokens, float *logprobs);
 
 /* Lists an item's hypotheses, best first, in ranked[beams]. Returns their number. */
-size_t lk_search_rank(const lk_search *search, size_t index, lk_tip *ranked);
+LK_SHARED size_t lk_search_rank(const lk_search *search, size_t index, lk_tip *ranked);
 
 #endif

@@ -3,6 +3,8 @@
 #ifndef LK_DEVICE_SEQUENCE_H
 #define LK_DEVICE_SEQUENCE_H
 
+#include "device/row.h"
+
 #include <logitkit/generate.h>
 
 /* The fields that lk_sample_params has under the same name. */
@@ -49,7 +51,7 @@ typedef struct lk_pick {
 } lk_pick;
 
 /* The sequence as the parameters of its next token. */
-static inline lk_sample_params lk_sequence_params(const lk_sequence *sequence, const int32_t *pool)
+LK_EXACT lk_sample_params lk_sequence_params(const lk_sequence *sequence, const int32_t *pool)
 {
     lk_sample_params p = LK_SAMPLE_PARAMS_INIT;
 #define LK_COPY(type, name) p.name = sequence->name;
@@ -69,23 +71,38 @@ static inline lk_sample_params lk_sequence_params(const lk_sequence *sequence, c
     return p;
 }
 
-/* For a mask that the bans leave nothing: lifts that on n-grams, or if it is gone that on an early
- * EOS. Returns 0 if there was none to lift. */
-static inline int lk_yield_bans(lk_sample_params *p)
+/* Has a row's sampling fill the sequence's next pick. */
+LK_EXACT lk_sample_output lk_pick_output(const lk_sequence *sequence, lk_pick *pick, int logprobs)
 {
-    const int any = p->no_repeat_ngram || p->min_length || p->min_new_tokens;
-    if (!p->no_repeat_ngram)
-        p->min_length = p->min_new_tokens = 0;
-    p->no_repeat_ngram = 0;
-    return any;
+    lk_sample_output output = LK_SAMPLE_OUTPUT_INIT;
+    output.tokens = &pick->token;
+    output.flags = &pick->flags;
+    output.logprobs = logprobs ? &pick->logprob : NULL;
+    if (sequence->generated > sequence->frontier) {
+        output.top_count = LK_GUESSES;
+        output.top_ids = pick->best_ids;
+        output.top_logprobs = logprobs ? pick->best_logprobs : NULL;
+    }
+    return output;
 }
 
-static inline int lk_is_eos(const lk_sample_params *params, int32_t token)
+/* LK_OP_ADVANCE for one sequence. Returns its next input. */
+LK_EXACT int32_t lk_sequence_advance(lk_sequence *sequence, int32_t *pool, lk_pick *pick)
 {
-    for (size_t i = 0; i < params->eos_count; i++)
-        if (params->eos_ids[i] == token)
-            return 1;
-    return 0;
+    if (sequence->finish != LK_FINISH_NONE)
+        return 0;
+    const lk_sample_params params = lk_sequence_params(sequence, pool);
+    if (pick->token < 0 || pick->flags & LK_FLAG_NAN) {
+        sequence->finish = LK_FINISH_ERROR;
+    } else {
+        pool[sequence->history + sequence->prompt_count + sequence->generated++] = pick->token;
+        if (lk_is_eos(&params, pick->token))
+            sequence->finish = LK_FINISH_EOS;
+        else if (sequence->generated == sequence->max_tokens)
+            sequence->finish = LK_FINISH_LENGTH;
+    }
+    pick->finish = sequence->finish;
+    return sequence->finish == LK_FINISH_NONE ? pick->token : 0;
 }
 
 #endif

@@ -7,10 +7,11 @@
 #include <string.h>
 
 #ifdef __CUDACC__
-#define LK_EXACT static inline __host__ __device__
+#define LK_SHARED __host__ __device__
 #else
-#define LK_EXACT static inline
+#define LK_SHARED /* marks a function that CUDA compiles too */
 #endif
+#define LK_EXACT static inline LK_SHARED
 
 LK_EXACT uint32_t lk_float_bits(float x)
 {

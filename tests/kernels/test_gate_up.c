@@ -78,12 +78,19 @@ static double exact_activation(lk_activation kind, double g)
     return kind == LK_ACTIVATION_SILU ? g / (1 + exp(-g)) : fmax(g, 0);
 }
 
+static void run_alone(const problem *p, size_t count)
+{
+    lk_device *device = getenv("LK_DEVICE") ? open_tested(NULL, 1) : NULL;
+    run_once(device, &p->params, p->x, count, p->y);
+    lk_device_close(device);
+}
+
 /* Returns the RMS error, relative to the RMS of the results. */
 static double check_against_float64(const problem *p, size_t count)
 {
     const lk_gate_up_params *params = &p->params;
     double errors = 0, results = 0;
-    run_once(NULL, params, p->x, count, p->y);
+    run_alone(p, count);
     for (size_t i = 0; i < count * params->rows; i++) {
         const float *x = p->x + i / params->rows * params->columns;
         double gate_bound, up_bound;
@@ -141,11 +148,13 @@ static void bits_depend_on_nothing_but_the_input(void **unused)
     float *y = must_alloc(LK_MAX_INPUTS * ROWS, sizeof *y);
     for (lk_precision precision = LK_PRECISION_F32; precision <= LK_PRECISION_FAST; precision++) {
         p.params.precision = precision;
+        lk_device *alone = open_tested(NULL, 1);
         for (size_t i = 0; i < LK_MAX_INPUTS; i++)
-            run_once(NULL, &p.params, p.x + i * COLUMNS, 1, p.y + i * ROWS);
+            run_once(alone, &p.params, p.x + i * COLUMNS, 1, p.y + i * ROWS);
+        lk_device_close(alone);
         for (size_t level = 0; lk_isa_name(level); level++) {
             for (size_t threads = 1; threads <= 5; threads += 2) {
-                lk_device *device = open_cpu(lk_isa_name(level), threads);
+                lk_device *device = open_tested(lk_isa_name(level), threads);
                 for (size_t count = 1; count <= LK_MAX_INPUTS; count += level ? 1 : 21) {
                     const size_t first = LK_MAX_INPUTS - count;
                     run_once(device, &p.params, p.x + first * COLUMNS, count, y);
@@ -170,7 +179,7 @@ static void expect_product(lk_type type, const void *row, const float *x, size_t
     params.type = type;
     params.activation = LK_ACTIVATION_RELU;
     for (size_t level = 0; lk_isa_name(level); level++) {
-        lk_device *device = open_cpu(lk_isa_name(level), 1);
+        lk_device *device = open_tested(lk_isa_name(level), 1);
         for (params.precision = LK_PRECISION_F32; params.precision <= LK_PRECISION_FAST;
              params.precision++) {
             float y;
@@ -212,7 +221,7 @@ static void a_nan_spoils_only_its_own_input(void **unused)
     uint64_t state = 4;
     problem p = random_problem(&state, LK_TYPE_Q4_K, 5, 300);
     p.x[300 + 77] = NAN;
-    run_once(NULL, &p.params, p.x, 3, p.y);
+    run_alone(&p, 3);
     for (size_t i = 0; i < 15; i++)
         assert_int_equal(isnan(p.y[i]) != 0, i / 5 == 1);
     free_problem(&p);

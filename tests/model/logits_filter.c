@@ -28,7 +28,7 @@ static void write_logits(lk_decoder *decoder, size_t vocab, size_t source_count,
 
 int main(int argc, char **argv)
 {
-    lk_device *device = open_cpu(NULL, 1);
+    lk_device *device = open_tested(NULL, 1);
     lk_model_params params = LK_MODEL_PARAMS_INIT;
     lk_model *model;
     lk_decoder *decoder;

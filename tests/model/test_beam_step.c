@@ -13,6 +13,7 @@ typedef struct engine {
     void *workspace;
     size_t size;
     lk_beam_search *search;
+    lk_device *device;
     lk_sampler *sampler;
     toy_row rows[ROWS];
     size_t steps;
@@ -39,7 +40,8 @@ static void engine_init(engine *e)
 
 static void engine_start(engine *e)
 {
-    expect_ok(lk_sampler_create(NULL, VOCAB, &e->sampler));
+    e->device = open_tested(NULL, 2);
+    expect_ok(lk_sampler_create(e->device, VOCAB, &e->sampler));
     expect_ok(lk_beam_workspace_size(&e->params, &e->size));
     e->size += -e->size % 8;
     e->workspace = memset(guarded_alloc(e->size), 0xff, e->size);
@@ -83,6 +85,7 @@ static void engine_end(engine *e)
 {
     guarded_free(e->workspace, e->size);
     lk_sampler_destroy(e->sampler);
+    lk_device_close(e->device);
 }
 
 static void expect_as_generate(const toy *m, const engine *e, size_t item, uint32_t offset)

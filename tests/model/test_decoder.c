@@ -24,7 +24,7 @@ typedef struct sequence {
 
 static fixture open_fixture(const char *path, int variant, const char *isa, size_t threads)
 {
-    fixture f = {.device = open_cpu(isa, threads)};
+    fixture f = {.device = open_tested(isa, threads)};
     lk_model_params params = LK_MODEL_PARAMS_INIT;
     params.quantize = variant & 1 ? LK_QUANTIZE_Q4_K : LK_QUANTIZE_NONE;
     params.precision = variant & 2 ? LK_PRECISION_FAST : LK_PRECISION_F32;
@@ -221,7 +221,7 @@ static void quantising_reports_progress_and_can_be_cancelled(void **state)
     params.quantize = LK_QUANTIZE_Q4_K;
     params.on_progress = watch;
     params.user = &whole;
-    lk_device *device = open_cpu(NULL, 3);
+    lk_device *device = open_tested(NULL, 3);
     expect_ok(lk_model_load(device, *state, &params, &model));
     assert_true(whole.total && whole.done == whole.total);
     lk_model_destroy(model);

@@ -4,14 +4,15 @@
 static const int32_t ids[CONTEXT + 1] = {3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8, 9, 7};
 
 /* Replays a result through a slot. */
-static void expect_as_slot(const lk_result *result, const lk_prompt *prompt, lk_sample_params p)
+static void expect_as_slot(const toy *m, const lk_result *result, const lk_prompt *prompt,
+                           lk_sample_params p)
 {
     lk_sampler *sampler;
     lk_slot *slot;
     float row[VOCAB], logprob;
     p.history = prompt->ids;
     p.history_count = p.prompt_count = prompt->count;
-    expect_ok(lk_sampler_create(NULL, VOCAB, &sampler));
+    expect_ok(lk_sampler_create(m->device, VOCAB, &sampler));
     expect_ok(lk_slot_open(&p, &slot));
 
     int32_t token = -1;
@@ -62,6 +63,7 @@ static void results_are_those_of_a_slot(void **state)
     params.max_tokens = 20;
     params.samples = 3;
     params.batch_rows = 10;
+    params.window = 1;
     params.flags = LK_GENERATE_LOGPROBS;
     lk_results *results;
     expect_ok(lk_generate(m->decoder, prompts, 7, &params, &results));
@@ -76,7 +78,7 @@ static void results_are_those_of_a_slot(void **state)
         p.stream = (uint32_t)(i % 3);
         assert_int_equal(result->prompt, i / 3);
         assert_int_equal(result->seed, p.seed);
-        expect_as_slot(result, &prompts[i / 3], p);
+        expect_as_slot(m, result, &prompts[i / 3], p);
         tokens += result->count;
     }
     assert_int_equal(m->most_rows, 9);

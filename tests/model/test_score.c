@@ -15,7 +15,7 @@ typedef struct fixture {
 
 static fixture open_fixture(const char *path, lk_quantize quantize)
 {
-    fixture f = {.device = open_cpu(NULL, 2)};
+    fixture f = {.device = open_tested(NULL, 2)};
     lk_model_params params = LK_MODEL_PARAMS_INIT;
     params.quantize = quantize;
     params.context = CONTEXT;

@@ -89,7 +89,7 @@ static lk_guard *list_guard(lk_mask_mode mode, const int32_t *ids, size_t count)
 /* ---- Tests ---- */
 
 /* Replays a result with one masked call for each token. */
-static void expect_as_plain_loop(const lk_result *result, const lk_prompt *prompt,
+static void expect_as_plain_loop(const toy *m, const lk_result *result, const lk_prompt *prompt,
                                  const lk_generate_params *params)
 {
     lk_sample_params p = *params->sampling;
@@ -111,7 +111,7 @@ static void expect_as_plain_loop(const lk_result *result, const lk_prompt *promp
     const lk_sample_output output = {sizeof output, &token, .logprobs = &logprob};
     lk_sampler *sampler;
     lk_guard_state *guard;
-    expect_ok(lk_sampler_create(NULL, VOCAB, &sampler));
+    expect_ok(lk_sampler_create(m->device, VOCAB, &sampler));
     expect_ok(lk_guard_start(&start, &guard));
     for (; p.position < result->count; p.position++) {
         toy_hash(history, p.history_count, row);
@@ -195,7 +195,7 @@ static void window_case(toy *m, uint64_t random)
     }
     for (size_t i = 0; params.beams == 1 && m->logits_of == toy_hash && i < COUNT(prompts); i++)
         if (prompts[i].guard_count && lk_results_get(want, i)->count)
-            expect_as_plain_loop(lk_results_get(want, i), &prompts[i], &params);
+            expect_as_plain_loop(m, lk_results_get(want, i), &prompts[i], &params);
     lk_results_destroy(want);
     assert_int_equal(rule.live, 0);
     for (size_t i = 0; i < COUNT(guards); i++)

@@ -65,12 +65,14 @@ int open_model(void **state)
     const lk_decoder_callbacks callbacks = {sizeof callbacks, m,    VOCAB,   CONTEXT,   -1,
                                             prefill,          step, reorder, rewind_row};
     m->logits_of = toy_hash;
-    return (int)lk_decoder_create(NULL, &callbacks, &m->decoder);
+    m->device = open_tested(NULL, 2);
+    return (int)lk_decoder_create(m->device, &callbacks, &m->decoder);
 }
 
 int close_model(void **state)
 {
     lk_decoder_destroy(((toy *)*state)->decoder);
+    lk_device_close(((toy *)*state)->device);
     free(*state);
     return 0;
 }

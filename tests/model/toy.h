@@ -27,6 +27,7 @@ typedef struct toy {
     float logits[MAX_ROWS][VOCAB];
     size_t inputs; /* stepped so far */
     size_t most_rows;
+    lk_device *device;
     lk_decoder *decoder;
 } toy;
 

@@ -93,6 +93,7 @@ static void add_engine(const char *isa, size_t threads)
     CHECK(engine_count < COUNT(engines), "too many engines");
     engine *e = &engines[engine_count++];
     lk_device_params params = LK_DEVICE_PARAMS_INIT;
+    params.name = getenv("LK_DEVICE");
     params.isa = isa;
     params.threads = threads;
     CHECK_OK(lk_device_open(&params, &e->device));
@@ -103,7 +104,7 @@ static void add_engine(const char *isa, size_t threads)
 void harness_open(const char *program)
 {
     current.program = program;
-    for (size_t i = 0; lk_isa_name(i); i++) {
+    for (size_t i = 0; lk_isa_name(i) && !(i && getenv("LK_DEVICE")); i++) {
         add_engine(lk_isa_name(i), 1);
         add_engine(lk_isa_name(i), 2 + i % 3);
     }

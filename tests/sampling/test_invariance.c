@@ -64,6 +64,36 @@ static void isa_threads_and_batch_position_change_nothing(void **state)
     assert_true(getenv("LK_CASE") || rows_compared >= effort(2000, 100000));
 }
 
+static lk_sampler *cpu_sampler;
+
+/* Only log-probabilities may differ between devices. */
+static void device_case(uint64_t *random)
+{
+    const lk_logits logits = random_logits(random, MAX_ROWS);
+    const lk_sample_params *params = random_params(random, &logits);
+    lk_sample_output want = random_output(random, &logits);
+    want.logprobs = want.top_logprobs = NULL;
+    const lk_sample_output got = output_like(&want, logits.rows);
+    sample(&(engine){.name = "cpu", .sampler = cpu_sampler}, &logits, params, &want);
+    sample(&engines[0], &logits, params, &got);
+    for (size_t row = 0; row < logits.rows; row++)
+        check_same_bits(engines[0].name, &got, row, &want, row);
+    rows_compared += logits.rows;
+}
+
+static void the_device_gives_the_tokens_of_the_cpu(void **state)
+{
+    (void)state;
+    if (!getenv("LK_DEVICE"))
+        skip();
+    rows_compared = 0;
+    CHECK_OK(lk_sampler_create(NULL, LK_MAX_VOCAB, &cpu_sampler));
+    run_cases(__func__, effort(1000, 60000), device_case);
+    lk_sampler_destroy(cpu_sampler);
+    print_message("%zu rows agree with the CPU\n", rows_compared);
+    assert_true(getenv("LK_CASE") || rows_compared >= effort(10000, 1000000));
+}
+
 /* The control bits of the floating-point unit. */
 static uint64_t get_controls(void)
 {
@@ -101,6 +131,7 @@ static void float_mode_case(uint64_t *random)
     CHECK_OK(lk_topk(engines[0].sampler, &logits, &top[0]));
 
     lk_device_params setup = LK_DEVICE_PARAMS_INIT;
+    setup.name = getenv("LK_DEVICE");
     setup.isa = lk_isa_name(random_below(random, engine_count / 2));
     setup.threads = 1 + random_below(random, 2);
     const int rounding = roundings[random_below(random, COUNT(roundings))];
@@ -144,6 +175,7 @@ int run_invariance_tests(void)
 {
     const struct CMUnitTest invariance[] = {
         TEST(isa_threads_and_batch_position_change_nothing),
+        TEST(the_device_gives_the_tokens_of_the_cpu),
         TEST(the_floating_point_mode_changes_nothing),
     };
     return cmocka_run_group_tests(invariance, NULL, NULL);

@@ -47,10 +47,12 @@ static inline void *must_alloc(size_t count, size_t size)
     return memory;
 }
 
-static inline lk_device *open_cpu(const char *isa, size_t threads)
+/* The device that LK_DEVICE names, else the CPU. */
+static inline lk_device *open_tested(const char *isa, size_t threads)
 {
     lk_device_params params = LK_DEVICE_PARAMS_INIT;
     lk_device *device;
+    params.name = getenv("LK_DEVICE");
     params.isa = isa;
     params.threads = threads;
     expect_ok(lk_device_open(&params, &device));

@@ -1,4 +1,4 @@
-#include "cpu/panel.h"
+#include "device/panel.h"
 
 #include "base/memory.h"
 #include "device/backend.h"

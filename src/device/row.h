@@ -1,0 +1,126 @@
+/* What a back end does with one row of logits in host memory, and the rules that they all share. */
+#ifndef LK_DEVICE_ROW_H
+#define LK_DEVICE_ROW_H
+
+#include "exact/mt19937.h"
+#include "exact/philox.h"
+#include "exact/score.h"
+
+#include <logitkit/topk.h>
+
+#define LK_EMPTY_ROW "no token is left to choose: all are masked, banned or NaN"
+#define LK_REPEATED_CANDIDATE "candidate id %zu is listed twice"
+
+/* One thread's working memory. */
+typedef struct lk_row_space lk_row_space;
+
+struct lk_search_rules;
+struct lk_offers;
+
+/* These take a checked row of a batch whose strides are filled in, and write that row of each
+ * output, but for `statuses` and `seeds`. The thread is in the default floating-point mode. */
+typedef struct lk_row_calls {
+    /* Leaves what it made for the caller to destroy, also after a failure. */
+    lk_status (*create)(lk_device *device, size_t max_vocab, lk_row_space **space);
+    void (*destroy)(lk_row_space *space);
+    /* `params` have a seed. `mt` is the sequence's own generator, or NULL. */
+    lk_status (*sample)(lk_row_space *space, const lk_logits *logits, size_t row,
+                        const lk_sample_params *params, lk_mt *mt, const lk_sample_output *output);
+    lk_status (*topk)(lk_row_space *space, const lk_logits *logits, size_t row,
+                      const lk_topk_output *output, int32_t *first_candidate);
+    /* A fault of the row itself is the offers' status, and not the call's. */
+    lk_status (*offer)(lk_row_space *space, const lk_logits *logits, size_t row,
+                       const lk_sample_params *params, const struct lk_search_rules *rules,
+                       struct lk_offers *offers);
+} lk_row_calls;
+
+static inline lk_mask_mode lk_row_mask_mode(const lk_logits *logits, size_t row)
+{
+    return logits->mask_modes ? logits->mask_modes[row] : logits->mask_mode;
+}
+
+LK_EXACT int lk_is_eos(const lk_sample_params *params, int32_t token)
+{
+    for (size_t i = 0; i < params->eos_count; i++)
+        if (params->eos_ids[i] == token)
+            return 1;
+    return 0;
+}
+
+LK_EXACT int lk_bans_eos(const lk_sample_params *p)
+{
+    return p->history_count < (size_t)p->min_length || p->position < (uint64_t)p->min_new_tokens;
+}
+
+LK_EXACT int lk_history_ends_with(const lk_sample_params *p, const int32_t *ids, size_t count)
+{
+    for (size_t i = 1; i <= count; i++)
+        if (ids[count - i] != p->history[p->history_count - i])
+            return 0;
+    return 1;
+}
+
+/* The token that a sequence names if it matches, else -1. */
+LK_EXACT int32_t lk_sequence_match(const lk_sample_params *p, const int32_t *ids, size_t length)
+{
+    const int matches =
+        length == 1 || (length <= p->history_count && lk_history_ends_with(p, ids, length - 1));
+    return matches ? ids[length - 1] : -1;
+}
+
+LK_EXACT int lk_penalizes_repeats(const lk_sample_params *p)
+{
+    return p->repetition_penalty != 1 || p->frequency_penalty != 0 || p->presence_penalty != 0;
+}
+
+/* If not, only the history's length matters. */
+LK_EXACT int lk_reads_history(const lk_sample_params *p)
+{
+    return p->biased.count || p->banned.count || p->no_repeat_ngram || lk_penalizes_repeats(p);
+}
+
+/* For a token of the history that was generated that often. The repetition penalty scales the
+ * distance from `origin`, which for beams makes it act on the log-probability. */
+LK_EXACT float lk_penalize_repeat(const lk_sample_params *p, float score, uint32_t generated,
+                                  double origin)
+{
+    const float penalty = p->repetition_penalty;
+    if (penalty != 1 && origin != 0)
+        score = (float)(lk_score_penalize((float)(lk_score_normalize(score) - origin), penalty) +
+                        origin);
+    else if (penalty != 1)
+        score = lk_score_penalize(score, penalty);
+    if (generated && p->frequency_penalty != 0)
+        score = lk_score_add(score, -((float)generated * p->frequency_penalty));
+    if (generated && p->presence_penalty != 0)
+        score = lk_score_add(score, -p->presence_penalty);
+    return score;
+}
+
+/* For a mask that the bans leave nothing: lifts that on n-grams, or if it is gone that on an early
+ * EOS. Returns 0 if there was none to lift. */
+LK_EXACT int lk_yield_bans(lk_sample_params *p)
+{
+    const int any = p->no_repeat_ngram || p->min_length || p->min_new_tokens;
+    if (!p->no_repeat_ngram)
+        p->min_length = p->min_new_tokens = 0;
+    p->no_repeat_ngram = 0;
+    return any;
+}
+
+/* An inverse CDF's uniform; -1 for the stable draw. */
+LK_EXACT double lk_draw_uniform(const lk_sample_params *p, lk_mt *mt)
+{
+    if (p->draw == LK_DRAW_PHILOX) {
+        const uint64_t subsequence = p->subsequence == LK_SUBSEQUENCE_PER_DRAW
+                                         ? p->position + ((uint64_t)p->stream << 32)
+                                         : p->subsequence;
+        return lk_word_uniform(lk_philox(p->seed, p->offset, subsequence).words[0]);
+    }
+    if (p->draw == LK_DRAW_MT19937)
+        return lk_mt_uniform(
+            lk_mt_output(mt, p->seed + p->stream * (uint64_t)0x9E3779B97F4A7C15, p->position));
+    return p->draw == LK_DRAW_UNIFORM ? p->uniform : -1;
+}
+
+#endif

@@ -24,12 +24,20 @@ static lk_status add_words(lk_encoder *encoder, lk_span text)
     return LK_OK;
 }
 
+/* Circled and squared letters, which Unicode files as symbols and yet calls alphabetic. */
+static int is_enclosed_letter(int32_t code)
+{
+    return (code >= 0x24b6 && code <= 0x24e9) || (code >= 0x1f130 && code <= 0x1f149) ||
+           (code >= 0x1f150 && code <= 0x1f169) || (code >= 0x1f170 && code <= 0x1f189);
+}
+
 /* Letters, marks, digits, connectors and the two joiners. */
 static int is_word_character(int32_t code)
 {
     const utf8proc_category_t category = utf8proc_category(code);
     return (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NL) ||
-           category == UTF8PROC_CATEGORY_PC || code == 0x200c || code == 0x200d;
+           category == UTF8PROC_CATEGORY_PC || code == 0x200c || code == 0x200d ||
+           is_enclosed_letter(code);
 }
 
 static int touches_word(lk_span text, size_t start, size_t end)

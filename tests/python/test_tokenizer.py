@@ -189,6 +189,12 @@ def test_special_names_as_plain_text(load, name):
         assert ours == theirs, ascii(text)
 
 
+def test_enclosed_letters_belong_to_words(load):
+    pair = load("flags")
+    texts = [f"fox{chr(code)}" for code in [*range(0x2460, 0x2500), *range(0x1F100, 0x1F1A0)]]
+    assert pair.encode(texts, 0) == pair.theirs(texts, add_special_tokens=False).input_ids
+
+
 @pytest.mark.parametrize("name", HUB + TRAINED)
 def test_decoded_text(load, name):
     check_decoding(load(name), COUNT)

@@ -213,7 +213,6 @@ static const lk_row_calls row_calls = {lk_workspace_create, lk_workspace_destroy
                                        lk_row_topk, lk_row_offer};
 
 const lk_backend lk_cpu_backend = {
-    .name = "cpu",
     .window = 1,
     .rows = &row_calls,
     .open = open_device,

@@ -265,13 +265,19 @@ lk_status plan_run(lk_device *device, lk_plan *plan, size_t inputs)
 
 extern "C" LK_API const lk_backend *lk_plugin_backend(const char *version)
 {
-    static const lk_backend backend = {"cuda",         8,
-                                       &row_calls,     open_device,
-                                       close_device,   buffer_create,
-                                       buffer_destroy, write_memory,
-                                       read_memory,    matrix_create,
-                                       matrix_destroy, matrix_write,
-                                       plan_create,    plan_destroy,
+    static const lk_backend backend = {8,
+                                       &row_calls,
+                                       open_device,
+                                       close_device,
+                                       buffer_create,
+                                       buffer_destroy,
+                                       write_memory,
+                                       read_memory,
+                                       matrix_create,
+                                       matrix_destroy,
+                                       matrix_write,
+                                       plan_create,
+                                       plan_destroy,
                                        plan_run};
     return strcmp(version, LK_VERSION) == 0 ? &backend : nullptr;
 }

@@ -15,7 +15,6 @@ typedef struct lk_plan lk_plan;
 typedef void lk_error_fn(const char *format, ...);
 
 typedef struct lk_backend {
-    const char *name;
     size_t window; /* the steps between reads that suit it */
     const lk_row_calls *rows;
     lk_status (*open)(const lk_device_params *params, lk_error_fn *set_error, lk_device **device);

@@ -45,6 +45,16 @@ if(LK_RUNTIME AND LK_HUB)
 endif()
 if(LK_TESTS)
     enable_testing()
+    if(TARGET logitkit-cuda)
+        cmake_path(GET CMAKE_CUDA_COMPILER PARENT_PATH CUDAToolkit_ROOT) # not another on PATH
+        find_package(CUDAToolkit REQUIRED)
+        # A program with the static library looks for plug-ins beside itself.
+        foreach(folder examples tests)
+            file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+            file(CREATE_LINK ../liblogitkit-cuda.so
+                 ${PROJECT_BINARY_DIR}/${folder}/liblogitkit-cuda.so SYMBOLIC)
+        endforeach()
+    endif()
     add_subdirectory(examples)
     add_subdirectory(tests)
     add_subdirectory(bench)

@@ -1,6 +1,7 @@
 #!/bin/sh
 # conformance.sh BUILD VECTORS [COMMAND...]: runs the vectors at every instruction set of that build
-# and CPU, and with each further conformance COMMAND. All must choose the same tokens.
+# and CPU, or at those in LEVELS, and with each further conformance COMMAND. All must choose the
+# same tokens.
 set -eu
 
 build=$1 vectors=$2
@@ -22,7 +23,7 @@ run() {
     fi
 }
 
-levels=$("$build/logitkit" devices | sed -n 's/^instruction sets: //p')
+levels=${LEVELS:-$("$build/logitkit" devices | sed -n 's/^instruction sets: //p')}
 for isa in ${levels:?logitkit devices lists none}; do
     run "$build/conformance" --isa "$isa"
 done

@@ -57,16 +57,17 @@ LK_API lk_status lk_beam_start(const lk_beam_params *params, void *workspace, si
 /* Row item * beams + b is that item's beam b. Any array may be NULL. */
 typedef struct lk_beam_output {
     size_t size;
-    int32_t *tokens;   /* [rows]: what to feed next; 0 for a row that is not in use */
-    uint32_t *parents; /* [rows]: the row that this one continues; itself if it is not in use */
-    float *totals;     /* [rows]: its sum of log-probabilities; minus infinity if not in use */
-    uint8_t *ended;    /* [rows]: nonzero if its logits will not be read */
-    uint8_t *done;     /* [items]: nonzero once the item has stopped */
+    int32_t *tokens;     /* [rows]: what to feed next; 0 for a row that is not in use */
+    uint32_t *parents;   /* [rows]: the row that this one continues; itself if it is not in use */
+    float *totals;       /* [rows]: its sum of log-probabilities; minus infinity if not in use */
+    uint8_t *ended;      /* [rows]: nonzero if its logits will not be read */
+    uint8_t *done;       /* [items]: nonzero once the item has stopped */
+    lk_status *statuses; /* [items]: LK_OK unless it has failed */
 } lk_beam_output;
 
-#define LK_BEAM_OUTPUT_INIT                                  \
-    {                                                        \
-        sizeof(lk_beam_output), NULL, NULL, NULL, NULL, NULL \
+#define LK_BEAM_OUTPUT_INIT                                        \
+    {                                                              \
+        sizeof(lk_beam_output), NULL, NULL, NULL, NULL, NULL, NULL \
     }
 
 /* Takes one step on items * beams rows of logits; the first reads only each item's first row. A

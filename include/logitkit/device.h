@@ -15,8 +15,10 @@ typedef struct lk_device lk_device;
 typedef struct lk_device_params {
     size_t size;
     const char *name; /* one of lk_device_name(); NULL: "cpu" */
-    const char *isa;  /* one of lk_isa_name(); NULL: the best. Results are the same bits at each */
-    size_t threads;   /* the caller's included; 0: one per CPU that the process may run on */
+    /* NULL: the best. For the CPU one of lk_isa_name(), with the same bits at each. For CUDA
+     * "sm_90", or "sm_80" to do without Hopper's instructions. */
+    const char *isa;
+    size_t threads; /* the caller's included; 0: one per CPU that the process may run on */
 } lk_device_params;
 
 #define LK_DEVICE_PARAMS_INIT                   \

@@ -4,6 +4,7 @@
 
 #include "base.h"
 #include "beam.h"
+#include "cuda.h"
 #include "decoder.h"
 #include "device.h"
 #include "gate_up.h"

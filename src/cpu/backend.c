@@ -202,10 +202,12 @@ static void run_ops(void *context, lk_worker *worker)
     }
 }
 
-static lk_status plan_run(lk_device *device, lk_plan *plan, size_t inputs)
+static lk_status plans_run(lk_device *device, lk_plan *const *plans, size_t count, size_t inputs)
 {
-    plan->inputs = inputs;
-    lk_pool_run(device->pool, run_ops, plan);
+    for (size_t i = 0; i < count; i++) {
+        plans[i]->inputs = inputs;
+        lk_pool_run(device->pool, run_ops, plans[i]);
+    }
     return LK_OK;
 }
 
@@ -226,5 +228,5 @@ const lk_backend lk_cpu_backend = {
     .matrix_write = matrix_write,
     .plan_create = plan_create,
     .plan_destroy = plan_destroy,
-    .plan_run = plan_run,
+    .plans_run = plans_run,
 };

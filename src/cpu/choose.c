@@ -175,7 +175,8 @@ static uint32_t draw_stable(const lk_list *list, const lk_sample_params *p)
             last_left += ids[last_left + span / 2] >> bit & 1 ? 0 : span / 2;
         const size_t split = last_left + 1;
         const uint64_t left = before[first + split] - before[first];
-        const int right = lk_draw_goes_right(p->seed, p->position, p->stream, bit, left, total);
+        const uint64_t random = lk_draw_bits(p->seed, p->position, p->stream, bit);
+        const int right = lk_draw_goes_right(random, left, total);
         first += right ? split : 0;
         count = right ? count - split : split;
         total = right ? total - left : left;

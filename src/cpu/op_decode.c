@@ -126,10 +126,11 @@ void lk_cpu_beam(const lk_op *general, const lk_job *job)
         return;
     lk_worker_sync(job->worker);
     const size_t width = op->rules.beams;
+    const lk_beam_output output = {sizeof output, .tokens = tokens, .parents = parents};
     for (size_t n; lk_worker_take(job->worker, job->inputs / width, &n);) {
         const size_t first = n * width;
-        lk_search_advance(&search, rows[first], lk_offers_at(&op->rules, offers, first),
-                          tokens + first, parents + first);
+        lk_search_advance(&search, rows[first] / width, lk_offers_at(&op->rules, offers, first),
+                          &output, n);
     }
 }
 

@@ -1,14 +1,14 @@
 # A plug-in that lk_device_open() loads on request. It holds the CUDA runtime, and needs only the
 # driver.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
-    set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+    set(CMAKE_CUDA_ARCHITECTURES 80-real 90 CACHE STRING "The GPUs to compile for")
 endif()
 enable_language(CUDA)
 set_directory_properties(PROPERTIES COMPILE_OPTIONS "")
 
-add_library(logitkit-cuda-host OBJECT ../base/blocks.c ../device/panel.c)
-add_library(logitkit-cuda MODULE backend.cu decode.cu layer.cu product.cu staging.cu
-                                 $<TARGET_OBJECTS:logitkit-cuda-host>)
+add_library(logitkit-cuda-host OBJECT ../base/blocks.c)
+file(GLOB sources CONFIGURE_DEPENDS *.cu)
+add_library(logitkit-cuda MODULE ${sources} $<TARGET_OBJECTS:logitkit-cuda-host>)
 foreach(target logitkit-cuda logitkit-cuda-host)
     target_include_directories(${target} PRIVATE .. ${PROJECT_SOURCE_DIR}/include)
 endforeach()

@@ -2,8 +2,9 @@
 #ifndef LK_CUDA_BACKEND_CUH
 #define LK_CUDA_BACKEND_CUH
 
-#include <cuda_runtime.h>
+#include "cuda/ptx.cuh"
 
+#include <algorithm>
 #include <float.h>
 #include <math.h>
 #include <mutex>
@@ -11,9 +12,9 @@
 #include <string.h>
 
 extern "C" {
+#include "base/blocks.h"
 #include "base/memory.h"
 #include "device/backend.h"
-#include "device/panel.h"
 #include "device/sequence.h"
 }
 
@@ -26,23 +27,67 @@ namespace lk
 
 constexpr unsigned WARP = 32, ALL_LANES = 0xffffffff;
 
+/* What launches are sized by. */
+struct Gpu {
+    unsigned multiprocessors;
+    size_t shared_bytes; /* the most that a block can have */
+    bool hopper;         /* clusters, bulk copies and overlapped launches may be used */
+};
+
+struct Graph {
+    const lk_plan *plans[LK_MAX_CHAIN]; /* the unused are NULL */
+    size_t inputs;
+    cudaGraphExec_t exec;
+
+    bool operator==(const Graph &other) const
+    {
+        return inputs == other.inputs && std::equal(plans, plans + LK_MAX_CHAIN, other.plans);
+    }
+};
+
 struct Device : lk_device {
     lk_error_fn *set_error; /* the library's, as messages are kept there */
     cudaStream_t stream;
-    size_t multiprocessors;
-    std::mutex turn; /* held for all work on the stream, which may be capturing */
+    int index; /* of the GPU */
+    Gpu gpu;
+    Graph graphs[32]; /* the latest to run come first */
+    std::mutex busy;
 
     /* Turns the runtime's result into a status and a message. */
     lk_status check(cudaError_t error, const char *doing) const;
     /* Zeroed. The caller holds the turn. */
     lk_status allocate(size_t size, char **data) const;
+    /* Takes the turn. `from` may change once this returns. */
+    lk_status upload(void *to, const void *from, size_t size);
+    /* For the host's memory. */
+    lk_status out_of_memory() const;
 };
 
-/* Strips of device/panel.h, with a warp's lanes as their rows. */
-struct Matrix : lk_matrix {
-    char *strips;
-    size_t strip_size;
+/* Held for all work on the device's stream, which may be capturing. It makes the device's GPU the
+ * thread's for that long. */
+class Turn
+{
+    const std::lock_guard<std::mutex> lock;
+    int before, own;
+
+  public:
+    explicit Turn(Device &d) : lock(d.busy), before(d.index), own(d.index)
+    {
+        if (cudaGetDevice(&before) == cudaSuccess && before != own)
+            cudaSetDevice(own);
+    }
+
+    ~Turn()
+    {
+        if (before != own)
+            cudaSetDevice(before);
+    }
 };
+
+inline Device &of(lk_device *device)
+{
+    return *static_cast<Device *>(device);
+}
 
 /* NULL for an absent operand. */
 template <class T> T *address(lk_memory memory)
@@ -50,53 +95,102 @@ template <class T> T *address(lk_memory memory)
     return memory.buffer ? (T *)(memory.buffer->data + memory.offset) : nullptr;
 }
 
-/* The memory of the blocks that work on rows of logits. Each has its own part. */
-struct RowSpace {
-    char *data;
-    size_t vocab; /* a multiple of 4 */
-    size_t blocks;
+/* The teams of cuda/team.cuh that work on that many rows of logits, and the scratch of each. */
+inline size_t team_count(size_t rows, const Gpu &gpu)
+{
+    return lk_min(rows, 2 * gpu.multiprocessors);
+}
 
-    static constexpr size_t TOKEN_SIZE = 24;
-};
+__host__ __device__ inline size_t row_scratch_size(size_t vocab)
+{
+    return 8 * lk_round_up(vocab, 4);
+}
 
 /* What an op is launched with. Scratch does not outlast it. */
 struct Launch {
     cudaStream_t stream;
     unsigned inputs;
     char *scratch;
-    RowSpace rows;
+    Gpu gpu;
+    const lk_op *previous, *next; /* in its plan, for ops that fuse; or NULL */
 };
+
+struct Shape {
+    dim3 grid, block;
+    size_t shared_bytes = 0;
+    unsigned cluster = 1; /* blocks along x; more only on Hopper */
+};
+
+/* A failure is left for cudaGetLastError(). */
+template <class... Parameters, class... Arguments>
+void enqueue(void (*kernel)(Parameters...), Shape shape, const Launch &l, Arguments... arguments)
+{
+    cudaLaunchAttribute attributes[2] = {{cudaLaunchAttributeProgrammaticStreamSerialization},
+                                         {cudaLaunchAttributeClusterDimension}};
+    attributes[0].val.programmaticStreamSerializationAllowed = 1;
+    attributes[1].val.clusterDim = {shape.cluster, 1, 1};
+    const unsigned count = !l.gpu.hopper ? 0 : shape.cluster > 1 ? 2 : 1;
+    const cudaLaunchConfig_t config = {shape.grid, shape.block, shape.shared_bytes,
+                                       l.stream,   attributes,  count};
+    (void)cudaLaunchKernelEx(&config, kernel, arguments...);
+}
 
 using launch_fn = void(const lk_op &op, const Launch &launch);
 launch_fn launch_embed, launch_norm, launch_matmul, launch_gated, launch_store, launch_attend,
     launch_extend, launch_reorder, launch_sample, launch_advance, launch_beam, launch_score;
 
-/* One row of logits that has been copied to the device, with all pointers there. */
-struct RowJob {
-    enum Kind { SAMPLE, TOPK, OFFER } kind;
-    lk_logits logits;
-    lk_sample_params params;
-    lk_sample_output sampled;
-    lk_topk_output ranked;
-    lk_search_rules rules;
-    lk_offers *offers;
-    struct Outcome {
-        lk_status status;
-        int32_t first_candidate;
-        int32_t repeated_id; /* of a candidate list; else -1 */
-    } * outcome;
-};
+/* These run when a device opens. They raise kernels' limits of shared memory, and load those that
+ * an engine's stream can launch, as loading may wait and allocate. */
+using prepare_fn = cudaError_t(const Gpu &gpu);
+prepare_fn prepare_arrays, prepare_attention, prepare_beam, prepare_inputs, prepare_product_f32,
+    prepare_product_fast, prepare_sample, prepare_topk;
 
-void launch_row(const RowJob &job, const Launch &launch);
+cudaError_t load_kernel(const void *kernel);
+
+template <class... Kernels> cudaError_t load_kernels(Kernels... kernels)
+{
+    for (const void *kernel : {(const void *)kernels...})
+        if (const cudaError_t error = load_kernel(kernel))
+            return error;
+    return cudaSuccess;
+}
+
+/* The bytes of scratch that an op needs for up to that many inputs; 0 for ops of other kinds. */
+size_t scratch_of(const lk_op &op, size_t inputs, const Gpu &gpu); /* any kind */
+size_t product_scratch(const lk_op &op, size_t inputs, const Gpu &gpu);
+size_t attention_scratch(const lk_op &general, size_t inputs, const Gpu &gpu);
+
+lk_status matrix_create(lk_device *device, lk_type type, size_t rows, size_t columns,
+                        lk_matrix **out);
+void matrix_destroy(lk_device *device, lk_matrix *base);
+lk_status matrix_write(lk_device *device, lk_matrix *base, size_t first, size_t count,
+                       const void *rows);
+
+lk_status plan_create(lk_device *device, const lk_op *ops, size_t op_count, size_t max_inputs,
+                      lk_plan **out);
+void plan_destroy(lk_device *device, lk_plan *plan);
+lk_status plans_run(lk_device *device, lk_plan *const *plans, size_t count, size_t inputs);
 
 extern const lk_row_calls row_calls;
+extern const lk_queue_calls queue_calls;
+
+__device__ inline unsigned lowest_bit(unsigned bits)
+{
+    return (unsigned)__ffs((int)bits) - 1;
+}
+
+template <class T, class Combine> __device__ T warp_reduce(T value, Combine combine)
+{
+    for (unsigned step = WARP / 2; step; step /= 2)
+        value = combine(value, __shfl_xor_sync(ALL_LANES, value, step));
+    return value;
+}
 
 /* Every thread gets the result, which does not depend on timing. Blocks are whole warps. */
 template <class T, class Combine> __device__ T block_reduce(T value, Combine combine)
 {
     __shared__ T partial[WARP];
-    for (unsigned step = WARP / 2; step; step /= 2)
-        value = combine(value, __shfl_xor_sync(ALL_LANES, value, step));
+    value = warp_reduce(value, combine);
     __syncthreads();
     if (threadIdx.x % WARP == 0)
         partial[threadIdx.x / WARP] = value;

@@ -1,181 +1,357 @@
-/* One row's scores, which a whole block builds in its own memory. All its threads call each
- * function, and get the same results. */
+/* Reading a row of scores, and the one pass over it that every call begins with.
+ *
+ * A thread reads *quads* of four neighbouring tokens. A warp takes *chunks* of 1,024 tokens, in
+ * which each lane has every 32nd quad. */
 #ifndef LK_CUDA_SCORES_CUH
 #define LK_CUDA_SCORES_CUH
 
-#include "cuda/backend.cuh"
+#include "cuda/team.cuh"
 
-#include "exact/score.h"
+#include <cuda_fp16.h>
 
 namespace lk
 {
+namespace
+{
 
-constexpr unsigned ROW_THREADS = 1024;
+constexpr int CHUNK_QUADS = 8, QUAD_STRIDE = 4 * WARP, CHUNK = CHUNK_QUADS * QUAD_STRIDE;
+static_assert(LK_MAX_VOCAB / CHUNK <= ROW_THREADS);
+
+/* An *entry* is a score's key above the inverted id, so entries compare as their tokens rank. */
+constexpr unsigned ID_BITS = 19;
+constexpr u64 ID_MASK = LK_MAX_VOCAB - 1;
+static_assert(LK_MAX_VOCAB == 1 << ID_BITS);
+
+__device__ inline u64 entry_of(float score, int id)
+{
+    return (u64)lk_score_key(score) << ID_BITS | (ID_MASK - (unsigned)id);
+}
+
+__device__ inline float score_of(u64 entry)
+{
+    return lk_key_score((uint32_t)(entry >> ID_BITS));
+}
+
+__device__ inline int id_of(u64 entry)
+{
+    return (int)(~entry & ID_MASK);
+}
+
+/* Normalised, with NaN as minus infinity. */
+__device__ inline float candidate(float score)
+{
+    return lk_score_normalize(fmaxf(score, -INFINITY));
+}
+
+/* The least entry of a candidate with that score or more. */
+__device__ inline u64 least_entry(float score)
+{
+    return entry_of(fmaxf(score, LK_BANNED), (int)ID_MASK);
+}
+
+/* The first chunk of a block's warp, and the distance to its next, in tokens. */
+__device__ inline int first_chunk(unsigned warp_index)
+{
+    return (int)(member() * ROW_WARPS + warp_index) * CHUNK;
+}
+
+__device__ inline int chunk_stride()
+{
+    return (int)(team_size() * ROW_WARPS) * CHUNK;
+}
+
+/* Where a warp goes on after that many quads a lane. */
+__device__ inline int next_run(int run, int quads)
+{
+    run += quads * QUAD_STRIDE;
+    return run & (CHUNK - 1) ? run : run + chunk_stride() - CHUNK;
+}
 
 struct Scores {
-    float *values;   /* [vocab]: without the mask, and not normalised */
-    uint32_t *tally; /* [vocab]: scratch, all zero between uses */
-    size_t vocab;
+    const void *data;
     const uint32_t *mask; /* or NULL */
     uint32_t flip;
+    int vocab;
+    lk_type type;
 
-    /* After scan(). */
-    float best, own_best; /* the second is of this thread's tokens */
-    bool nan;
-
-    __device__ bool has(int32_t id) const
+    /* The first row, if it has neither bias nor ids. */
+    static __device__ Scores of(const lk_logits &l)
     {
-        return (size_t)id < vocab;
+        return {l.data, l.mask_mode == LK_MASK_NONE ? nullptr : l.masks,
+                l.mask_mode == LK_MASK_BAN ? UINT32_MAX : 0, (int)l.vocab, l.type};
     }
 
-    __device__ bool allows(size_t id) const
+    __device__ float widen(uint32_t bits) const
     {
-        return !mask || (mask[id / 32] ^ flip) >> id % 32 & 1;
+        return type == LK_TYPE_F16 ? __half2float(__ushort_as_half((uint16_t)bits))
+                                   : lk_bf16_float((uint16_t)bits);
     }
 
-    /* Normalised; minus infinity unless it is a candidate. */
-    __device__ float operator[](size_t id) const
+    /* Neither masked nor normalised. */
+    __device__ float operator[](size_t i) const
     {
-        const float score = lk_score_normalize(values[id]);
-        return allows(id) && !isnan(score) ? score : -INFINITY;
+        return type == LK_TYPE_F32 ? ((const float *)data)[i] : widen(((const uint16_t *)data)[i]);
     }
 
-    /* Takes the first row. Returns the highest id that a candidate list repeats, or -1. */
-    __device__ int32_t open(const lk_logits &logits)
+    /* The same for the quads that start at those ids, with all loads in flight at once. Past the
+     * end of the row there is minus infinity. */
+    template <int N> __device__ void load(const int (&first)[N], float (&x)[N][4]) const
     {
-        vocab = logits.vocab;
-        mask = logits.mask_mode == LK_MASK_NONE ? nullptr : logits.masks;
-        flip = logits.mask_mode == LK_MASK_BAN ? UINT32_MAX : 0;
-        const auto biased = [&](size_t i, size_t id) {
-            const float logit = logit_at(logits, i);
-            return logits.bias ? lk_score_add(logit, logits.bias[id]) : logit;
+        bool whole = (uintptr_t)data % (type == LK_TYPE_F32 ? 16 : 8) == 0;
+        for (int j = 0; j < N; j++)
+            whole &= first[j] + 4 <= vocab;
+        if (type == LK_TYPE_F32) {
+            const float *floats = (const float *)data;
+            if (whole)
+                for (int j = 0; j < N; j++)
+                    (float4 &)x[j] = __ldca((const float4 *)(floats + first[j]));
+            else
+                for (int j = 0; j < N; j++)
+                    for (int i = 0; i < 4; i++)
+                        x[j][i] = first[j] + i < vocab ? __ldca(floats + first[j] + i) : -INFINITY;
+            return;
+        }
+        const uint16_t *halves = (const uint16_t *)data;
+        const uint32_t none = type == LK_TYPE_F16 ? 0xfc00 : 0xff80;
+        const auto half = [&](int id) -> uint32_t {
+            return id < vocab ? __ldca(halves + id) : none;
         };
-        __syncthreads();
-        EACH_OF_BLOCK (id, vocab)
-            values[id] = logits.ids ? -INFINITY : biased(id, id);
-        __syncthreads();
-        if (!logits.ids)
-            return -1;
-
-        int32_t repeated = -1;
-        EACH_OF_BLOCK (i, logits.candidates) {
-            const int32_t id = logits.ids[i];
-            if (has(id) && atomicAdd(&tally[id], 1))
-                repeated = max(repeated, id);
-            else if (has(id))
-                values[id] = biased(i, (size_t)id);
-        }
-        repeated = block_max(repeated);
-        EACH_OF_BLOCK (i, logits.candidates)
-            if (has(logits.ids[i]))
-                tally[logits.ids[i]] = 0;
-        __syncthreads();
-        return repeated;
+        uint2 pairs[N];
+        if (whole)
+            for (int j = 0; j < N; j++)
+                pairs[j] = __ldca((const uint2 *)(halves + first[j]));
+        else
+            for (int j = 0; j < N; j++)
+                pairs[j] = {half(first[j]) | half(first[j] + 1) << 16,
+                            half(first[j] + 2) | half(first[j] + 3) << 16};
+        const auto unpack = [&](Scores as) {
+            for (int j = 0; j < N; j++)
+                for (int i = 0; i < 4; i++)
+                    x[j][i] = as.widen((i < 2 ? pairs[j].x : pairs[j].y) >> i % 2 * 16);
+        };
+        if (type == LK_TYPE_F16) /* one branch for all */
+            unpack({nullptr, nullptr, 0, 0, LK_TYPE_F16});
+        else
+            unpack({nullptr, nullptr, 0, 0, LK_TYPE_BF16});
     }
 
-    static __device__ float logit_at(const lk_logits &logits, size_t i)
+    __device__ uint32_t mask_word(int id) const
     {
-        if (logits.type == LK_TYPE_F32)
-            return ((const float *)logits.data)[i];
-        const uint16_t bits = ((const uint16_t *)logits.data)[i];
-        return logits.type == LK_TYPE_F16 ? lk_half_float(bits) : lk_bf16_float(bits);
+        return mask && id < vocab ? __ldca(mask + (id >> 5)) : 0;
     }
 
-    __device__ void scan()
+    __device__ void apply_mask(uint32_t word, int first, float (&x)[4]) const
     {
-        bool found = false;
-        own_best = -INFINITY;
-        EACH_OF_BLOCK (id, vocab) {
-            found |= isnan(values[id]) && allows(id);
-            own_best = fmaxf(own_best, (*this)[id]);
-        }
-        nan = __syncthreads_or(found);
-        best = block_max(own_best);
+        const uint32_t allowed = (word ^ flip) >> (first & 31);
+        for (int i = 0; i < 4; i++)
+            x[i] = allowed >> i & 1 ? x[i] : -INFINITY;
     }
 
-    __device__ void unmask()
+    template <int N> __device__ void load_masked(const int (&first)[N], float (&x)[N][4]) const
     {
-        if (mask) {
-            mask = nullptr;
-            scan();
-        }
-    }
-
-    /* ln(sum(exp(score - best))) */
-    __device__ double log_sum() const
-    {
-        double sum = 0;
-        EACH_OF_BLOCK (id, vocab)
-            sum += expf((*this)[id] - best);
-        return log(block_sum(sum));
-    }
-
-    __device__ void ban(int32_t id) const
-    {
-        if (has(id))
-            values[id] = lk_score_ban(values[id]);
-    }
-
-    /* One thread, as the sums have an order. The first pass makes them, and the second adds them.
-     */
-    __device__ void add_biases(const lk_sample_params &p) const
-    {
-        for (int pass = 0; pass < 2; pass++) {
-            const int32_t *ids = p.biased.ids;
-            for (size_t i = 0; i < p.biased.count; ids += p.biased.lengths[i++]) {
-                const int32_t id = lk_sequence_match(&p, ids, p.biased.lengths[i]);
-                if (!has(id))
-                    continue;
-                const float sum = lk_bits_float(tally[id]);
-                tally[id] = pass ? 0 : lk_float_bits(sum + p.biases[i]);
-                if (pass)
-                    values[id] = lk_score_add(values[id], sum);
-            }
-        }
-    }
-
-    /* Whoever takes a token's tally applies its penalties. */
-    __device__ void penalize_repeats(const lk_sample_params &p, double origin) const
-    {
-        constexpr uint32_t SEEN = 1u << 31;
-        EACH_OF_BLOCK (i, p.history_count) {
-            if (has(p.history[i]) && i < p.prompt_count)
-                atomicOr(&tally[p.history[i]], SEEN);
-            else if (has(p.history[i]))
-                atomicAdd(&tally[p.history[i]], 1);
-        }
-        __syncthreads();
-        EACH_OF_BLOCK (i, p.history_count) {
-            const int32_t id = p.history[i];
-            if (const uint32_t count = has(id) ? atomicExch(&tally[id], 0) : 0)
-                values[id] = lk_penalize_repeat(&p, values[id], count & ~SEEN, origin);
-        }
-        __syncthreads();
-    }
-
-    __device__ void penalize(const lk_sample_params &p, double origin) const
-    {
-        __syncthreads();
-        if (threadIdx.x == 0)
-            add_biases(p);
-        __syncthreads();
-        if (lk_penalizes_repeats(&p))
-            penalize_repeats(p, origin);
-
-        const size_t size = (size_t)p.no_repeat_ngram;
-        EACH_OF_BLOCK (i, size && size <= p.history_count ? p.history_count - size + 1 : 0)
-            if (lk_history_ends_with(&p, p.history + i, size - 1))
-                ban(p.history[i + size - 1]);
-        const int32_t *ids = p.banned.ids;
-        for (size_t i = 0; threadIdx.x == 0 && i < p.banned.count; ids += p.banned.lengths[i++])
-            if (p.banned.lengths[i] > 1 || !lk_is_eos(&p, ids[0]))
-                ban(lk_sequence_match(&p, ids, p.banned.lengths[i]));
-        EACH_OF_BLOCK (i, lk_bans_eos(&p) ? p.eos_count : 0)
-            ban(p.eos_ids[i]);
-        __syncthreads();
+        uint32_t words[N];
+        for (int j = 0; j < N; j++)
+            words[j] = mask_word(first[j]);
+        load(first, x);
+        if (mask)
+            for (int j = 0; j < N; j++)
+                apply_mask(words[j], first[j], x[j]);
     }
 };
 
+/* What a survey may also find out about the row without its mask. */
+enum Wanted : unsigned { RAW_ID = 1, LOG_SUM = 2 };
+
+/* A thread's nth chunk is in its *part* n % PARTS. */
+constexpr int PARTS = 8;
+
+struct Survey {
+    float best, own_best; /* normalised; the second is of this thread's tokens */
+    float threshold;      /* the k-th best candidate has at least this score */
+    unsigned own_parts;   /* a bit for each that has a candidate at the threshold or above */
+    bool nan;             /* a token that the mask allows is */
+
+    /* Without the mask, and only if anything was wanted. */
+    u64 raw_best;  /* an entry, with its id under RAW_ID */
+    float log_sum; /* ln(sum(exp(score - that score))) */
+};
+
+using Chunk = float[CHUNK_QUADS][4];
+
+__device__ inline float largest(const Chunk &x)
+{
+    float most[2] = {-INFINITY, -INFINITY};
+    for (int j = 0; j < CHUNK_QUADS; j++)
+        most[j % 2] = fmaxf(most[j % 2], fmaxf(fmaxf(x[j][0], x[j][1]), fmaxf(x[j][2], x[j][3])));
+    return fmaxf(most[0], most[1]);
+}
+
+/* Each chunk is summed on its own, so that the size of the team changes no bit. */
+struct ChunkSummary {
+    u64 best;
+    float sum;
+
+    /* `first` is the id of x[0][0]. */
+    __device__ static ChunkSummary of(const Chunk &x, int first, unsigned wanted)
+    {
+        const float best = lk_key_score(
+            __reduce_max_sync(ALL_LANES, lk_score_key(lk_score_normalize(largest(x)))));
+        int id = (int)ID_MASK;
+        if (wanted & RAW_ID) {
+            const float least = best == 0 ? lk_bits_float(0x807fffff) : best; /* of subnormals */
+            int offset = (int)ID_MASK;
+            for (int j = CHUNK_QUADS; j--;)
+                for (int i = 4; i--;)
+                    offset = x[j][i] >= least ? j * QUAD_STRIDE + i : offset;
+            id = min(id, __reduce_min_sync(ALL_LANES, first + offset));
+        }
+        float sum = 0;
+        if (wanted & LOG_SUM && best > LK_BANNED) {
+            float sums[4] = {};
+            for (int j = 0; j < CHUNK_QUADS; j++)
+                for (int i = 0; i < 4; i++) /* infinity counts 1, and NaN 0 */
+                    sums[i] += __saturatef(fast_exp2((x[j][i] - best) * (float)M_LOG2E));
+            sum = warp_reduce((sums[0] + sums[1]) + (sums[2] + sums[3]), Sum());
+        }
+        return {entry_of(best, id), sum};
+    }
+
+    /* Of the lanes' summaries. */
+    __device__ ChunkSummary joined(unsigned wanted) const
+    {
+        const auto own_key = (uint32_t)(best >> ID_BITS);
+        const uint32_t key = __reduce_max_sync(ALL_LANES, own_key);
+        const uint32_t low =
+            __reduce_max_sync(ALL_LANES, own_key == key ? (uint32_t)(best & ID_MASK) : 0);
+        const float scaled = sum > 0 ? sum * expf(score_of(best) - lk_key_score(key)) : 0;
+        return {(u64)key << ID_BITS | low, wanted & LOG_SUM ? warp_reduce(scaled, Sum()) : 0};
+    }
+};
+
+/* What the members of a team show each other of a survey. */
+__shared__ struct {
+    uint32_t keys[ROW_THREADS];
+    uint32_t nans[ROW_WARPS];
+    u64 chunk_bests[LK_MAX_VOCAB / CHUNK];
+    float chunk_sums[LK_MAX_VOCAB / CHUNK];
+} findings;
+
+/* Reads this thread's tokens, for the best of each part. Returns whether it met a NaN. */
+__device__ inline bool stream(const Scores &scores, unsigned wanted, float (&bests)[PARTS])
+{
+    bool nan = false;
+    for (float &best : bests)
+        best = -INFINITY;
+    for (int chunk = first_chunk(warp()), part = 0; chunk < scores.vocab;
+         chunk += chunk_stride(), part = (part + 1) % PARTS) {
+        int first[CHUNK_QUADS];
+        for (int j = 0; j < CHUNK_QUADS; j++)
+            first[j] = chunk + j * QUAD_STRIDE + 4 * (int)lane();
+        const uint32_t word = scores.mask_word(chunk + 32 * (int)lane());
+        alignas(16) Chunk x;
+        scores.load(first, x);
+        if (wanted) {
+            const ChunkSummary summary = ChunkSummary::of(x, first[0], wanted);
+            if (lane() == 0) {
+                findings.chunk_bests[chunk / CHUNK] = summary.best;
+                findings.chunk_sums[chunk / CHUNK] = summary.sum;
+            }
+        }
+        if (scores.mask)
+            for (int j = 0; j < CHUNK_QUADS; j++)
+                scores.apply_mask(__shfl_sync(ALL_LANES, word, 4 * j + (int)lane() / 8),
+                                  4 * (int)lane(), x[j]);
+        float most = -INFINITY;
+        for (int j = 0; j < CHUNK_QUADS; j++)
+            most = max_or_nan(
+                most, max_or_nan(max_or_nan(x[j][0], x[j][1]), max_or_nan(x[j][2], x[j][3])));
+        if (isnan(most)) {
+            nan = true;
+            most = largest(x);
+        }
+        most = lk_score_normalize(most);
+        for (int i = 0; i < PARTS; i++) /* an index would take them out of registers */
+            bests[i] = i == part ? fmaxf(bests[i], most) : bests[i];
+    }
+    return nan;
+}
+
+/* The best scores of groups of threads are those of different tokens, so the k-th largest of them
+ * is a safe threshold. It lets little more than k tokens pass while k is well below their number,
+ * which is 128, or for a larger k 512. Past the second limit, and for k = 0, there is no threshold.
+ */
+constexpr unsigned FEW_GROUPS_LIMIT = 80, THRESHOLD_LIMIT = 400;
+
+__device__ inline Survey survey(const Scores &scores, size_t k, unsigned wanted)
+{
+    __shared__ uint4 groups[ROW_THREADS / 4];
+    __shared__ uint2 partial[ROW_WARPS];
+    __shared__ ChunkSummary of_warps[ROW_WARPS];
+    Survey s = {};
+    float bests[PARTS];
+    s.nan = stream(scores, wanted, bests);
+    s.own_best = -INFINITY;
+    for (const float best : bests)
+        s.own_best = fmaxf(s.own_best, best);
+    /* Threads that share a group of 128 are four warps apart, so even a short row fills all. */
+    findings.keys[threadIdx.x % 128 * 4 + threadIdx.x / 128] = lk_score_key(s.own_best);
+    const bool warp_nan = __any_sync(ALL_LANES, s.nan);
+    if (lane() == 0)
+        findings.nans[warp()] = warp_nan;
+    team_sync();
+
+    uint32_t key = 0;
+#pragma unroll
+    for (unsigned i = 0; i < MAX_TEAM; i++)
+        key = max(key, of_member(findings.keys[threadIdx.x], i & (team_size() - 1)));
+    const unsigned owner = threadIdx.x / ROW_WARPS & (team_size() - 1);
+    const uint32_t nan = of_member(findings.nans[threadIdx.x % ROW_WARPS], owner);
+    ChunkSummary chunk = {};
+    if (wanted && (int)threadIdx.x * CHUNK < scores.vocab)
+        chunk = {of_member(findings.chunk_bests[threadIdx.x], owner),
+                 of_member(findings.chunk_sums[threadIdx.x], owner)};
+    const unsigned sharers = k <= FEW_GROUPS_LIMIT ? 4 : 1;
+    if (sharers > 1)
+        key = four_lanes(key, Max());
+    if (threadIdx.x % sharers == 0)
+        ((uint32_t *)groups)[threadIdx.x / sharers] = key;
+    if (wanted && (int)(warp() * WARP) * CHUNK < scores.vocab)
+        chunk = chunk.joined(wanted);
+    if (lane() == 0)
+        of_warps[warp()] = chunk;
+    s.nan = __syncthreads_or((int)nan);
+    team_release();
+
+    if (wanted) {
+        chunk = (lane() < ROW_WARPS ? of_warps[lane()] : ChunkSummary{}).joined(wanted);
+        s.raw_best = chunk.best;
+        s.log_sum = logf(chunk.sum);
+    }
+    unsigned reached = k == 1;
+    if (k > 1 && k <= THRESHOLD_LIMIT) {
+#pragma unroll 8
+        for (unsigned i = threadIdx.x % sharers; i < ROW_THREADS / 4 / sharers; i += sharers) {
+            const uint4 four = groups[i];
+            reached += (four.x >= key) + (four.y >= key) + (four.z >= key) + (four.w >= key);
+        }
+        if (sharers > 1)
+            reached = four_lanes(reached, Sum());
+    }
+    const uint2 maxima = {
+        __reduce_max_sync(ALL_LANES, key),
+        __reduce_max_sync(ALL_LANES, k && reached >= k ? key : lk_score_key(-INFINITY))};
+    if (lane() == 0)
+        partial[warp()] = maxima;
+    __syncthreads();
+    s.best = lk_key_score(__reduce_max_sync(ALL_LANES, partial[lane() % ROW_WARPS].x));
+    s.threshold = lk_key_score(__reduce_max_sync(ALL_LANES, partial[lane() % ROW_WARPS].y));
+    for (int i = 0; i < PARTS; i++)
+        s.own_parts |= (unsigned)(bests[i] >= fmaxf(s.threshold, LK_BANNED)) << i;
+    team_rejoin();
+    return s;
+}
+
+} // namespace
 } // namespace lk
 
 #endif

@@ -1,6 +1,6 @@
 /* The calls on host memory. Each row is copied to the device with all that it points to, and its
  * outputs are copied back. */
-#include "cuda/backend.cuh"
+#include "cuda/jobs.cuh"
 
 #include <new>
 
@@ -8,7 +8,7 @@ using namespace lk;
 
 struct lk_row_space {
     Device &device;
-    RowSpace rows;
+    char *scratch;
 
     /* The two copies of a row's inputs and then its outputs. They grow as needed. */
     char *host, *remote;
@@ -26,7 +26,7 @@ struct lk_row_space {
         if (array && used <= capacity)
             memcpy(host + offset, array, count * sizeof(T));
         input_size = used;
-        return array ? (const T *)((uintptr_t)remote + offset) : nullptr;
+        return array ? (const T *)place(offset) : nullptr;
     }
 
     template <class T> T *get(T *array, size_t row, size_t count = 1)
@@ -35,7 +35,12 @@ struct lk_row_space {
             return nullptr;
         const size_t offset = claim(count * sizeof(T));
         outputs[output_count++] = {array + row * count, offset, count * sizeof(T)};
-        return (T *)((uintptr_t)remote + offset);
+        return (T *)place(offset);
+    }
+
+    char *place(size_t offset) const
+    {
+        return used <= capacity ? remote + offset : nullptr;
     }
 
     size_t claim(size_t size)
@@ -53,8 +58,8 @@ void destroy(lk_row_space *space)
 {
     if (!space)
         return;
-    const std::lock_guard<std::mutex> turn(space->device.turn);
-    cudaFree(space->rows.data);
+    const Turn turn(space->device);
+    cudaFree(space->scratch);
     cudaFree(space->remote);
     cudaFreeHost(space->host);
     delete space;
@@ -62,13 +67,11 @@ void destroy(lk_row_space *space)
 
 lk_status create(lk_device *base, size_t max_vocab, lk_row_space **out)
 {
-    Device &device = *static_cast<Device *>(base);
-    const std::lock_guard<std::mutex> turn(device.turn);
-    lk_row_space *space = *out =
-        new (std::nothrow) lk_row_space{device, {nullptr, lk_round_up(max_vocab, 4), 1}};
-    if (!space)
-        return device.check(cudaErrorMemoryAllocation, "making a sampler");
-    return device.allocate(space->rows.vocab * RowSpace::TOKEN_SIZE, &space->rows.data);
+    Device &device = of(base);
+    const Turn turn(device);
+    lk_row_space *space = *out = new (std::nothrow) lk_row_space{device};
+    return space ? device.allocate(row_scratch_size(max_vocab), &space->scratch)
+                 : device.out_of_memory();
 }
 
 lk_status grow(lk_row_space &s)
@@ -87,6 +90,8 @@ lk_logits put_logits(lk_row_space &s, const lk_logits &from, size_t row)
 {
     lk_logits to = from;
     const size_t count = from.ids ? from.candidates : from.vocab, size = lk_float_size(from.type);
+    to.rows = 1;
+    to.mask_modes = nullptr;
     to.mask_mode = lk_row_mask_mode(&from, row);
     to.data = s.put((const char *)from.data + row * from.stride * size, count * size);
     to.ids = from.ids ? s.put(from.ids + row * from.stride, count) : nullptr;
@@ -115,19 +120,15 @@ lk_sample_params put_params(lk_row_space &s, lk_sample_params p)
     return p;
 }
 
-/* `describe` fills in the rest of the job: first its inputs, then its outputs. */
-template <class Describe>
-lk_status run(lk_row_space &s, const lk_logits &logits, size_t row, RowJob::Outcome &outcome,
-              Describe describe)
+/* describe() fills in a job: first its inputs, then its outputs. launch() takes it from there. */
+template <class Describe, class Start>
+lk_status run(lk_row_space &s, Describe describe, Start launch)
 {
     Device &d = s.device;
-    const std::lock_guard<std::mutex> turn(d.turn);
-    RowJob job = {};
+    const Turn turn(d);
     for (;;) {
         s.used = s.output_count = 0;
-        job.logits = put_logits(s, logits, row);
-        describe(job);
-        job.outcome = s.get(&outcome, 0);
+        describe();
         if (s.used <= s.capacity)
             break;
         LK_TRY(grow(s));
@@ -135,7 +136,7 @@ lk_status run(lk_row_space &s, const lk_logits &logits, size_t row, RowJob::Outc
     LK_TRY(
         d.check(cudaMemcpyAsync(s.remote, s.host, s.input_size, cudaMemcpyHostToDevice, d.stream),
                 "copying a row"));
-    launch_row(job, {d.stream, 1, nullptr, s.rows});
+    launch(Launch{d.stream, 1, s.scratch, d.gpu});
     LK_TRY(d.check(cudaGetLastError(), "sampling"));
     LK_TRY(d.check(cudaMemcpyAsync(s.host + s.input_size, s.remote + s.input_size,
                                    s.used - s.input_size, cudaMemcpyDeviceToHost, d.stream),
@@ -143,68 +144,88 @@ lk_status run(lk_row_space &s, const lk_logits &logits, size_t row, RowJob::Outc
     LK_TRY(d.check(cudaStreamSynchronize(d.stream), "sampling"));
     for (size_t i = 0; i < s.output_count; i++)
         memcpy(s.outputs[i].to, s.host + s.outputs[i].offset, s.outputs[i].size);
+    return LK_OK;
+}
 
-    if (outcome.status == LK_ERR_EMPTY)
-        d.set_error(LK_EMPTY_ROW);
-    else if (outcome.status != LK_OK)
-        d.set_error(LK_REPEATED_CANDIDATE, (size_t)outcome.repeated_id);
-    return outcome.status;
+lk_status check_repeats(const lk_row_space &s, int32_t repeated_id)
+{
+    if (repeated_id < 0)
+        return LK_OK;
+    s.device.set_error(LK_REPEATED_CANDIDATE, (size_t)repeated_id);
+    return LK_ERR_ARGUMENT;
 }
 
 lk_status sample(lk_row_space *space, const lk_logits *logits, size_t row,
                  const lk_sample_params *params, lk_mt *, const lk_sample_output *out)
 {
-    RowJob::Outcome outcome;
     lk_row_space &s = *space;
-    return run(s, *logits, row, outcome, [&](RowJob &job) {
-        job.kind = RowJob::SAMPLE;
-        job.params = put_params(s, *params);
-        job.sampled = {out->size,
-                       s.get(out->tokens, row),
-                       nullptr,
-                       s.get(out->flags, row),
-                       nullptr,
-                       s.get(out->uniforms, row),
-                       s.get(out->logprobs, row),
-                       out->top_count,
-                       s.get(out->top_ids, row, out->top_count),
-                       s.get(out->top_logprobs, row, out->top_count),
-                       s.get(out->kept_counts, row),
-                       out->kept_capacity,
-                       s.get(out->kept_ids, row, out->kept_capacity),
-                       s.get(out->kept_probs, row, out->kept_capacity)};
-    });
+    lk_sample_job job = {};
+    int32_t repeated = -1, *remote_repeated = nullptr;
+    const auto describe = [&] {
+        job.logits = put_logits(s, *logits, row);
+        job.shared = put_params(s, *params);
+        job.output = {out->size,
+                      s.get(out->tokens, row),
+                      nullptr,
+                      s.get(out->flags, row),
+                      nullptr,
+                      s.get(out->uniforms, row),
+                      s.get(out->logprobs, row),
+                      out->top_count,
+                      s.get(out->top_ids, row, out->top_count),
+                      s.get(out->top_logprobs, row, out->top_count),
+                      s.get(out->kept_counts, row),
+                      out->kept_capacity,
+                      s.get(out->kept_ids, row, out->kept_capacity),
+                      s.get(out->kept_probs, row, out->kept_capacity)};
+        remote_repeated = s.get(&repeated, 0);
+    };
+    LK_TRY(run(s, describe, [&](const Launch &l) { launch_sample(job, remote_repeated, l); }));
+    LK_TRY(check_repeats(s, repeated));
+    if (out->tokens[row] >= 0)
+        return LK_OK;
+    s.device.set_error(LK_EMPTY_ROW);
+    return LK_ERR_EMPTY;
 }
 
 lk_status topk(lk_row_space *space, const lk_logits *logits, size_t row, const lk_topk_output *out,
                int32_t *first_candidate)
 {
-    RowJob::Outcome outcome = {LK_OK, -1, -1};
     lk_row_space &s = *space;
-    const lk_status status = run(s, *logits, row, outcome, [&](RowJob &job) {
-        job.kind = RowJob::TOPK;
-        job.ranked = {out->size,
+    lk_topk_job job = {};
+    int32_t repeated = -1, *remote_repeated = nullptr;
+    const auto describe = [&] {
+        job.logits = put_logits(s, *logits, row);
+        job.output = {out->size,
                       out->k,
                       s.get(out->ids, row, out->k),
                       s.get(out->values, row, out->k),
                       s.get(out->counts, row),
-                      s.get(out->best_allowed, row),
+                      s.get(first_candidate, 0),
                       s.get(out->best_raw, row),
                       s.get(out->flags, row)};
-    });
-    *first_candidate = outcome.first_candidate;
-    return status;
+        remote_repeated = s.get(&repeated, 0);
+    };
+    *first_candidate = -1;
+    LK_TRY(run(s, describe, [&](const Launch &l) { launch_topk(job, remote_repeated, l); }));
+    if (out->best_allowed)
+        out->best_allowed[row] = *first_candidate;
+    return check_repeats(s, repeated);
 }
 
 lk_status offer(lk_row_space *space, const lk_logits *logits, size_t row,
                 const lk_sample_params *params, const lk_search_rules *rules, lk_offers *offers)
 {
-    RowJob::Outcome outcome;
-    return run(*space, *logits, row, outcome, [&](RowJob &job) {
-        job.kind = RowJob::OFFER;
-        job.params = put_params(*space, *params);
-        job.rules = *rules;
-        job.offers = (lk_offers *)space->get((char *)offers, 0, lk_offers_size(rules));
+    lk_logits remote_logits;
+    lk_sample_params remote_params;
+    lk_offers *remote_offers = nullptr;
+    const auto describe = [&] {
+        remote_logits = put_logits(*space, *logits, row);
+        remote_params = put_params(*space, *params);
+        remote_offers = (lk_offers *)space->get((char *)offers, 0, lk_offers_size(rules));
+    };
+    return run(*space, describe, [&](const Launch &l) {
+        launch_offer(remote_logits, remote_params, *rules, remote_offers, l);
     });
 }
 

@@ -8,15 +8,6 @@
 
 #include <math.h>
 
-struct lk_beam_search {
-    lk_search state;
-    size_t steps;
-    lk_sample_params *sampling; /* [items] */
-    int32_t *histories;         /* [rows][stride]: the prompt, then room for the beam's tokens */
-    size_t stride;
-    void *offers; /* [rows] */
-};
-
 lk_status lk_search_rules_init(lk_search_rules *rules, const lk_beam_params *p)
 {
     LK_TRY(lk_check_count("beams", p->beams, LK_MAX_BEAMS));
@@ -124,9 +115,12 @@ lk_status lk_beam_start(const lk_beam_params *params, void *workspace, size_t si
 
     char *base = workspace;
     lk_beam_search *search = workspace;
-    *search = (lk_beam_search){
-        lk_search_at(&l.rules, base + l.state), 0,        (lk_sample_params *)(base + l.sampling),
-        (int32_t *)(base + l.histories),        l.stride, base + l.offers};
+    *search = (lk_beam_search){.state = lk_search_at(&l.rules, base + l.state),
+                               .sampling = (lk_sample_params *)(base + l.sampling),
+                               .histories = (int32_t *)(base + l.histories),
+                               .stride = l.stride,
+                               .offers = base + l.offers,
+                               .size = l.size};
     int32_t *lists = (int32_t *)(base + l.lists);
     for (size_t item = 0, row = 0; item < l.params.items; item++) {
         lk_sample_params *p = &search->sampling[item];
@@ -144,15 +138,10 @@ lk_status lk_beam_start(const lk_beam_params *params, void *workspace, size_t si
     return LK_OK;
 }
 
-typedef struct step_call {
-    const lk_beam_search *search;
-    lk_logits logits;
-} step_call;
-
 static lk_status serve_offers(lk_server server, const void *context, size_t row)
 {
-    const step_call *call = context;
-    const lk_beam_search *s = call->search;
+    const lk_beam_job *call = context;
+    const lk_beam_search *s = &call->search;
     const lk_search_rules *rules = &s->state.rules;
     lk_offers *offers = lk_offers_at(rules, s->offers, row);
     lk_sample_params params = s->sampling[row / rules->beams];
@@ -164,47 +153,37 @@ static lk_status serve_offers(lk_server server, const void *context, size_t row)
     return server.calls->offer(server.space, &call->logits, row, &params, rules, offers);
 }
 
-static void write_row(const lk_beam_search *search, size_t row, const lk_beam_output *out)
+lk_status lk_beam_adopt(lk_beam_job *job, size_t max_vocab, const lk_beam_search *search,
+                        const lk_logits *logits, const lk_beam_output *output)
 {
-    int32_t token;
-    uint32_t parent;
-    lk_search_next(&search->state, row, search->steps, &token, &parent);
-    if (out->tokens)
-        out->tokens[row] = token;
-    if (out->parents)
-        out->parents[row] = parent;
-    if (out->totals)
-        out->totals[row] = search->state.beams[row].total;
-    if (out->ended)
-        out->ended[row] = !lk_search_row_runs(&search->state, row);
+    LK_TRY(LK_NEED(search));
+    *job = (lk_beam_job){.search = *search, .output = LK_BEAM_OUTPUT_INIT};
+    LK_TRY(lk_logits_adopt(&job->logits, max_vocab, logits));
+    LK_TRY(lk_adopt(&job->output, output, "lk_beam_output"));
+    const size_t rows = (size_t)search->state.rules.items * search->state.rules.beams;
+    if (job->logits.rows != rows)
+        return lk_fail(LK_ERR_ARGUMENT, "the logits have %zu rows; expected items * beams, %zu",
+                       job->logits.rows, rows);
+    return LK_OK;
 }
 
 lk_status lk_beam_step(lk_sampler *sampler, lk_beam_search *search, const lk_logits *logits,
                        const lk_beam_output *output)
 {
-    step_call call = {.search = search};
-    lk_beam_output out = LK_BEAM_OUTPUT_INIT;
-    LK_TRY(LK_NEED(search));
-    LK_TRY(lk_logits_adopt(&call.logits, sampler, logits));
-    LK_TRY(lk_adopt(&out, output, "lk_beam_output"));
-    const lk_search *state = &search->state;
-    const size_t width = state->rules.beams, rows = state->rules.items * width;
-    if (call.logits.rows != rows)
-        return lk_fail(LK_ERR_ARGUMENT, "the logits have %zu rows; expected items * beams, %zu",
-                       call.logits.rows, rows);
-    LK_TRY(lk_sampler_run(sampler, rows, serve_offers, &call));
+    lk_beam_job job;
+    size_t max_vocab;
+    LK_TRY(lk_sampler_limit(sampler, &max_vocab));
+    LK_TRY(lk_beam_adopt(&job, max_vocab, search, logits, output));
+    LK_TRY(lk_sampler_run(sampler, job.logits.rows, serve_offers, &job));
 
+    const lk_search *state = &search->state;
+    const size_t width = state->rules.beams;
     lk_status status = LK_OK;
     const lk_float_mode mode = lk_float_mode_enter();
-    search->steps++;
     for (size_t i = 0; i < state->rules.items; i++) {
         const uint32_t was_done = state->items[i].done;
-        lk_search_select(state, i, lk_offers_at(&state->rules, search->offers, i * width), NULL,
-                         NULL);
-        for (size_t row = i * width; row < (i + 1) * width; row++)
-            write_row(search, row, &out);
-        if (out.done)
-            out.done[i] = state->items[i].done != 0;
+        lk_search_advance(state, i, lk_offers_at(&state->rules, search->offers, i * width),
+                          &job.output, i);
         if (!was_done && status == LK_OK && (status = lk_search_status(&state->items[i])) != LK_OK)
             lk_set_error("item %zu: %s", i, lk_last_error());
     }

@@ -2,7 +2,7 @@
 #ifndef LK_DECODE_BEAM_H
 #define LK_DECODE_BEAM_H
 
-#include "device/search.h"
+#include "device/queue.h"
 
 /* Checks the widths and rules of `params`, and leaves room for an item without EOS ids. */
 lk_status lk_search_rules_init(lk_search_rules *rules, const lk_beam_params *params);
@@ -12,5 +12,9 @@ lk_status lk_search_rules_admit(lk_search_rules *rules, const lk_sample_params *
 
 /* An item's status, with its message. */
 lk_status lk_search_status(const lk_search_item *item);
+
+/* Checks a step's arguments. */
+lk_status lk_beam_adopt(lk_beam_job *job, size_t max_vocab, const lk_beam_search *search,
+                        const lk_logits *logits, const lk_beam_output *output);
 
 #endif

@@ -154,3 +154,14 @@ lk_status lk_decoder_rewind(lk_decoder *decoder, uint32_t row, size_t steps)
     decoder->steps[row] = steps;
     return LK_OK;
 }
+
+lk_status lk_decoder_run(lk_decoder *decoder, size_t count, lk_plan *choice, int reorders)
+{
+    lk_device *device = decoder->arena.device;
+    lk_plan *const plans[LK_MAX_CHAIN] = {decoder->step_plan, choice, decoder->reorder_plan};
+    if (decoder->step_plan)
+        return device->backend->plans_run(device, plans, reorders ? 3 : 2, count);
+    LK_TRY(decoder->ops->step(decoder, count));
+    LK_TRY(lk_run(device, choice, count));
+    return reorders ? decoder->ops->reorder(decoder, count) : LK_OK;
+}

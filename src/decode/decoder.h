@@ -39,7 +39,13 @@ struct lk_decoder {
     size_t *limits;          /* [row_count]: the steps that each row may take */
     size_t *steps;           /* those that it has taken through the public calls */
     size_t *settled;         /* and those that a reorder may have shared */
+
+    /* Where `step` and `reorder` only run a plan, those plans; else NULL. */
+    lk_plan *step_plan, *reorder_plan;
 };
+
+/* A step, then `choice`, and if `reorders` a reorder. They are one submission if they can be. */
+lk_status lk_decoder_run(lk_decoder *decoder, size_t count, lk_plan *choice, int reorders);
 
 /* lk_decoder_prefill(), for steps that feed each row up to `span` tokens. */
 lk_status lk_decoder_start(lk_decoder *decoder, const lk_prefix *prefixes, size_t count,

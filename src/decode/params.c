@@ -4,45 +4,17 @@
 #include "base/memory.h"
 
 #include <errno.h>
-#include <float.h>
 #include <inttypes.h>
-#include <math.h>
 #include <sys/random.h>
 
-/* The conditions are written so that NaN fails them. */
+static lk_status check_ranges(const lk_sample_params *p)
+{
 #define EXPECT(field, format, condition, expected) \
     if (!(condition))                              \
-    return lk_fail(LK_ERR_ARGUMENT, #field " is " format "; expected " expected, p->field)
-
-static lk_status check_filters(const lk_sample_params *p)
-{
-    EXPECT(temperature, "%g", !isnan(p->temperature), "a number");
-    EXPECT(top_p, "%g", p->top_p >= 0 && p->top_p <= 1, "0 to 1");
-    EXPECT(min_p, "%g", p->min_p >= 0 && p->min_p <= 1, "0 to 1");
-    EXPECT(typical_p, "%g", p->typical_p >= 0 && p->typical_p <= 1, "0 to 1");
-    EXPECT(min_keep, "%d", p->min_keep >= 1, "1 or more");
-    return LK_OK;
-}
-
-static lk_status check_penalties(const lk_sample_params *p)
-{
-    EXPECT(repetition_penalty, "%g", p->repetition_penalty > 0 && p->repetition_penalty <= FLT_MAX,
-           "a finite number above 0");
-    EXPECT(frequency_penalty, "%g", isfinite(p->frequency_penalty), "a finite number");
-    EXPECT(presence_penalty, "%g", isfinite(p->presence_penalty), "a finite number");
-    EXPECT(no_repeat_ngram, "%d", p->no_repeat_ngram >= 0, "0 or more");
-    EXPECT(min_length, "%d", p->min_length >= 0, "0 or more");
-    EXPECT(min_new_tokens, "%d", p->min_new_tokens >= 0, "0 or more");
-    EXPECT(prompt_count, "%zu", p->prompt_count <= p->history_count, "at most history_count");
-    return LK_OK;
-}
-
-static lk_status check_draw(const lk_sample_params *p)
-{
-    EXPECT(draw, "%d", (unsigned)p->draw <= LK_DRAW_MT19937, "an lk_draw");
-    EXPECT(order, "%d", (unsigned)p->order <= LK_ORDER_RANK, "an lk_order");
-    EXPECT(uniform, "%g", p->uniform >= 0 && p->uniform <= 1, "0 to 1");
-    if (p->draw == LK_DRAW_MT19937 && p->position > LK_MAX_HISTORY)
+        return lk_fail(LK_ERR_ARGUMENT, #field " is " format "; expected " expected, p->field);
+    LK_PARAMS_RANGES(EXPECT)
+#undef EXPECT
+    if (lk_position_is_too_far(p))
         return lk_fail(LK_ERR_LIMIT, "position is %" PRIu64 "; the limit for MT19937 is %d",
                        p->position, LK_MAX_HISTORY);
     return LK_OK;
@@ -68,7 +40,6 @@ static size_t id_count(const lk_sequences *sequences)
 
 static lk_status check_sequences(const char *name, const lk_sequences *sequences)
 {
-    LK_TRY(check_list(name, sequences->lengths, sequences->count));
     for (size_t i = 0; i < sequences->count; i++)
         if (!sequences->lengths[i])
             return lk_fail(LK_ERR_ARGUMENT, "%s.lengths[%zu] is 0; expected 1 or more", name, i);
@@ -77,11 +48,11 @@ static lk_status check_sequences(const char *name, const lk_sequences *sequences
 
 static lk_status check_lists(const lk_sample_params *p)
 {
-    LK_TRY(check_list("history", p->history, p->history_count));
-    LK_TRY(check_list("eos_ids", p->eos_ids, p->eos_count));
+#define EXPECT(list, count) LK_TRY(check_list(#list, p->list, p->count));
+    LK_PARAMS_LISTS(EXPECT)
+#undef EXPECT
     LK_TRY(check_sequences("biased", &p->biased));
     LK_TRY(check_sequences("banned", &p->banned));
-    LK_TRY(check_list("biases", p->biases, p->biased.count));
     for (size_t i = 0; i < p->biased.count; i++)
         if (isnan(p->biases[i]))
             return lk_fail(LK_ERR_ARGUMENT, "biases[%zu] is nan; expected a number", i);
@@ -90,9 +61,7 @@ static lk_status check_lists(const lk_sample_params *p)
 
 static lk_status check(const lk_sample_params *p)
 {
-    LK_TRY(check_filters(p));
-    LK_TRY(check_penalties(p));
-    LK_TRY(check_draw(p));
+    LK_TRY(check_ranges(p));
     return check_lists(p);
 }
 

@@ -2,16 +2,10 @@
 #ifndef LK_DECODE_PARAMS_H
 #define LK_DECODE_PARAMS_H
 
-#include <logitkit/sample.h>
+#include "device/ranges.h"
 
 /* Fills `params` from the caller's struct, and checks it. */
 lk_status lk_params_adopt(lk_sample_params *params, const lk_sample_params *given);
-
-/* Whether a seed decides the token. */
-static inline int lk_params_use_seed(const lk_sample_params *params)
-{
-    return params->temperature > 0 && params->draw != LK_DRAW_UNIFORM;
-}
 
 /* Replaces LK_SEED_RANDOM. */
 lk_status lk_seed_resolve(uint64_t *seed);

@@ -117,13 +117,19 @@ static lk_status check_stride(const char *name, size_t stride, size_t width)
     return LK_OK;
 }
 
-lk_status lk_logits_adopt(lk_logits *logits, const lk_sampler *sampler, const lk_logits *given)
+lk_status lk_sampler_limit(const lk_sampler *sampler, size_t *max_vocab)
+{
+    LK_TRY(LK_NEED(sampler));
+    *max_vocab = sampler->max_vocab;
+    return LK_OK;
+}
+
+lk_status lk_logits_adopt(lk_logits *logits, size_t max_vocab, const lk_logits *given)
 {
     *logits = (lk_logits)LK_LOGITS_INIT;
-    LK_TRY(LK_NEED(sampler));
     LK_TRY(lk_adopt(logits, given, "lk_logits"));
     LK_TRY(LK_NEED(logits->data));
-    LK_TRY(lk_check_count("vocab", logits->vocab, sampler->max_vocab));
+    LK_TRY(lk_check_count("vocab", logits->vocab, max_vocab));
     if (!lk_type_is_float(logits->type))
         return lk_fail(LK_ERR_ARGUMENT, "the logits' type is %d; expected F32, F16 or BF16",
                        (int)logits->type);
@@ -136,15 +142,20 @@ lk_status lk_logits_adopt(lk_logits *logits, const lk_sampler *sampler, const lk
     return LK_OK;
 }
 
-lk_status lk_sample_call_init(lk_sample_call *call, const lk_sampler *sampler,
-                              const lk_logits *logits, const lk_sample_output *given)
+lk_status lk_sample_output_adopt(lk_sample_output *output, const lk_sample_output *given)
 {
-    lk_sample_output *output = &call->output;
     *output = (lk_sample_output)LK_SAMPLE_OUTPUT_INIT;
-    LK_TRY(lk_logits_adopt(&call->logits, sampler, logits));
     LK_TRY(lk_adopt(output, given, "lk_sample_output"));
     LK_TRY(LK_NEED(output->tokens));
     return output->top_count ? lk_check_count("top_count", output->top_count, LK_MAX_TOP) : LK_OK;
+}
+
+lk_status lk_sample_call_init(lk_sample_call *call, const lk_sampler *sampler,
+                              const lk_logits *logits, const lk_sample_output *output)
+{
+    LK_TRY(LK_NEED(sampler));
+    LK_TRY(lk_logits_adopt(&call->logits, sampler->max_vocab, logits));
+    return lk_sample_output_adopt(&call->output, output);
 }
 
 lk_status lk_row_check(const lk_logits *logits, size_t row)
@@ -236,54 +247,57 @@ lk_status lk_sample(lk_sampler *sampler, const float *logits, size_t vocab,
     return lk_sample_batch(sampler, &row, params, 1, &output);
 }
 
-typedef struct topk_call {
-    lk_logits logits;
-    lk_topk_output output;
-    lk_window window; /* unused without frontiers */
-} topk_call;
-
 static lk_status serve_topk(lk_server server, const void *context, size_t row)
 {
-    const topk_call *call = context;
+    const lk_topk_job *call = context;
     const lk_window *window = &call->window;
     const lk_status checked = lk_row_check(&call->logits, row);
     lk_logits logits = checked == LK_OK ? call->logits : no_candidates(&call->logits);
-    if (window->frontiers && window->step != window->frontiers[row])
+    if (!lk_window_masks(window, row))
         logits.masks = NULL;
     int32_t first;
     const lk_status status = server.calls->topk(server.space, &logits, row, &call->output, &first);
-    if (window->frontiers) {
-        int32_t *token = &window->ring[row * window->capacity + window->step % window->capacity];
-        if (window->step >= window->frontiers[row])
-            *token = first;
-        window->tokens[row] = *token < 0 ? 0 : *token;
-    }
+    lk_window_record(window, row, first);
     return checked != LK_OK ? checked : status;
 }
 
-static lk_status run_topk(lk_sampler *sampler, topk_call *call, const lk_logits *logits,
+lk_status lk_topk_adopt(lk_topk_job *job, size_t max_vocab, const lk_logits *logits,
+                        const lk_topk_output *output)
+{
+    job->output = (lk_topk_output)LK_TOPK_OUTPUT_INIT;
+    LK_TRY(lk_logits_adopt(&job->logits, max_vocab, logits));
+    LK_TRY(lk_adopt(&job->output, output, "lk_topk_output"));
+    return lk_check_count("k", job->output.k, LK_MAX_TOP);
+}
+
+lk_status lk_window_adopt(lk_window *window, const lk_window *given)
+{
+    *window = (lk_window)LK_WINDOW_INIT;
+    LK_TRY(lk_adopt(window, given, "lk_window"));
+    LK_TRY(LK_NEED(window->frontiers));
+    LK_TRY(LK_NEED(window->ring));
+    LK_TRY(LK_NEED(window->tokens));
+    return lk_check_count("capacity", window->capacity, LK_MAX_HISTORY);
+}
+
+static lk_status run_topk(lk_sampler *sampler, lk_topk_job *job, const lk_logits *logits,
                           const lk_topk_output *output)
 {
-    LK_TRY(lk_logits_adopt(&call->logits, sampler, logits));
-    LK_TRY(lk_adopt(&call->output, output, "lk_topk_output"));
-    LK_TRY(lk_check_count("k", call->output.k, LK_MAX_TOP));
-    return lk_sampler_run(sampler, call->logits.rows, serve_topk, call);
+    LK_TRY(LK_NEED(sampler));
+    LK_TRY(lk_topk_adopt(job, sampler->max_vocab, logits, output));
+    return lk_sampler_run(sampler, job->logits.rows, serve_topk, job);
 }
 
 lk_status lk_topk(lk_sampler *sampler, const lk_logits *logits, const lk_topk_output *output)
 {
     LK_TRY(LK_NEED(output));
-    return run_topk(sampler, &(topk_call){.output = LK_TOPK_OUTPUT_INIT}, logits, output);
+    return run_topk(sampler, &(lk_topk_job){.window = LK_WINDOW_INIT}, logits, output);
 }
 
 lk_status lk_window_step(lk_sampler *sampler, const lk_logits *logits, const lk_window *window,
                          const lk_topk_output *output)
 {
-    topk_call call = {.output = LK_TOPK_OUTPUT_INIT, .window = LK_WINDOW_INIT};
-    LK_TRY(lk_adopt(&call.window, window, "lk_window"));
-    LK_TRY(LK_NEED(call.window.frontiers));
-    LK_TRY(LK_NEED(call.window.ring));
-    LK_TRY(LK_NEED(call.window.tokens));
-    LK_TRY(lk_check_count("capacity", call.window.capacity, LK_MAX_HISTORY));
-    return run_topk(sampler, &call, logits, output);
+    lk_topk_job job;
+    LK_TRY(lk_window_adopt(&job.window, window));
+    return run_topk(sampler, &job, logits, output);
 }

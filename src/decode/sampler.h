@@ -20,11 +20,19 @@ typedef struct lk_sample_call {
 /* Serves one row, on any of the sampler's threads. */
 typedef lk_status lk_row_fn(lk_server server, const void *call, size_t row);
 
-/* Checks the caller's logits, and fills in their strides. */
-lk_status lk_logits_adopt(lk_logits *logits, const lk_sampler *sampler, const lk_logits *given);
+/* The largest vocabulary that a sampler serves. Refuses NULL. */
+lk_status lk_sampler_limit(const lk_sampler *sampler, size_t *max_vocab);
+
+/* These check the caller's structs, and fill in their defaults and strides. */
+lk_status lk_logits_adopt(lk_logits *logits, size_t max_vocab, const lk_logits *given);
+lk_status lk_sample_output_adopt(lk_sample_output *output, const lk_sample_output *given);
+lk_status lk_window_adopt(lk_window *window, const lk_window *given);
+/* All of the job but its window. */
+lk_status lk_topk_adopt(lk_topk_job *job, size_t max_vocab, const lk_logits *logits,
+                        const lk_topk_output *output);
 
 lk_status lk_sample_call_init(lk_sample_call *call, const lk_sampler *sampler,
-                              const lk_logits *logits, const lk_sample_output *given);
+                              const lk_logits *logits, const lk_sample_output *output);
 
 /* Refuses a bad mask mode. */
 lk_status lk_row_check(const lk_logits *logits, size_t row);

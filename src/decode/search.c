@@ -146,12 +146,12 @@ static lk_status run_window(searcher *s)
     for (size_t i = 0; i < group->running; i += s->state.rules.beams)
         steps = lk_window_limit(g, steps, group->rows[i], s->steps);
     for (; steps; steps--, g->results->timings.steps++) {
-        LK_TRY(g->decoder->ops->step(g->decoder, group->running));
-        LK_TRY(lk_run(group->device, s->plan, group->running));
+        LK_TRY(lk_decoder_run(g->decoder, group->running, s->plan, !s->offers));
         s->steps++;
-        if (s->offers)
+        if (s->offers) {
             LK_TRY(select_on_host(s));
-        LK_TRY(g->decoder->ops->reorder(g->decoder, group->running));
+            LK_TRY(g->decoder->ops->reorder(g->decoder, group->running));
+        }
     }
     if (!s->offers)
         LK_TRY(

@@ -120,10 +120,8 @@ static lk_status run(lk_generation *g, lk_plan *choose, lk_pick *picks)
         for (size_t i = 0; i < group->running; i++)
             steps = lk_window_limit(g, steps, group->rows[i],
                                     entry_of(g, group->rows[i])->result.count);
-        for (size_t i = 0; i < steps; i++, g->results->timings.steps++) {
-            LK_TRY(g->decoder->ops->step(g->decoder, group->running));
-            LK_TRY(lk_run(group->device, choose, group->running));
-        }
+        for (size_t i = 0; i < steps; i++, g->results->timings.steps++)
+            LK_TRY(lk_decoder_run(g->decoder, group->running, choose, 0));
         LK_TRY(lk_read_back(g, group->batch.picks, picks,
                             group->running * group->batch.window * sizeof *picks));
         LK_TRY(take_window(g, picks, steps));

@@ -40,7 +40,7 @@ lk_matrix *lk_arena_matrix(lk_arena *arena, lk_type type, size_t rows, size_t co
     if (!added)
         return NULL;
     arena->status = device->backend->matrix_create(device, type, rows, columns, &added->matrix);
-    return added->matrix;
+    return arena->status == LK_OK ? added->matrix : NULL;
 }
 
 lk_plan *lk_arena_plan(lk_arena *arena, const lk_op *ops, size_t op_count, size_t max_inputs)
@@ -50,7 +50,7 @@ lk_plan *lk_arena_plan(lk_arena *arena, const lk_op *ops, size_t op_count, size_
     if (!added)
         return NULL;
     arena->status = device->backend->plan_create(device, ops, op_count, max_inputs, &added->plan);
-    return added->plan;
+    return arena->status == LK_OK ? added->plan : NULL;
 }
 
 void lk_arena_clear(lk_arena *arena)

@@ -40,7 +40,7 @@ static inline lk_status lk_read(lk_device *device, lk_memory from, void *to, siz
 
 static inline lk_status lk_run(lk_device *device, lk_plan *plan, size_t inputs)
 {
-    return device->backend->plan_run(device, plan, inputs);
+    return device->backend->plans_run(device, &plan, 1, inputs);
 }
 
 #endif

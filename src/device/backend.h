@@ -3,7 +3,7 @@
 #ifndef LK_DEVICE_BACKEND_H
 #define LK_DEVICE_BACKEND_H
 
-#include "device/op.h"
+#include "device/queue.h"
 
 /* matrix_write() takes rows in multiples of this. */
 #define LK_STRIP 32
@@ -11,12 +11,15 @@
 /* A flat list of ops, ready to run as one wake-up, graph or pass. */
 typedef struct lk_plan lk_plan;
 
+#define LK_MAX_CHAIN 3
+
 /* lk_set_error(), which a plug-in cannot link to. */
 typedef void lk_error_fn(const char *format, ...);
 
 typedef struct lk_backend {
     size_t window; /* the steps between reads that suit it */
     const lk_row_calls *rows;
+    const lk_queue_calls *queue; /* or NULL */
     lk_status (*open)(const lk_device_params *params, lk_error_fn *set_error, lk_device **device);
     void (*close)(lk_device *device);
 
@@ -38,8 +41,8 @@ typedef struct lk_backend {
     lk_status (*plan_create)(lk_device *device, const lk_op *ops, size_t op_count,
                              size_t max_inputs, lk_plan **plan);
     void (*plan_destroy)(lk_device *device, lk_plan *plan);
-    /* Allocates nothing. */
-    lk_status (*plan_run)(lk_device *device, lk_plan *plan, size_t inputs);
+    /* Runs up to LK_MAX_CHAIN plans in turn, as one submission. Allocates nothing. */
+    lk_status (*plans_run)(lk_device *device, lk_plan *const *plans, size_t count, size_t inputs);
 } lk_backend;
 
 extern const lk_backend lk_cpu_backend;

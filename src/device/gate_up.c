@@ -65,7 +65,9 @@ static lk_status build(lk_gate_up *self, lk_device *device, const lk_gate_up_par
     if (op->precision == LK_PRECISION_AUTO)
         op->precision = lk_type_is_float(params->type) ? LK_PRECISION_F32 : LK_PRECISION_FAST;
     self->plan = lk_arena_plan(arena, &self->op, 1, self->max_inputs);
-    return arena->status;
+    LK_TRY(arena->status);
+    float unused; /* a read waits for the weights, which an engine's own stream would not */
+    return lk_read(device, op->out, &unused, sizeof unused);
 }
 
 lk_status lk_gate_up_create(lk_device *device, const lk_gate_up_params *given, lk_gate_up **gate_up)
@@ -92,15 +94,45 @@ void lk_gate_up_destroy(lk_gate_up *gate_up)
     free(gate_up);
 }
 
-lk_status lk_gate_up_run(lk_gate_up *gate_up, const float *x, size_t count, float *y)
+static lk_status check_run(const lk_gate_up *gate_up, const float *x, size_t count, const float *y)
 {
     LK_TRY(LK_NEED(gate_up));
     LK_TRY(LK_NEED(x));
     LK_TRY(LK_NEED(y));
-    LK_TRY(lk_check_count("count", count, gate_up->max_inputs));
+    return lk_check_count("count", count, gate_up->max_inputs);
+}
+
+lk_status lk_gate_up_run(lk_gate_up *gate_up, const float *x, size_t count, float *y)
+{
+    LK_TRY(check_run(gate_up, x, count, y));
     lk_device *device = gate_up->arena.device;
     const lk_gated_op *op = &gate_up->op.gated;
     LK_TRY(lk_write(device, op->in, x, count * op->gate->columns * sizeof *x));
     LK_TRY(lk_run(device, gate_up->plan, count));
     return lk_read(device, op->out, y, count * op->gate->rows * sizeof *y);
+}
+
+lk_status lk_cuda_gate_up_workspace_size(const lk_gate_up *gate_up, size_t *size_bytes)
+{
+    const lk_queue_calls *calls;
+    LK_TRY(LK_NEED(gate_up));
+    LK_TRY(LK_NEED(size_bytes));
+    LK_TRY(lk_queue_calls_of(gate_up->arena.device, &calls));
+    *size_bytes = calls->op_workspace(gate_up->arena.device, &gate_up->op, gate_up->max_inputs);
+    return LK_OK;
+}
+
+lk_status lk_cuda_gate_up_run(const lk_cuda_queue *given, const lk_gate_up *gate_up, const float *x,
+                              size_t count, float *y)
+{
+    lk_queue queue;
+    size_t size;
+    LK_TRY(lk_queue_adopt(&queue, given));
+    LK_TRY(check_run(gate_up, x, count, y));
+    if (gate_up->arena.device != queue.given.device)
+        return lk_fail(LK_ERR_ARGUMENT,
+                       "the weights are packed for another device than the queue's");
+    LK_TRY(lk_cuda_gate_up_workspace_size(gate_up, &size));
+    LK_TRY(lk_queue_check_workspace(&queue, size));
+    return queue.calls->gated(&queue.given, &gate_up->op.gated, x, count, y);
 }

@@ -34,9 +34,25 @@ typedef struct lk_row_calls {
                        struct lk_offers *offers);
 } lk_row_calls;
 
-static inline lk_mask_mode lk_row_mask_mode(const lk_logits *logits, size_t row)
+LK_EXACT lk_mask_mode lk_row_mask_mode(const lk_logits *logits, size_t row)
 {
     return logits->mask_modes ? logits->mask_modes[row] : logits->mask_mode;
+}
+
+/* These two take a window without frontiers as none. */
+LK_EXACT int lk_window_masks(const lk_window *window, size_t row)
+{
+    return !window->frontiers || window->step == window->frontiers[row];
+}
+
+LK_EXACT void lk_window_record(const lk_window *window, size_t row, int32_t first_candidate)
+{
+    if (!window->frontiers)
+        return;
+    int32_t *token = &window->ring[row * window->capacity + window->step % window->capacity];
+    if (window->step >= window->frontiers[row])
+        *token = first_candidate;
+    window->tokens[row] = *token < 0 ? 0 : *token;
 }
 
 LK_EXACT int lk_is_eos(const lk_sample_params *params, int32_t token)

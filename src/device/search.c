@@ -89,38 +89,98 @@ static LK_SHARED size_t retain(lk_tip *best, size_t count, size_t capacity, cons
     return count;
 }
 
+static LK_SHARED int has_pool(const lk_search_rules *rules)
+{
+    return !(rules->flags & LK_BEAM_NO_POOL);
+}
+
+/* What a total of that many tokens is divided by. */
+static LK_SHARED double divisor_at(const lk_search_rules *rules, const lk_search_item *item,
+                                   size_t length)
+{
+    const double base = (double)length + item->length_offset;
+    return rules->length_penalty == 1 ? base : pow(base, (double)rules->length_penalty);
+}
+
+/* The one offer of a beam that has finished and kept its place. */
+static LK_SHARED lk_offer standing_offer(const lk_tip *beam)
+{
+    const lk_offer offer = {beam->last.token, 0, 1, beam->score};
+    return offer;
+}
+
+/* What a running beam's offer of that rank competes by. */
+static LK_SHARED float offer_key(const lk_search_rules *rules, const lk_tip *beam,
+                                 const lk_offer *offer, size_t rank, double divisor)
+{
+    const float key = beam->total + offer->logprob + rules->diversity_rate * (float)rank;
+    return has_pool(rules) ? key : (float)(key / divisor);
+}
+
+/* The candidate that an offer of the beam numbered `parent` stands for. */
+static LK_SHARED lk_tip extended(const lk_search_item *item, lk_tip tip, uint32_t parent,
+                                 const lk_offer *offer, double divisor)
+{
+    if (tip.finish)
+        return tip;
+    tip.last = (lk_link){offer->token, parent, offer->logprob};
+    tip.length++;
+    tip.total += offer->logprob;
+    tip.score = (float)(tip.total / divisor);
+    if (offer->is_eos)
+        tip.finish = LK_FINISH_EOS;
+    else if (tip.length == item->max_tokens)
+        tip.finish = LK_FINISH_LENGTH;
+    return tip;
+}
+
+/* What the trail holds of such a candidate. */
+static LK_SHARED lk_link link_of(const lk_tip *beam, uint32_t parent, const lk_tip *candidate)
+{
+    const lk_link standing = {beam->last.token, parent, 0};
+    return beam->finish ? standing : candidate->last;
+}
+
+/* Ends an item's step, which left it `count` beams. `best_total` is of those that run. */
+static LK_SHARED void conclude(const lk_search_rules *rules, lk_search_item *item,
+                               const lk_tip *pool, size_t count, float best_total, double divisor)
+{
+    item->steps++;
+    item->done = best_total == -INFINITY;
+    if (!count && !item->pooled)
+        item->status = LK_ERR_EMPTY;
+    if (item->done || item->pooled < rules->beams)
+        return;
+    if (rules->early_stopping == LK_EARLY_STOPPING_NEVER && rules->length_penalty > 0)
+        divisor = divisor_at(rules, item, item->max_tokens);
+    item->done = rules->early_stopping == LK_EARLY_STOPPING_TRUE ||
+                 (float)(best_total / divisor) <= pool[item->pooled - 1].score;
+}
+
 /* One item's step. Its candidates are the beams' offers, merged as they are needed. */
 typedef struct step {
     const lk_search_rules *rules;
     lk_search_item *item;
     const lk_tip *beams;
     void *offers;
-    int pooled;
     double divisor; /* of a total of this step's length */
     uint32_t taken[LK_MAX_BEAMS];
 } step;
-
-static LK_SHARED double divisor_at(const step *s, size_t length)
-{
-    return pow((double)length + s->item->length_offset, (double)s->rules->length_penalty);
-}
 
 /* Gives one beam's offers their keys, and sorts them by those. They are rarely out of order. */
 static LK_SHARED void key_offers(const step *s, const lk_tip *beam, lk_offers *offers)
 {
     if (!in_use(beam) || beam->finish) {
         offers->count = (uint32_t)in_use(beam);
-        offers->list[0] = (lk_offer){beam->last.token, 0, 1, beam->score};
+        offers->list[0] = standing_offer(beam);
         return;
     }
     const float rate = s->rules->diversity_rate;
     size_t rank = 0;
     for (size_t going = 0; rank < offers->count && (rate == 0 || going < s->rules->beams); rank++) {
         lk_offer offer = offers->list[rank], *place = &offers->list[rank];
-        going += !offer.is_eos || !s->pooled;
-        offer.key = beam->total + offer.logprob + rate * (float)rank;
-        if (!s->pooled)
-            offer.key = (float)(offer.key / s->divisor);
+        going += !offer.is_eos || !has_pool(s->rules);
+        offer.key = offer_key(s->rules, beam, &offer, rank, s->divisor);
         for (; place > offers->list &&
                (place[-1].key < offer.key ||
                 (place[-1].key == offer.key && place[-1].token > offer.token));
@@ -146,17 +206,7 @@ static LK_SHARED int take_candidate(step *s, lk_tip *candidate, uint32_t *parent
     if (!best)
         return 0;
     s->taken[*parent]++;
-    *candidate = s->beams[*parent];
-    if (candidate->finish)
-        return 1;
-    candidate->last = (lk_link){best->token, *parent, best->logprob};
-    candidate->length++;
-    candidate->total += best->logprob;
-    candidate->score = (float)(candidate->total / s->divisor);
-    if (best->is_eos)
-        candidate->finish = LK_FINISH_EOS;
-    else if (candidate->length == s->item->max_tokens)
-        candidate->finish = LK_FINISH_LENGTH;
+    *candidate = extended(s->item, s->beams[*parent], *parent, best, s->divisor);
     return 1;
 }
 
@@ -186,18 +236,6 @@ static LK_SHARED size_t select_with_pool(step *s, size_t index, lk_tip *pool, lk
     return count;
 }
 
-static LK_SHARED int cannot_improve(const step *s, const lk_tip *pool, float best_total)
-{
-    if (s->item->pooled < s->rules->beams)
-        return 0;
-    if (s->rules->early_stopping == LK_EARLY_STOPPING_TRUE)
-        return 1;
-    const int longest =
-        s->rules->early_stopping == LK_EARLY_STOPPING_NEVER && s->rules->length_penalty > 0;
-    const double divisor = longest ? divisor_at(s, s->item->max_tokens) : s->divisor;
-    return (float)(best_total / divisor) <= pool[s->item->pooled - 1].score;
-}
-
 LK_SHARED void lk_search_select(const lk_search *search, size_t index, void *offers,
                                 lk_judge_fn *judge, void *user)
 {
@@ -210,20 +248,19 @@ LK_SHARED void lk_search_select(const lk_search *search, size_t index, void *off
     if ((item->done |= item->status != LK_OK))
         return;
 
-    step s = {
-        &search->rules, item, beams, offers, !(search->rules.flags & LK_BEAM_NO_POOL), 0, {0}};
-    s.divisor = divisor_at(&s, item->steps + 1);
+    const int pooled = has_pool(&search->rules);
+    step s = {&search->rules, item, beams, offers, 0, {0}};
+    s.divisor = divisor_at(s.rules, item, item->steps + 1);
     for (size_t beam = 0; beam < width; beam++)
         key_offers(&s, &beams[beam], lk_offers_at(s.rules, offers, beam));
 
     lk_link *links = search->trail + item->steps * row_count(s.rules) + first;
-    size_t count = s.pooled ? select_with_pool(&s, index, pool, next, judge, user) : 0;
+    size_t count = pooled ? select_with_pool(&s, index, pool, next, judge, user) : 0;
     for (size_t beam = 0; beam < count; beam++)
         links[beam] = next[beam].last;
-    for (uint32_t parent = 0;
-         !s.pooled && count < width && take_candidate(&s, &next[count], &parent); count++)
-        links[count] = beams[parent].finish ? (lk_link){beams[parent].last.token, parent, 0}
-                                            : next[count].last;
+    for (uint32_t parent = 0; !pooled && count < width && take_candidate(&s, &next[count], &parent);
+         count++)
+        links[count] = link_of(&beams[parent], parent, &next[count]);
 
     float best_total = -INFINITY;
     for (size_t beam = 0; beam < width; beam++) {
@@ -233,10 +270,7 @@ LK_SHARED void lk_search_select(const lk_search *search, size_t index, void *off
         if (!beams[beam].finish && beams[beam].total > best_total)
             best_total = beams[beam].total;
     }
-    item->steps++;
-    item->done = best_total == -INFINITY || cannot_improve(&s, pool, best_total);
-    if (!count && !item->pooled)
-        item->status = LK_ERR_EMPTY;
+    conclude(s.rules, item, pool, count, best_total, s.divisor);
 }
 
 LK_SHARED void lk_search_next(const lk_search *search, size_t row, size_t steps, int32_t *token,
@@ -250,13 +284,37 @@ LK_SHARED void lk_search_next(const lk_search *search, size_t row, size_t steps,
     *parent = (uint32_t)(row / width * width + link.parent);
 }
 
-LK_SHARED void lk_search_advance(const lk_search *search, size_t first, void *offers,
-                                 int32_t *tokens, uint32_t *parents)
+LK_SHARED void lk_search_report(const lk_search *search, size_t item, size_t beam, size_t steps,
+                                const lk_beam_output *output, size_t place)
 {
-    const size_t item = first / search->rules.beams, steps = search->items[item].steps + 1;
+    const size_t row = item * search->rules.beams + beam, at = place * search->rules.beams + beam;
+    const lk_search_item state = search->items[item];
+    const float total = search->beams[row].total;
+    const int runs = lk_search_row_runs(search, row);
+    int32_t token;
+    uint32_t parent;
+    lk_search_next(search, row, steps, &token, &parent);
+    if (output->tokens)
+        output->tokens[at] = token;
+    if (output->parents)
+        output->parents[at] = parent;
+    if (output->totals)
+        output->totals[at] = total;
+    if (output->ended)
+        output->ended[at] = !runs;
+    if (output->done && !beam)
+        output->done[place] = state.done != 0;
+    if (output->statuses && !beam)
+        output->statuses[place] = state.status;
+}
+
+LK_SHARED void lk_search_advance(const lk_search *search, size_t item, void *offers,
+                                 const lk_beam_output *output, size_t place)
+{
+    const size_t steps = search->items[item].steps + 1;
     lk_search_select(search, item, offers, NULL, NULL);
     for (size_t beam = 0; beam < search->rules.beams; beam++)
-        lk_search_next(search, first + beam, steps, &tokens[beam], &parents[beam]);
+        lk_search_report(search, item, beam, steps, output, place);
 }
 
 LK_SHARED void lk_search_trace(const lk_search *search, size_t item, const lk_tip *tip,
@@ -278,8 +336,7 @@ LK_SHARED size_t lk_search_rank(const lk_search *search, size_t index, lk_tip *r
     const lk_search_item *item = &search->items[index];
     const size_t width = search->rules.beams;
     const lk_tip *beams = search->beams + index * width;
-    const int beams_count =
-        !item->done || item->status != LK_OK || search->rules.flags & LK_BEAM_NO_POOL;
+    const int beams_count = !item->done || item->status != LK_OK || !has_pool(&search->rules);
     size_t count = item->pooled;
     memcpy(ranked, search->pool + index * width, count * sizeof *ranked);
     for (size_t beam = 0; beams_count && beam < width; beam++)

@@ -100,9 +100,14 @@ LK_SHARED void lk_search_select(const lk_search *search, size_t index, void *off
 LK_SHARED void lk_search_next(const lk_search *search, size_t row, size_t steps, int32_t *token,
                               uint32_t *parent);
 
-/* Both of those, for the item whose rows start at `first`. The arrays are the item's own. */
-LK_SHARED void lk_search_advance(const lk_search *search, size_t first, void *offers,
-                                 int32_t *tokens, uint32_t *parents);
+/* Writes the outputs of an item's beam after `steps` steps, and with beam 0 those of the item. It
+ * is the item numbered `place` in the output's arrays. */
+LK_SHARED void lk_search_report(const lk_search *search, size_t item, size_t beam, size_t steps,
+                                const lk_beam_output *output, size_t place);
+
+/* Selects without a judge, and reports each beam. */
+LK_SHARED void lk_search_advance(const lk_search *search, size_t item, void *offers,
+                                 const lk_beam_output *output, size_t place);
 
 /* Writes a tip's tokens and their log-probabilities. Either may be NULL. */
 LK_SHARED void lk_search_trace(const lk_search *search, size_t item, const lk_tip *tip,

@@ -34,9 +34,13 @@ LK_EXACT uint32_t lk_high32(uint32_t a, uint32_t b)
 
 LK_EXACT uint64_t lk_high64(uint64_t a, uint64_t b)
 {
+#ifdef __CUDA_ARCH__
+    return __umul64hi(a, b);
+#else
     const uint64_t a0 = (uint32_t)a, a1 = a >> 32, b0 = (uint32_t)b, b1 = b >> 32;
     const uint64_t middle = a1 * b0 + (a0 * b0 >> 32);
     return a1 * b1 + (middle >> 32) + ((a0 * b1 + (uint32_t)middle) >> 32);
+#endif
 }
 
 #endif

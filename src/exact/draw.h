@@ -4,13 +4,18 @@
 
 #include "exact/philox.h"
 
-/* One turn of the stable draw: whether the token's id has `bit` set, given the mass of the ids
- * still in reach and the part of it, `left`, where that bit is clear. */
-LK_EXACT int lk_draw_goes_right(uint64_t seed, uint64_t position, uint32_t stream, uint32_t bit,
-                                uint64_t left, uint64_t mass)
+/* The stable draw's random number for one bit of the id. */
+LK_EXACT uint64_t lk_draw_bits(uint64_t seed, uint64_t position, uint32_t stream, uint32_t bit)
 {
     const lk_philox_block block = lk_philox(seed, position, (uint64_t)bit << 32 | stream);
-    return lk_high64((uint64_t)block.words[1] << 32 | block.words[0], mass) >= left;
+    return (uint64_t)block.words[1] << 32 | block.words[0];
+}
+
+/* Whether the token's id has that bit set, given the mass of the ids still in reach and the part of
+ * it, `left`, where the bit is clear. */
+LK_EXACT int lk_draw_goes_right(uint64_t random, uint64_t left, uint64_t mass)
+{
+    return lk_high64(random, mass) >= left;
 }
 
 /* The running mass that an inverse CDF's token is the first to reach: floor(u * total) + 1, without

@@ -220,19 +220,19 @@ static lk_status prefill(lk_decoder *decoder, const lk_prefix *prefixes, size_t 
 
     const lk_op reorder = {LK_OP_REORDER,
                            .reorder = {decoder->rows, decoder->parents, g->states, g->table}};
-    runner->reorder = lk_arena_plan(arena, &reorder, 1, count * copies);
-    runner->step = lk_graph_step(g, arena, decoder->rows, decoder->tokens, decoder->logits);
+    decoder->reorder_plan = lk_arena_plan(arena, &reorder, 1, count * copies);
+    decoder->step_plan = lk_graph_step(g, arena, decoder->rows, decoder->tokens, decoder->logits);
     return arena->status;
 }
 
 static lk_status step(lk_decoder *decoder, size_t count)
 {
-    return lk_run(decoder->arena.device, runner_of(decoder)->step, count);
+    return lk_run(decoder->arena.device, decoder->step_plan, count);
 }
 
 static lk_status reorder(lk_decoder *decoder, size_t count)
 {
-    return lk_run(decoder->arena.device, runner_of(decoder)->reorder, count);
+    return lk_run(decoder->arena.device, decoder->reorder_plan, count);
 }
 
 static lk_status rewind_row(lk_decoder *decoder, uint32_t row, size_t steps)

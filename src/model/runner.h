@@ -8,7 +8,6 @@
 typedef struct lk_runner {
     lk_decoder base;
     lk_graph graph;
-    lk_plan *step, *reorder;
     lk_row_state *starts; /* [row_count]: each row before its first step */
     size_t start_capacity;
 } lk_runner;

@@ -1,5 +1,6 @@
 /* The public gate/up product, against float64. */
 #include "base/memory.h"
+#include "kernels/exact.h"
 #include "support/check.h"
 #include "support/guard.h"
 #include "support/weights.h"
@@ -46,29 +47,15 @@ static void free_problem(const problem *p)
     free(p->y);
 }
 
-/* A row's product, and the error that docs/specification.md allows it. */
-static double exact_product(const problem *p, const void *matrix, size_t row, const float *x,
-                            double *bound)
+static bounded row_product(const problem *p, const void *matrix, size_t row, const float *x)
 {
     const size_t columns = p->params.columns;
     float *w = must_alloc(columns, sizeof *w);
     lk_dequantize(p->params.type, (const char *)matrix + row * lk_row_size(p->params.type, columns),
                   columns, w);
-    double sum = 0, top_w = 0, sum_x = 0, rounding = 0;
-    for (size_t first = 0; first < columns; first += LK_GROUP) {
-        double top_x = 0, sum_w = 0;
-        for (size_t i = first; i < lk_min(first + LK_GROUP, columns); i++) {
-            sum += (double)w[i] * x[i];
-            top_w = fmax(top_w, fabsf(w[i]));
-            top_x = fmax(top_x, fabsf(x[i]));
-            sum_w += fabsf(w[i]);
-            sum_x += fabsf(x[i]);
-        }
-        rounding += top_x / 254 * sum_w;
-    }
+    const bounded product = exact_product(w, x, columns, p->params.precision);
     free(w);
-    *bound = 1e-6 * top_w * sum_x + (p->params.precision == LK_PRECISION_FAST ? rounding : 0);
-    return sum;
+    return product;
 }
 
 static double exact_activation(lk_activation kind, double g)
@@ -93,15 +80,15 @@ static double check_against_float64(const problem *p, size_t count)
     run_alone(p, count);
     for (size_t i = 0; i < count * params->rows; i++) {
         const float *x = p->x + i / params->rows * params->columns;
-        double gate_bound, up_bound;
-        const double gate = exact_product(p, params->gate, i % params->rows, x, &gate_bound);
-        const double up = exact_product(p, params->up, i % params->rows, x, &up_bound);
-        const double act = exact_activation(params->activation, gate);
-        double want = act * up * params->alpha;
+        const bounded gate = row_product(p, params->gate, i % params->rows, x);
+        const bounded up = row_product(p, params->up, i % params->rows, x);
+        const double act = exact_activation(params->activation, gate.value);
+        double want = act * up.value * params->alpha;
         /* No activation is steeper than 1.13. */
-        const double bound = 2e-6 * fabs(want) +
-                             fabsf(params->alpha) *
-                                 (1.13 * gate_bound * (fabs(up) + up_bound) + fabs(act) * up_bound);
+        const double bound =
+            2e-6 * fabs(want) +
+            fabsf(params->alpha) *
+                (1.13 * gate.bound * (fabs(up.value) + up.bound) + fabs(act) * up.bound);
         if (params->clamp > 0 && params->activation == LK_ACTIVATION_SILU)
             want = fmax(fmin(want, params->clamp), -params->clamp);
         expect_near(p->y[i], want, bound);
@@ -215,6 +202,22 @@ static void sums_may_pass_the_range_of_f16(void **unused)
     expect_product(LK_TYPE_Q8_0, block, inputs, 2, 68000);
 }
 
+static void inputs_may_have_any_magnitude(void **unused)
+{
+    (void)unused;
+    static const float factors[] = {1e-15f, 1e-6f, 1, 1e5f, 1e15f};
+    enum { COLUMNS = 700 };
+    uint64_t state = 6;
+    for (size_t t = 0; t < LK_COUNT(all_types); t++) {
+        problem p = random_problem(&state, all_types[t], 20, COLUMNS);
+        p.params.precision = LK_PRECISION_FAST;
+        for (size_t i = 0; i < LK_COUNT(factors) * COLUMNS; i++)
+            p.x[i] *= factors[i / COLUMNS] * (i % 311 ? 1 : 1e3f);
+        (void)check_against_float64(&p, LK_COUNT(factors));
+        free_problem(&p);
+    }
+}
+
 static void a_nan_spoils_only_its_own_input(void **unused)
 {
     (void)unused;
@@ -264,6 +267,7 @@ int main(void)
         cmocka_unit_test(fast_is_within_one_percent),
         cmocka_unit_test(bits_depend_on_nothing_but_the_input),
         cmocka_unit_test(sums_may_pass_the_range_of_f16),
+        cmocka_unit_test(inputs_may_have_any_magnitude),
         cmocka_unit_test(a_nan_spoils_only_its_own_input),
         cmocka_unit_test(refuses_bad_arguments),
     };

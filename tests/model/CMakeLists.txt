@@ -1,6 +1,7 @@
 lk_test(score logitkit-model test_score.c)
 lk_test(decoder logitkit-model test_decoder.c)
-foreach(test beam_step generate search window)
+lk_test(window logitkit-model test_window.c toy.c)
+foreach(test beam_step generate search)
     lk_test(${test} logitkit test_${test}.c toy.c)
 endforeach()
 lk_test(quantize logitkit test_quantize.c ${PROJECT_SOURCE_DIR}/src/format/quantize.c)

@@ -70,7 +70,7 @@ static void engine_step(engine *e)
     }
     const lk_logits logits = {sizeof logits, data, ROWS, VOCAB, .type = LK_TYPE_F32};
     const lk_beam_output out = {
-        sizeof out, e->tokens[e->steps], e->parents[e->steps], e->totals, e->ended, e->done};
+        sizeof out, e->tokens[e->steps], e->parents[e->steps], e->totals, e->ended, e->done, NULL};
     expect_ok(lk_beam_step(e->sampler, e->search, &logits, &out));
     e->steps++;
     toy_row old[ROWS];

@@ -112,14 +112,17 @@ static void expect_in_batch(const fixture *f, const sequence *s, size_t count, s
 static void logits_do_not_depend_on_the_batch(void **state)
 {
     static const size_t counts[] = {1, 3, 9, 65};
-    for (int variant = 0; variant < 4; variant++) {
+    const bool cpu = !getenv("LK_DEVICE"), small = is_small_run();
+    for (int variant = 0; variant < 4; variant += small ? 3 : 1) {
         const fixture first = open_fixture(*state, variant, NULL, 1);
         const sequence s = random_sequence(&first, 2);
         float *want = logits_alone(&first, &s);
         close_fixture(&first);
-        for (size_t level = 0; lk_isa_name(level); level++) {
+        for (size_t level = 0; lk_isa_name(level) && (cpu || !level); level++) {
             const fixture f = open_fixture(*state, variant, lk_isa_name(level), 2 + level % 2);
-            for (size_t i = 0; i < (level ? 4 : 1); i++) { /* scalar is slow */
+            if (small)
+                expect_in_batch(&f, &s, 9, 2, want);
+            for (size_t i = 0; !small && i < (cpu && !level ? 1 : 4); i++) { /* scalar is slow */
                 expect_in_batch(&f, &s, counts[i], counts[i] - 1, want);
                 expect_in_batch(&f, &s, counts[i], counts[i] / 4, want);
             }
@@ -236,6 +239,8 @@ int main(int argc, char **argv)
 {
     static char *tiny[] = {TEST_DATA "/vectors/models/llama", TEST_DATA "/vectors/models/t5", NULL};
     int failed = 0;
+    if (is_small_run())
+        cmocka_set_test_filter("logits_*");
     for (char **path = argc > 1 ? argv + 1 : tiny; *path; path++) {
         const struct CMUnitTest tests[] = {
             cmocka_unit_test_prestate(logits_do_not_depend_on_the_batch, *path),

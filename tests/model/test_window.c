@@ -1,6 +1,8 @@
 /* Guards in the generation loop, and that no result depends on the window. */
 #include "toy.h"
 
+#include <logitkit/model.h>
+
 /* ---- A guard with state: the sum of the tokens so far decides. ---- */
 
 typedef struct sums {
@@ -136,16 +138,17 @@ static void sometimes_nan(const int32_t *tokens, size_t count, float logits[VOCA
         logits[tokens[count - 1] % POISON] = NAN;
 }
 
-static lk_results *generate(const toy *m, const lk_prompt *prompts, size_t count,
+static lk_results *generate(lk_decoder *decoder, const lk_prompt *prompts, size_t count,
                             const lk_generate_params *params)
 {
     lk_results *results;
-    const lk_status status = lk_generate(m->decoder, prompts, count, params, &results);
+    const lk_status status = lk_generate(decoder, prompts, count, params, &results);
     assert_true(status == LK_OK || status == LK_ERR_NAN || status == LK_ERR_EMPTY);
     return results;
 }
 
-static void window_case(toy *m, uint64_t random)
+/* `m` is NULL unless the decoder is the toy's. */
+static void window_case(lk_decoder *decoder, toy *m, uint64_t random)
 {
     int32_t ids[CONTEXT];
     for (size_t i = 0; i < CONTEXT; i++)
@@ -180,20 +183,22 @@ static void window_case(toy *m, uint64_t random)
     if (params.beams > 1 && random_below(&random, 2)) /* so that the device selects */
         for (size_t i = 0; i < COUNT(prompts); i++)
             prompts[i].guard_count = 0;
-    m->logits_of = random_below(&random, 4) ? toy_hash : sometimes_nan;
+    if (m)
+        m->logits_of = random_below(&random, 4) ? toy_hash : sometimes_nan;
 
     static const size_t windows[] = {1, 2, 8, 32};
-    lk_results *want = generate(m, prompts, COUNT(prompts), &params);
-    for (size_t w = 0; w < COUNT(windows); w++) {
+    lk_results *want = generate(decoder, prompts, COUNT(prompts), &params);
+    for (size_t w = is_small_run() ? 3 : 0; w < COUNT(windows); w++) {
         params.window = windows[w];
         params.batch_rows = w ? 64 : 1; /* each prompt gives what it gives alone */
-        lk_results *got = generate(m, prompts, COUNT(prompts), &params);
+        lk_results *got = generate(decoder, prompts, COUNT(prompts), &params);
         assert_int_equal(lk_results_count(got), lk_results_count(want));
         for (size_t i = 0; i < lk_results_count(want); i++)
             expect_same_result(lk_results_get(got, i), lk_results_get(want, i));
         lk_results_destroy(got);
     }
-    for (size_t i = 0; params.beams == 1 && m->logits_of == toy_hash && i < COUNT(prompts); i++)
+    const bool can_replay = params.beams == 1 && m && m->logits_of == toy_hash;
+    for (size_t i = 0; can_replay && i < COUNT(prompts); i++)
         if (prompts[i].guard_count && lk_results_get(want, i)->count)
             expect_as_plain_loop(m, lk_results_get(want, i), &prompts[i], &params);
     lk_results_destroy(want);
@@ -204,8 +209,34 @@ static void window_case(toy *m, uint64_t random)
 
 static void windows_change_nothing(void **state)
 {
-    for (uint64_t seed = 0; seed < (getenv("LK_FULL") ? 5000u : 200u); seed++)
-        window_case(*state, seed);
+    toy *m = *state;
+    const size_t quick = is_small_run() ? 6 : getenv("LK_DEVICE") ? 40 : 200;
+    for (uint64_t seed = 0; seed < (getenv("LK_FULL") ? 5000 : quick); seed++)
+        window_case(m->decoder, m, seed);
+}
+
+/* A model's steps stay on its device for a whole window, and the wrong ones are rewound there. */
+static void a_model_gives_the_same_at_every_window(void **state)
+{
+    static const char *const paths[] = {TEST_DATA "/vectors/models/llama",
+                                        TEST_DATA "/vectors/models/t5"};
+    const toy *m = *state;
+    const size_t cases = getenv("LK_FULL") ? 50 : 4;
+    if (!getenv("LK_DEVICE") && !getenv("LK_FULL"))
+        skip(); /* the tests of the command line hold the CPU to this */
+    for (size_t i = 0; i < 2 * COUNT(paths); i++) {
+        lk_model_params params = LK_MODEL_PARAMS_INIT;
+        params.quantize = i % 2 ? LK_QUANTIZE_Q4_K : LK_QUANTIZE_NONE;
+        params.context = CONTEXT;
+        lk_model *model;
+        lk_decoder *decoder;
+        expect_ok(lk_model_load(m->device, paths[i / 2], &params, &model));
+        expect_ok(lk_model_decoder(model, &decoder));
+        for (size_t n = 0; n < cases; n++)
+            window_case(decoder, NULL, i * cases + n);
+        lk_decoder_destroy(decoder);
+        lk_model_destroy(model);
+    }
 }
 
 static void falling(const int32_t *tokens, size_t count, float logits[VOCAB])
@@ -232,7 +263,7 @@ static void guesses_save_read_backs(void **state)
     for (size_t i = 0; i < COUNT(cases); i++) {
         lk_guard *guard = list_guard(LK_MASK_ALLOW, &cases[i].allowed, 1);
         params.guards = &guard;
-        lk_results *results = generate(m, &prompt, 1, &params);
+        lk_results *results = generate(m->decoder, &prompt, 1, &params);
         assert_int_equal(lk_results_get(results, 0)->count, 24);
         for (size_t at = 0; at < 24; at++)
             assert_int_equal(lk_results_get(results, 0)->tokens[at], cases[i].allowed);
@@ -257,7 +288,7 @@ static void beams_obey_the_guard_and_differ(void **state)
     params.n_best = params.beams = 24;
     params.guards = &guard;
     params.guard_count = 1;
-    lk_results *results = generate(*state, &prompt, 1, &params);
+    lk_results *results = generate(((toy *)*state)->decoder, &prompt, 1, &params);
     assert_int_equal(lk_results_count(results), 24);
     char seen[4 * VOCAB] = {0};
     for (size_t i = 0; i < 24; i++) {
@@ -308,9 +339,12 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TOY_TEST(windows_change_nothing),
+        TOY_TEST(a_model_gives_the_same_at_every_window),
         TOY_TEST(guesses_save_read_backs),
         TOY_TEST(beams_obey_the_guard_and_differ),
         TOY_TEST(a_failing_guard_fails_its_prompt_alone),
     };
+    if (is_small_run())
+        cmocka_set_test_filter("windows_*");
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -21,6 +21,9 @@ def cli(build_dir):
 
     def run(*args, input=None, env=None):
         merged = {**os.environ, **(env or {})}
+        if "LK_DEVICE" in os.environ and args and args[0] in ("generate", "score"):
+            isa = ("--isa", os.environ["LK_ISA"]) if "LK_ISA" in os.environ else ()
+            args = (args[0], "--device", os.environ["LK_DEVICE"], *isa, *args[1:])
         result = subprocess.run(
             [build_dir / "logitkit", *map(str, args)],
             input=(input or "").encode(),

@@ -25,15 +25,30 @@ _Noreturn void fail_at(const char *file, int line, const char *format, ...) LK_P
 size_t effort(size_t quick, size_t full);
 
 /* Runs cases 0 to count - 1, each with a generator seeded by its number. If the environment has
- * LK_CASE, it runs that case alone. */
+ * LK_CASE, it runs that case alone. A failed CHECK() ends only its case, so that one run shows a
+ * few faults. */
 void run_cases(const char *test, size_t count, void (*run)(uint64_t *random));
 size_t current_case(void);
+
+/* False with LK_CASE, and for engines of LK_DEVICE, which take a fifth unless LK_FULL is set. */
+bool runs_every_case(void);
 
 /* Zeroed memory for free(). Never NULL. */
 void *zeroed(size_t count, size_t size);
 
-/* Memory full of a poison byte that ends at a guard page. It lasts until the case or test ends. */
+/* Memory full of a poison byte that ends at a guard page. It lasts until the case or test ends,
+ * or until free_scratch(). */
 void *scratch(size_t count, size_t size);
+void free_scratch(void);
+
+typedef struct scratch_block {
+    void *memory;
+    size_t count, size;
+    void *twin; /* a copy on a GPU, which ends with it */
+    void (*free_twin)(void *twin);
+} scratch_block;
+
+scratch_block *find_scratch(const void *memory);
 
 /* The samplers outlive the tests, so that state which one row leaves behind meets the next. The
  * first is scalar and has one thread. */
@@ -50,7 +65,11 @@ extern size_t engine_count;
 int harness_end_test(void **state);
 #define TEST(function) cmocka_unit_test_teardown(function, harness_end_test)
 
-void harness_open(const char *program);
+/* The first argument, if any, is a pattern for the names of the tests to run. */
+void harness_start(int argc, char **argv);
+
+/* Make and end the engines. */
+void harness_open(void);
 void harness_close(void);
 
 /* Each file's tests. They return the number of failures. */

@@ -151,7 +151,7 @@ static void add_bias(uint64_t *random, lk_logits *logits)
     logits->bias = bias;
 }
 
-static void add_masks(uint64_t *random, lk_logits *logits)
+void add_masks(uint64_t *random, lk_logits *logits)
 {
     const size_t words = LK_MASK_WORDS(logits->vocab);
     logits->mask_stride = one_in(random, 3) ? 0 : words + random_below(random, 3);
@@ -176,15 +176,18 @@ static void add_masks(uint64_t *random, lk_logits *logits)
     }
 }
 
-lk_logits random_logits(uint64_t *random, size_t max_rows)
+lk_type random_type(uint64_t *random)
 {
     static const lk_type types[] = {LK_TYPE_F32, LK_TYPE_F32, LK_TYPE_F16, LK_TYPE_BF16};
+    return types[random_below(random, COUNT(types))];
+}
+
+lk_logits sized_logits(uint64_t *random, lk_type type, size_t rows, size_t vocab)
+{
     lk_logits logits = LK_LOGITS_INIT;
-    logits.type = types[random_below(random, COUNT(types))];
-    logits.vocab = random_vocab(random);
-    logits.rows = 1 + random_below(random, logits.vocab > 40000  ? 1
-                                           : logits.vocab > 4000 ? 2
-                                                                 : max_rows);
+    logits.type = type;
+    logits.vocab = vocab;
+    logits.rows = rows;
     if (one_in(random, 6))
         logits.candidates = 1 + random_below(random, one_in(random, 2) ? logits.vocab : 50);
     const size_t width = logits.candidates ? logits.candidates : logits.vocab;
@@ -198,6 +201,14 @@ lk_logits random_logits(uint64_t *random, size_t max_rows)
     if (one_in(random, 3))
         add_masks(random, &logits);
     return logits;
+}
+
+lk_logits random_logits(uint64_t *random, size_t max_rows)
+{
+    const lk_type type = random_type(random);
+    const size_t vocab = random_vocab(random);
+    const size_t rows = 1 + random_below(random, vocab > 40000 ? 1 : vocab > 4000 ? 2 : max_rows);
+    return sized_logits(random, type, rows, vocab);
 }
 
 static const void *gather(const void *rows, size_t stride, size_t width, size_t size,

@@ -149,13 +149,24 @@ static void add_draw(uint64_t *random, lk_sample_params *p)
         p->offset = random_bits(random);
 }
 
+void vary_params(uint64_t *random, size_t vocab, lk_sample_params *p)
+{
+    p->top_k = 0;
+    p->top_p = p->typical_p = 1;
+    p->min_p = 0;
+    p->min_keep = 1;
+    p->subsequence = LK_SUBSEQUENCE_PER_DRAW;
+    p->offset = 0;
+    add_draw(random, p);
+    add_filters(random, vocab, p);
+}
+
 lk_sample_params *random_params(uint64_t *random, const lk_logits *logits)
 {
     lk_sample_params *params = scratch(logits->rows, sizeof *params);
     for (size_t row = 0; row < logits->rows; row++) {
         params[row] = (lk_sample_params)LK_SAMPLE_PARAMS_INIT;
-        add_draw(random, &params[row]);
-        add_filters(random, logits->vocab, &params[row]);
+        vary_params(random, logits->vocab, &params[row]);
         if (one_in(random, 2)) {
             const alphabet letters = random_alphabet(random, logits, row);
             add_penalties(random, &letters, &params[row]);

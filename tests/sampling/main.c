@@ -3,9 +3,8 @@
 
 int main(int argc, char **argv)
 {
-    if (argc > 1)
-        cmocka_set_test_filter(argv[1]);
-    harness_open(argv[0]);
+    harness_start(argc, argv);
+    harness_open();
     int failures = run_golden_tests();
     failures += run_fault_tests();
     failures += run_argument_tests();

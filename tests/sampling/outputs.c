@@ -3,21 +3,9 @@
 #include "inputs.h"
 
 #include <float.h>
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
-
-/* The optional arrays of `o`, with the elements that each has for one row. */
-#define OPTIONAL_ARRAYS(X, o)      \
-    X(statuses, 1)                 \
-    X(flags, 1)                    \
-    X(seeds, 1)                    \
-    X(uniforms, 1)                 \
-    X(logprobs, 1)                 \
-    X(top_ids, (o).top_count)      \
-    X(top_logprobs, (o).top_count) \
-    X(kept_counts, 1)              \
-    X(kept_ids, (o).kept_capacity) \
-    X(kept_probs, (o).kept_capacity)
 
 lk_sample_output full_output(size_t rows, size_t top_count, size_t kept_capacity)
 {
@@ -51,22 +39,56 @@ lk_sample_output output_like(const lk_sample_output *model, size_t rows)
     return out;
 }
 
+lk_topk_output topk_output(size_t rows, size_t k)
+{
+    lk_topk_output out = LK_TOPK_OUTPUT_INIT;
+    out.k = k;
+    TOPK_ARRAYS(ALLOCATE, out)
+    return out;
+}
+
+void drop_some_arrays(uint64_t *random, lk_topk_output *out)
+{
+    uint64_t keep = random_bits(random);
+#define DROP_HALF(name, width)               \
+    out->name = keep & 1 ? out->name : NULL; \
+    keep >>= 1;
+    TOPK_ARRAYS(DROP_HALF, *out)
+}
+
+void check_elements(const char *where, size_t row, const char *name, const void *got,
+                    const void *want, size_t count, size_t size)
+{
+    if (!memcmp(got, want, count * size))
+        return;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t have = 0, need = 0;
+        memcpy(&have, (const char *)got + i * size, size);
+        memcpy(&need, (const char *)want + i * size, size);
+        CHECK(have == need,
+              "%s, row %zu: %s[%zu] is %" PRIu64 " (0x%" PRIx64 "), want %" PRIu64 " (0x%" PRIx64
+              ")",
+              where, row, name, i, have, have, need, need);
+    }
+}
+
 void check_same_bits(const char *where, const lk_sample_output *got, size_t got_row,
                      const lk_sample_output *want, size_t want_row)
 {
+    OPTIONAL_ARRAYS(CHECK_ARRAY, *got)
     CHECK(got->tokens[got_row] == want->tokens[want_row], "%s, row %zu: token %d, want %d", where,
           got_row, got->tokens[got_row], want->tokens[want_row]);
-#define COMPARE(name, width)                                                                    \
-    CHECK(!got->name || !memcmp(got->name + got_row * (width), want->name + want_row * (width), \
-                                (width) * sizeof *got->name),                                   \
-          "%s, row %zu: " #name " differ", where, got_row);
-    OPTIONAL_ARRAYS(COMPARE, *got)
+}
+
+double logprob_bound(double logprob)
+{
+    return 4e-6 + 2e-7 * fabs(logprob);
 }
 
 static void check_logprob(const char *where, size_t row, float got, double want)
 {
     const bool overflows = want < -FLT_MAX && got == -INFINITY;
-    CHECK(overflows || (isfinite(want) && fabs(got - want) <= 4e-6 + 2e-7 * fabs(want)),
+    CHECK(overflows || (isfinite(want) && fabs(got - want) <= logprob_bound(want)),
           "%s, row %zu: log-probability %.9g, want %.9g", where, row, got, want);
 }
 

@@ -1,6 +1,7 @@
 /* What must not change a single bit of a row's results. */
 #include "inputs.h"
 #include "outputs.h"
+#include "support/device.h"
 
 #include <fenv.h>
 
@@ -61,7 +62,7 @@ static void isa_threads_and_batch_position_change_nothing(void **state)
     (void)state;
     run_cases(__func__, effort(150, 6000), placement_case);
     print_message("%zu rows agree on %zu engines\n", rows_compared, engine_count);
-    assert_true(getenv("LK_CASE") || rows_compared >= effort(2000, 100000));
+    assert_true(!runs_every_case() || rows_compared >= effort(2000, 100000));
 }
 
 static lk_sampler *cpu_sampler;
@@ -91,7 +92,7 @@ static void the_device_gives_the_tokens_of_the_cpu(void **state)
     run_cases(__func__, effort(1000, 60000), device_case);
     lk_sampler_destroy(cpu_sampler);
     print_message("%zu rows agree with the CPU\n", rows_compared);
-    assert_true(getenv("LK_CASE") || rows_compared >= effort(10000, 1000000));
+    assert_true(!runs_every_case() || rows_compared >= effort(10000, 1000000));
 }
 
 /* The control bits of the floating-point unit. */
@@ -130,10 +131,8 @@ static void float_mode_case(uint64_t *random)
     sample(&engines[0], &logits, params, &want);
     CHECK_OK(lk_topk(engines[0].sampler, &logits, &top[0]));
 
-    lk_device_params setup = LK_DEVICE_PARAMS_INIT;
-    setup.name = getenv("LK_DEVICE");
-    setup.isa = lk_isa_name(random_below(random, engine_count / 2));
-    setup.threads = 1 + random_below(random, 2);
+    const char *isa = lk_isa_name(random_below(random, engine_count / 2));
+    const lk_device_params setup = tested_device(isa, 1 + random_below(random, 2));
     const int rounding = roundings[random_below(random, COUNT(roundings))];
     const bool flush = rounding == FE_TONEAREST || one_in(random, 2);
 
@@ -161,7 +160,7 @@ static void float_mode_case(uint64_t *random)
     CHECK(ready, "%s", lk_last_error());
     CHECK(after == before, "the caller's floating-point mode was not restored");
     for (size_t row = 0; row < logits.rows; row++)
-        check_same_bits(setup.isa, &got, row, &want, row);
+        check_same_bits(setup.name ? setup.name : isa, &got, row, &want, row);
     assert_memory_equal(top[1].values, top[0].values, logits.rows * top[0].k * sizeof(float));
 }
 

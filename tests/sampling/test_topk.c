@@ -1,32 +1,8 @@
 /* Guarded top-k against the reference's ranking. */
 #include "inputs.h"
-#include "reference.h"
+#include "outputs.h"
 
 #include <math.h>
-
-static lk_topk_output topk_output(size_t rows, size_t k)
-{
-    lk_topk_output out = LK_TOPK_OUTPUT_INIT;
-    out.k = k;
-    out.ids = scratch(rows * k, sizeof *out.ids);
-    out.values = scratch(rows * k, sizeof *out.values);
-    out.counts = scratch(rows, sizeof *out.counts);
-    out.best_allowed = scratch(rows, sizeof *out.best_allowed);
-    out.best_raw = scratch(rows, sizeof *out.best_raw);
-    out.flags = scratch(rows, sizeof *out.flags);
-    return out;
-}
-
-static void drop_some_arrays(uint64_t *random, lk_topk_output *out)
-{
-    const uint64_t keep = random_bits(random);
-    out->ids = keep & 1 ? out->ids : NULL;
-    out->values = keep & 2 ? out->values : NULL;
-    out->counts = keep & 4 ? out->counts : NULL;
-    out->best_allowed = keep & 8 ? out->best_allowed : NULL;
-    out->best_raw = keep & 16 ? out->best_raw : NULL;
-    out->flags = keep & 32 ? out->flags : NULL;
-}
 
 static void check_row(const char *where, const lk_topk_output *got, size_t row, const ref_row *want)
 {

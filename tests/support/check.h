@@ -2,7 +2,7 @@
 #ifndef TESTS_SUPPORT_CHECK_H
 #define TESTS_SUPPORT_CHECK_H
 
-#include <logitkit/device.h>
+#include "support/device.h"
 
 #include <math.h>
 #include <setjmp.h>
@@ -47,14 +47,10 @@ static inline void *must_alloc(size_t count, size_t size)
     return memory;
 }
 
-/* The device that LK_DEVICE names, else the CPU. */
 static inline lk_device *open_tested(const char *isa, size_t threads)
 {
-    lk_device_params params = LK_DEVICE_PARAMS_INIT;
+    const lk_device_params params = tested_device(isa, threads);
     lk_device *device;
-    params.name = getenv("LK_DEVICE");
-    params.isa = isa;
-    params.threads = threads;
     expect_ok(lk_device_open(&params, &device));
     return device;
 }

@@ -1,0 +1,341 @@
+/* Sampling, from a row's parameters to its outputs, and the ops that extend sequences with it. */
+#include "cuda/choose.cuh"
+#include "cuda/edits.cuh"
+#include "cuda/jobs.cuh"
+
+#include "device/ranges.h"
+
+namespace lk
+{
+namespace
+{
+
+/* With a batch, the sequences take the place of the job's parameters and outputs. */
+struct Job : lk_sample_job {
+    Batch batch;
+    int logprobs;
+    int32_t *repeated_id;
+    char *scratch;
+};
+
+/* The row in hand, as the first of each array. */
+__shared__ struct {
+    lk_logits logits;
+    lk_sample_params params;
+    lk_sample_output output;
+    double uniform;
+    lk_status status; /* of the parameters, but for the contents of their lists */
+    bool mask_is_valid, skipped, yields;
+} task;
+
+__device__ lk_status check_list(const void *list, size_t count)
+{
+    return count > LK_MAX_HISTORY ? LK_ERR_LIMIT : count && !list ? LK_ERR_ARGUMENT : LK_OK;
+}
+
+/* All but the seed. */
+__device__ __noinline__ lk_status check_params(const lk_sample_params *p)
+{
+    bool valid = true;
+#define EXPECT(field, format, condition, expected) valid &= condition;
+    LK_PARAMS_RANGES(EXPECT)
+#undef EXPECT
+    lk_status status = !valid ? LK_ERR_ARGUMENT : lk_position_is_too_far(p) ? LK_ERR_LIMIT : LK_OK;
+#define EXPECT(list, count) status = status ? status : check_list(p->list, p->count);
+    LK_PARAMS_LISTS(EXPECT)
+#undef EXPECT
+    return status;
+}
+
+__device__ __noinline__ lk_status check_sequences(const lk_sample_params &p)
+{
+    for (const lk_sequences *list = &p.biased;; list = &p.banned) {
+        u64 ids = 0;
+        bool faulty = false;
+        EACH_OF_BLOCK (i, list->count) {
+            ids += list->lengths[i];
+            faulty |= !list->lengths[i] || (list == &p.biased && isnan(p.biases[i]));
+        }
+        if (__syncthreads_or(faulty))
+            return LK_ERR_ARGUMENT;
+        LK_TRY(check_list(list->ids, block_sum(ids)));
+        if (list == &p.banned)
+            return LK_OK;
+    }
+}
+
+__device__ __noinline__ double uniform_of(const lk_sample_params &p)
+{
+    __shared__ lk_mt mt;
+    mt.end = 0;
+    return lk_draw_uniform(&p, &mt);
+}
+
+/* The first warp. Puts the row's own parameters over the shared ones, which have been checked. */
+__device__ void take_params(const Job &job, size_t row)
+{
+    const lk_cuda_params &own = job.params;
+    lk_sample_params &p = task.params;
+    if (own.rows) {
+        const uint32_t *words = (const uint32_t *)own.rows + row * (own.row_size / 4);
+        for (size_t i = lane(); i < own.row_size / 4; i += WARP)
+            ((uint32_t *)&p)[i] = words[i];
+        __syncwarp();
+    }
+    if (lane())
+        return;
+    const auto read = [&](const auto *array, auto otherwise) {
+        return array ? __ldca(array + row) : otherwise;
+    };
+    const float temperature = read(own.temperatures, p.temperature),
+                top_p = read(own.top_ps, p.top_p), min_p = read(own.min_ps, p.min_p);
+    const int32_t top_k = read(own.top_ks, p.top_k);
+    const uint64_t seed = read(own.seeds, p.seed), position = read(own.positions, p.position);
+    p.stream = read(own.streams, p.stream);
+    p.temperature = temperature;
+    p.top_p = top_p;
+    p.min_p = min_p;
+    p.top_k = top_k;
+    p.seed = seed;
+    p.position = position;
+    if (own.rows || own.temperatures || own.top_ps || own.min_ps || p.draw == LK_DRAW_MT19937)
+        task.status = check_params(&p);
+    if (task.status == LK_OK && seed == LK_SEED_RANDOM && lk_params_use_seed(&p))
+        task.status = LK_ERR_ARGUMENT;
+}
+
+/* One thread. */
+__device__ void take_arrays(const Job &job, size_t row)
+{
+    lk_sample_output out = job.output;
+    const auto advance = [&](auto *&array, size_t width) {
+        array = array ? array + row * width : nullptr;
+    };
+    advance(out.tokens, 1);
+    advance(out.statuses, 1);
+    advance(out.flags, 1);
+    advance(out.seeds, 1);
+    advance(out.uniforms, 1);
+    advance(out.logprobs, 1);
+    advance(out.top_ids, out.top_count);
+    advance(out.top_logprobs, out.top_count);
+    advance(out.kept_counts, 1);
+    advance(out.kept_ids, out.kept_capacity);
+    advance(out.kept_probs, out.kept_capacity);
+    task.output = out;
+    task.skipped = task.yields = false;
+}
+
+/* One thread. */
+__device__ __noinline__ void take_sequence(const Job &job, size_t input)
+{
+    const lk_sequence &sequence = job.batch.sequence(input);
+    task.params = lk_sequence_params(&sequence, job.batch.pool);
+    task.output = lk_pick_output(&sequence, &job.batch.next_pick(input), job.logprobs);
+    task.status = LK_OK;
+    task.skipped = sequence.finish != LK_FINISH_NONE;
+    task.yields = sequence.generated == sequence.frontier;
+}
+
+/* The rest of the block waits for this, so warps share it, and what the job itself holds is taken
+ * while earlier kernels still run. */
+__device__ void take_task(const Job &job, size_t row)
+{
+    if (threadIdx.x == 0 && !job.batch.rows) {
+        task.params = job.shared;
+        task.status = check_params(&task.params);
+        take_arrays(job, row);
+    }
+    __syncwarp();
+    await_earlier_kernels();
+    admit_next_kernel();
+    if (warp() == 0) {
+        if (!job.batch.rows)
+            take_params(job, row);
+        else if (lane() == 0)
+            take_sequence(job, row);
+        if (lane() == 0)
+            task.uniform = task.status == LK_OK && task.params.draw != LK_DRAW_STABLE
+                               ? uniform_of(task.params)
+                               : -1;
+    } else if (threadIdx.x == WARP) {
+        lk_logits logits = job.logits;
+        task.mask_is_valid = select_row(logits, row);
+        if (job.batch.rows && job.batch.sequence(row).generated == job.batch.sequence(row).frontier)
+            logits.masks = job.batch.mask(row, logits.vocab);
+        task.logits = logits;
+    }
+    __syncthreads();
+}
+
+__device__ bool wants_kept(const lk_sample_output &out)
+{
+    return out.kept_counts || out.kept_ids || out.kept_probs;
+}
+
+/* The leader goes through the row in order. */
+__device__ __noinline__ void write_kept(const Row row, const lk_sample_output &out)
+{
+    const auto each_quad = [&](auto visit) {
+        for (int first = 0; first < row.scores.vocab; first += 4 * ROW_THREADS) {
+            u64 entries[4];
+            row.load_entries(first + 4 * (int)threadIdx.x, entries);
+            visit(row.weigh(entries));
+        }
+    };
+    u64 total = 0, count = 0;
+    each_quad([&](const Weighed<4> &w) {
+        for (const u64 weight : w.weights)
+            total += weight;
+    });
+    total = block_sum(total);
+    each_quad([&](const Weighed<4> &w) {
+        unsigned own = 0;
+        for (const u64 entry : w.entries)
+            own += entry != 0;
+        const u64 found = histogram.accumulate(own);
+        u64 place = count + histogram.before(threadIdx.x);
+        for (int i = 0; i < 4; i++) {
+            if (!w.entries[i] || place >= out.kept_capacity)
+                continue;
+            put(out.kept_ids, place, id_of(w.entries[i]));
+            put(out.kept_probs, place++, (float)((double)w.weights[i] / (double)total));
+        }
+        count += found;
+    });
+    for (size_t place = count + threadIdx.x; place < out.kept_capacity; place += ROW_THREADS) {
+        put(out.kept_ids, place, -1);
+        put(out.kept_probs, place, 0);
+    }
+    if (threadIdx.x == 0)
+        put(out.kept_counts, 0, (uint32_t)count);
+}
+
+/* A row that failed has a vocabulary of 0. This is a call, so that choose_few() has all registers.
+ */
+__device__ __noinline__ int32_t choose(Row row)
+{
+    int32_t token = -1;
+    if (row.scores.vocab) {
+        filter(row, task.params);
+        token = draw(row, task.params, task.uniform);
+    }
+    if (leads() && wants_kept(task.output))
+        write_kept(row, task.output);
+    return token;
+}
+
+__device__ float logprob_of(float score, const Survey &found)
+{
+    return (float)((double)score - score_of(found.raw_best) - found.log_sum);
+}
+
+__device__ __noinline__ void write_alternatives(Scores scores, const Survey found,
+                                                const lk_sample_output &out)
+{
+    scores.mask = nullptr;
+    const auto write = [&](unsigned rank, u64 entry) {
+        put(out.top_ids, rank, entry ? id_of(entry) : -1);
+        put(out.top_logprobs, rank, entry ? logprob_of(score_of(entry), found) : -INFINITY);
+    };
+    const unsigned count =
+        scores.vocab ? rank_top(scores, survey(scores, out.top_count, 0), out.top_count, write) : 0;
+    for (unsigned rank = count + threadIdx.x; leads() && rank < out.top_count; rank += ROW_THREADS)
+        write(rank, 0);
+}
+
+__device__ void sample_row(const Job &job)
+{
+    const lk_sample_params &p = task.params;
+    const lk_sample_output &out = task.output;
+    lk_status status = task.status;
+    if (status == LK_OK && (p.biased.count || p.banned.count))
+        status = check_sequences(p);
+    const bool params_are_valid = status == LK_OK;
+    if (status == LK_OK && !task.mask_is_valid)
+        status = LK_ERR_ARGUMENT;
+
+    Scores scores = {};
+    Survey found = {};
+    int32_t repeated = -1, token = -1;
+    while (status == LK_OK) {
+        if ((repeated = open_row(task.logits, has_edits(p), job.scratch, scores)) >= 0) {
+            status = LK_ERR_ARGUMENT;
+            break;
+        }
+        if (has_edits(p))
+            Copy(job.scratch, task.logits.vocab).edit(p, 0);
+        found = survey(scores, survey_size(p), out.logprobs || out.top_logprobs ? LOG_SUM : 0);
+        if (found.best > LK_BANNED)
+            break;
+        if (!task.yields || !yield_bans(task.params))
+            status = LK_ERR_EMPTY;
+    }
+
+    scores.vocab = status == LK_OK ? scores.vocab : 0;
+    const List list =
+        status == LK_OK && is_worth_listing(scores, p) ? shortlist(scores, found) : List();
+    if (!is_short(list, p) || wants_kept(out))
+        token = choose({scores, found, list});
+    else if (leads())
+        token = choose_few(list, scores, found, p, task.uniform);
+    if (leads() && threadIdx.x == 0) {
+        *out.tokens = token;
+        put(out.statuses, 0, status);
+        put(out.flags, 0, found.nan ? LK_FLAG_NAN : 0);
+        put(out.seeds, 0, params_are_valid ? p.seed : LK_SEED_RANDOM);
+        put(out.uniforms, 0, token >= 0 && p.temperature > 0 ? task.uniform : -1);
+        put(job.repeated_id, 0, repeated);
+        if (out.logprobs)
+            *out.logprobs =
+                token < 0 ? -INFINITY : logprob_of(candidate(scores[(size_t)token]), found);
+    }
+    if (out.top_count && (out.top_ids || out.top_logprobs))
+        write_alternatives(scores, found, out);
+}
+
+ROW_KERNEL sample(const __grid_constant__ Job job)
+{
+    EACH_ROW (row, job.logits.rows) {
+        take_task(job, row);
+        if (!task.skipped)
+            sample_row(job);
+        __syncthreads();
+    }
+}
+
+__global__ void advance(Batch batch, size_t count, int32_t *tokens)
+{
+    await_earlier_kernels();
+    admit_next_kernel();
+    EACH_OF_BLOCK (i, count)
+        tokens[i] = lk_sequence_advance(&batch.sequence(i), batch.pool, &batch.next_pick(i));
+}
+
+} // namespace
+
+cudaError_t prepare_sample(const Gpu &)
+{
+    return load_kernels(sample);
+}
+
+void launch_sample(const lk_sample_job &job, int32_t *repeated_id, const Launch &l)
+{
+    enqueue(sample, row_shape(job.logits, l.gpu), l, Job{job, {}, 0, repeated_id, l.scratch});
+}
+
+void launch_sample(const lk_op &general, const Launch &l)
+{
+    const lk_sample_op &op = general.sample;
+    const Job job = {
+        {logits_of(op.logits, op.vocab, l)}, Batch::of(op.batch), op.logprobs, nullptr, l.scratch};
+    enqueue(sample, row_shape(job.logits, l.gpu), l, job);
+}
+
+void launch_advance(const lk_op &op, const Launch &l)
+{
+    enqueue(advance, {1, 256}, l, Batch::of(op.advance.batch), (size_t)l.inputs,
+            address<int32_t>(op.advance.tokens));
+}
+
+} // namespace lk

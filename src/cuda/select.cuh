@@ -1,0 +1,227 @@
+/* lk_search_select() without a judge, by a whole block: in place of taking the candidates one by
+ * one, it ranks them all at once. The rules are the functions of device/search.c. */
+#ifndef LK_CUDA_SELECT_CUH
+#define LK_CUDA_SELECT_CUH
+
+#include "cuda/histogram.cuh"
+
+extern "C" {
+#include "device/search.c" /* NOLINT(bugprone-suspicious-include) */
+}
+
+namespace lk
+{
+namespace
+{
+
+/* For what is read before await_earlier_kernels(), when L1 may still hold an older value. */
+template <class T> __device__ T past_cache(const T &from)
+{
+    uint32_t words[sizeof from / 4];
+    for (size_t i = 0; i < sizeof from / 4; i++)
+        words[i] = __ldcg((const uint32_t *)&from + i);
+    T value;
+    memcpy(&value, words, sizeof value);
+    return value;
+}
+
+/* One item's step. Candidate i is offer i % rules.offers of beam i / rules.offers. */
+struct Selection {
+    const lk_search_rules &rules;
+    const lk_search_item &item;
+    const lk_tip *beams;
+    void *offers;
+    double divisor;
+
+    static constexpr int KEY_BITS = 32 + 8 + 19 + 1;
+    static_assert(LK_MAX_BEAMS == 1 << 8 && LK_MAX_VOCAB == 1 << 19);
+
+    __device__ unsigned size() const
+    {
+        return rules.beams * rules.offers;
+    }
+
+    __device__ lk_offer offer(unsigned i) const
+    {
+        const lk_tip &beam = beams[i / rules.offers];
+        return beam.finish ? standing_offer(&beam)
+                           : lk_offers_at(&rules, offers, i / rules.offers)->list[i % rules.offers];
+    }
+
+    /* Under a diversity rate a beam offers only as many tokens that go on as there are beams. */
+    __device__ bool is_surplus(const lk_offers &list, unsigned rank) const
+    {
+        if (rules.diversity_rate == 0 || rank < rules.beams)
+            return false;
+        unsigned going = rank;
+        for (unsigned i = 0; has_pool(&rules) && i < rank; i++)
+            going -= list.list[i].is_eos != 0;
+        return going >= rules.beams;
+    }
+
+    /* Distinct, and in the order of the candidates; 0 for none. Odd if it would go to the pool. */
+    __device__ u64 key(unsigned i) const
+    {
+        const unsigned parent = i / rules.offers, rank = i % rules.offers;
+        if (i >= size() || !in_use(&beams[parent]))
+            return 0;
+        const lk_tip &beam = beams[parent];
+        const lk_offers &list = *lk_offers_at(&rules, offers, parent);
+        const lk_offer own = offer(i);
+        if (beam.finish ? rank > 0 : rank >= list.count || is_surplus(list, rank))
+            return 0;
+        const float value = beam.finish ? own.key : offer_key(&rules, &beam, &own, rank, divisor);
+        const bool ends = has_pool(&rules) && (own.is_eos || beam.length + 1 == item.max_tokens);
+        return (u64)lk_score_key(value + 0.0f) << 28 | (LK_MAX_BEAMS - 1 - parent) << 20 |
+               (unsigned)(LK_MAX_VOCAB - 1 - own.token) << 1 | ends;
+    }
+
+    /* A key that the best `beams` candidates reach, and fewer than SLACK others. Those that end
+     * count only if `ending` is 1. */
+    static constexpr unsigned SLACK = 32;
+
+    __device__ __noinline__ u64 bound(u64 ending) const
+    {
+        u64 goal = rules.beams, prefix = 0;
+        for (int shift = KEY_BITS - (int)BIN_BITS;; shift -= (int)BIN_BITS) {
+            histogram.clear();
+            for (unsigned first = 0; first < size(); first += 4 * ROW_THREADS) {
+                unsigned bins[4];
+                u64 weights[4];
+                for (unsigned j = 0; j < 4; j++) {
+                    const u64 own = key(first + j * ROW_THREADS + threadIdx.x);
+                    bins[j] = own >> shift & (BINS - 1);
+                    weights[j] = own && (own & 1) <= ending && own >> shift >> BIN_BITS == prefix;
+                    bins[j] = BINS - 1 - bins[j];
+                }
+                histogram.add(bins, weights);
+            }
+            if (histogram.close() < goal)
+                return 1;
+            const unsigned bin = histogram.search(goal);
+            prefix = prefix << BIN_BITS | (BINS - 1 - bin);
+            if (histogram.before(bin + 1) - histogram.before(bin) <= SLACK)
+                return max(prefix << shift, 1ull);
+        }
+    }
+};
+
+/* Keeps the best of the pool and the `fresh` tips that follow it in `tips`. Returns their number.
+ */
+__device__ inline unsigned merge_pool(const lk_tip *tips, unsigned pooled, unsigned fresh,
+                                      unsigned capacity, lk_tip *pool)
+{
+    const unsigned own = threadIdx.x, count = pooled + fresh;
+    if (fresh && own < count) {
+        unsigned rank = 0;
+        for (unsigned i = 0; i < count; i++)
+            rank += i < own ? tips[i].score >= tips[own].score : tips[i].score > tips[own].score;
+        if (rank < capacity)
+            pool[rank] = tips[own];
+    }
+    return min(count, capacity);
+}
+
+/* Returns the number of the step, for lk_search_report(). It reads the search's state before it
+ * awaits the offers, whose kernel admits this one only once all before it are done. */
+__device__ inline size_t select_item(const lk_search &search, size_t index, void *offers)
+{
+    constexpr unsigned CAPACITY = 2 * (LK_MAX_BEAMS + Selection::SLACK);
+    constexpr unsigned FEW_RANKED = 200, MOST_RANKED = 320;
+    static_assert(2 * LK_MAX_BEAMS <= ROW_THREADS && MOST_RANKED <= CAPACITY);
+    __shared__ lk_tip beams[LK_MAX_BEAMS], finished[2 * LK_MAX_BEAMS];
+    __shared__ u64 keys[CAPACITY];
+    __shared__ unsigned places[CAPACITY];
+    __shared__ struct {
+        unsigned fault, listed, going, fresh, best_total;
+    } counts;
+
+    const lk_search_rules &rules = search.rules;
+    const unsigned width = rules.beams, own = threadIdx.x;
+    lk_tip *next = search.beams + index * width, *pool = search.pool + index * width;
+    lk_search_item item = past_cache(search.items[index]);
+    if (own < width) {
+        beams[own] = past_cache(next[own]);
+        finished[own] = past_cache(pool[own]);
+    }
+    if (own == 0)
+        counts = {0, 0, 0, 0, lk_score_key(-INFINITY)};
+    const size_t step = item.steps + 1;
+    const Selection s = {rules, item, beams, offers, divisor_at(&rules, &item, step)};
+    __syncthreads();
+    await_earlier_kernels();
+    admit_next_kernel();
+    const lk_status status = own < width ? lk_offers_at(&rules, offers, own)->status : LK_OK;
+    if (status != LK_OK && in_use(&beams[own]) && !beams[own].finish)
+        atomicMax(&counts.fault, (width - own) << 8 | status); /* the first beam's */
+    __syncthreads();
+    if (item.done || item.status != LK_OK || counts.fault) {
+        if (!item.done && item.status == LK_OK)
+            item.status = (lk_status)(counts.fault & 0xff);
+        item.done = 1;
+        if (own == 0)
+            search.items[index] = item;
+        return step;
+    }
+
+    const auto list = [&](u64 least_going, u64 least_ending) {
+        for (unsigned i = own; i < s.size(); i += ROW_THREADS) {
+            const u64 key = s.key(i);
+            const bool reaches = key >= (key & 1 ? least_ending : least_going);
+            const unsigned place = reaches ? atomicAdd(&counts.listed, 1) : CAPACITY;
+            if (place < CAPACITY) {
+                keys[place] = key;
+                places[place] = i;
+            }
+        }
+        __syncthreads();
+    };
+    /* One bound serves for both kinds, unless many candidates end. */
+    const u64 least = s.size() > FEW_RANKED ? s.bound(0) : 1;
+    list(least, least);
+    if (__syncthreads_or(counts.listed > MOST_RANKED)) {
+        if (own == 0)
+            counts.listed = 0;
+        list(least, s.bound(1));
+    }
+
+    lk_link *links = search.trail + item.steps * row_count(&rules) + index * width;
+    const auto take = [&](unsigned place, u64 key, unsigned better) {
+        const unsigned going = better & 0xffff, ending = better >> 16;
+        if (going + (key & 1 ? ending : 0) >= width)
+            return;
+        const unsigned parent = places[place] / rules.offers;
+        const lk_offer offer = s.offer(places[place]);
+        const lk_tip tip = extended(&item, beams[parent], parent, &offer, s.divisor);
+        if (key & 1) {
+            finished[item.pooled + ending] = tip;
+            atomicAdd(&counts.fresh, 1);
+            return;
+        }
+        next[going] = tip;
+        links[going] = link_of(&beams[parent], parent, &tip);
+        atomicAdd(&counts.going, 1);
+        if (!tip.finish)
+            atomicMax(&counts.best_total, lk_score_key(tip.total));
+    };
+    rank_each(
+        keys, counts.listed, [](u64 key) { return key & 1 ? 1u << 16 : 1u; }, take);
+    __syncthreads();
+
+    if (own >= counts.going && own < width) {
+        next[own] = unused_beam(own);
+        links[own] = unused_beam(own).last;
+    }
+    item.pooled = merge_pool(finished, item.pooled, counts.fresh, width, pool);
+    __syncthreads();
+    if (own == 0) {
+        conclude(&rules, &item, pool, counts.going, lk_key_score(counts.best_total), s.divisor);
+        search.items[index] = item;
+    }
+    return step;
+}
+
+} // namespace
+} // namespace lk
+
+#endif

@@ -1,0 +1,133 @@
+/* Guarded top-k with the window's step, and the score of a given token. */
+#include "cuda/cut.cuh"
+#include "cuda/edits.cuh"
+#include "cuda/jobs.cuh"
+
+namespace lk
+{
+namespace
+{
+
+struct Job : lk_topk_job {
+    int32_t *repeated_id;
+    char *scratch;
+};
+
+/* Where even the unmasked row has no candidate, its values still have an order. */
+__device__ __noinline__ int32_t best_banned(const lk_logits &logits)
+{
+    const Scores given = Scores::of(logits);
+    u64 best = 0;
+    EACH_OF_BLOCK (i, logits.ids ? logits.candidates : logits.vocab) {
+        const int32_t id = logits.ids ? logits.ids[i] : (int32_t)i;
+        const float value =
+            (size_t)id < logits.vocab ? given[i] + (logits.bias ? logits.bias[id] : 0) : NAN;
+        if (!isnan(value))
+            best = max(best, entry_of(value + 0.0f, id));
+    }
+    best = block_max(best);
+    return best ? id_of(best) : -1;
+}
+
+/* `logits` has the row as its first. */
+__device__ void rank_row(const Job &job, const lk_logits &logits, bool valid, size_t row)
+{
+    const lk_topk_output &out = job.output;
+    const auto write = [&](unsigned rank, u64 entry) {
+        const int32_t id = entry ? id_of(entry) : -1;
+        put(out.ids, row * out.k + rank, id);
+        put(out.values, row * out.k + rank, entry ? score_of(entry) : -INFINITY);
+        if (rank == 0) {
+            put(out.best_allowed, row, id);
+            lk_window_record(&job.window, row, id);
+        }
+    };
+    Scores scores;
+    Survey found = {};
+    unsigned count = 0;
+    const int32_t repeated = valid ? open_row(logits, false, job.scratch, scores) : -1;
+    if ((valid &= repeated < 0)) {
+        found = survey(scores, out.k, out.best_raw ? RAW_ID : 0);
+        count = rank_top(scores, found, out.k, write);
+    }
+    if (!leads())
+        return;
+    for (unsigned rank = count + threadIdx.x; rank < out.k; rank += ROW_THREADS)
+        write(rank, 0);
+    int32_t raw = -1;
+    if (out.best_raw && valid)
+        raw = score_of(found.raw_best) > LK_BANNED ? id_of(found.raw_best) : best_banned(logits);
+    if (threadIdx.x == ROW_THREADS - 1) {
+        put(out.counts, row, count);
+        put(out.flags, row, found.nan ? LK_FLAG_NAN : 0);
+        put(out.best_raw, row, raw);
+        put(job.repeated_id, 0, repeated);
+    }
+}
+
+ROW_KERNEL topk(const __grid_constant__ Job job)
+{
+    __shared__ lk_logits logits;
+    await_earlier_kernels();
+    admit_next_kernel();
+    EACH_ROW (row, job.logits.rows) {
+        bool valid = false;
+        if (threadIdx.x == 0) {
+            lk_logits own = job.logits;
+            valid = select_row(own, row);
+            own.masks = lk_window_masks(&job.window, row) ? own.masks : nullptr;
+            logits = own;
+        }
+        rank_row(job, logits, __syncthreads_or(valid), row);
+        __syncthreads();
+    }
+}
+
+ROW_KERNEL score(lk_logits logits, const int32_t *tokens, float *out)
+{
+    await_earlier_kernels();
+    admit_next_kernel();
+    EACH_ROW (row, logits.rows) {
+        const Scores scores = {(const float *)logits.data + row * logits.stride, nullptr, 0,
+                               (int)logits.vocab, LK_TYPE_F32};
+        const Survey found = survey(scores, 0, LOG_SUM);
+        if (!leads() || threadIdx.x)
+            continue;
+        const double logprob =
+            (double)candidate(scores[(size_t)tokens[row]]) - found.best - found.log_sum;
+        out[row] = found.nan ? NAN : found.best > LK_BANNED ? (float)logprob : -INFINITY;
+    }
+}
+
+} // namespace
+
+cudaError_t prepare_topk(const Gpu &)
+{
+    return load_kernels(topk);
+}
+
+/* Few rows get large teams, to spread their loads. A block has a chunk for each warp at least. */
+Shape row_shape(const lk_logits &logits, const Gpu &gpu)
+{
+    const size_t teams = team_count(logits.rows, gpu);
+    unsigned size = gpu.hopper ? MAX_TEAM : 1;
+    while (size > 1 && (size / 2 * ROW_WARPS * CHUNK >= logits.vocab ||
+                        teams * size > (size == MAX_TEAM ? 1 : 2) * gpu.multiprocessors))
+        size /= 2;
+    return {(unsigned)teams * size, ROW_THREADS, 0, size};
+}
+
+void launch_topk(const lk_topk_job &job, int32_t *repeated_id, const Launch &l)
+{
+    enqueue(topk, row_shape(job.logits, l.gpu), l, Job{job, repeated_id, l.scratch});
+}
+
+void launch_score(const lk_op &general, const Launch &l)
+{
+    const lk_score_op &op = general.score;
+    const lk_logits logits = logits_of(op.logits, op.vocab, l);
+    enqueue(score, row_shape(logits, l.gpu), l, logits, address<int32_t>(op.tokens),
+            address<float>(op.out));
+}
+
+} // namespace lk

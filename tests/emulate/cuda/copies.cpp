@@ -1,0 +1,135 @@
+/* Copies into shared memory. Their bytes move at once, but no thread may touch them until one has
+ * waited for them. */
+#include "machine.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace emulator
+{
+namespace
+{
+
+Flight take_off(void *to, const void *from, size_t size, const Barrier *barrier)
+{
+    if ((uintptr_t)to % std::min<size_t>(size, 16))
+        fault("a copy is not aligned");
+    access(to, size, WRITE);
+    Stamp *stamps = shared_stamps(to, size);
+    std::for_each(stamps, stamps + size, [](Stamp &stamp) { stamp.in_flight = 1; });
+    memcpy(to, from, size);
+    return {(char *)to, size, running->groups, barrier};
+}
+
+void check_source(const void *from, size_t size)
+{
+    if (((uintptr_t)from | size) % 16 || !is_allocated(from, size))
+        fault("a copy's source is not aligned memory of the GPU");
+    access(from, size, FETCH);
+}
+
+/* What a barrier brings is there for all threads. Other copies are as their thread's writes. */
+template <class Due> void land(std::vector<Flight> &flights, Due is_due)
+{
+    const auto lands = [&](const Flight &flight) {
+        if (!is_due(flight))
+            return false;
+        std::fill_n(shared_stamps(flight.to, flight.size), flight.size, Stamp{});
+        if (!flight.barrier)
+            access(flight.to, flight.size, WRITE);
+        return true;
+    };
+    flights.erase(std::remove_if(flights.begin(), flights.end(), lands), flights.end());
+}
+
+std::vector<Flight> &flights_of(unsigned block)
+{
+    return machine->blocks[block].flights;
+}
+
+void count(Barrier &barrier, int arrivals, int32_t bytes)
+{
+    shared_stamps(&barrier, sizeof barrier);
+    if (barrier.unused)
+        fault("the barrier has not been initialised");
+    barrier.awaited = (uint8_t)(barrier.awaited - arrivals);
+    barrier.bytes += bytes;
+    if (!barrier.awaited && !barrier.bytes) {
+        barrier.awaited = barrier.arrivals;
+        barrier.phase ^= 1;
+    }
+}
+
+} // namespace
+
+void copy_async(void *to, const void *from, bool exists)
+{
+    static const char zeros[16] = {};
+    if (exists)
+        check_source(from, sizeof zeros);
+    running->flights.push_back(take_off(to, exists ? from : zeros, sizeof zeros, nullptr));
+}
+
+void commit_copies()
+{
+    running->groups++;
+}
+
+void await_copies(unsigned latest)
+{
+    land(running->flights, [&](const Flight &f) { return f.group + latest < running->groups; });
+}
+
+void Barrier::init(unsigned count)
+{
+    access(this, sizeof *this, WRITE);
+    *this = {0, (uint8_t)count, (uint8_t)count, 0, 0};
+}
+
+void Barrier::arrive()
+{
+    count(*this, 1, 0);
+}
+
+void Barrier::arrive_after_copies()
+{
+    for (const Flight &f : running->flights)
+        flights_of(running_block()).push_back({f.to, f.size, 0, this});
+    running->flights.clear();
+    arrive();
+}
+
+void Barrier::wait(unsigned parity)
+{
+    count(*this, 0, 0);
+    sleep_while(phase, (uint8_t)parity);
+    land(flights_of(running_block()), [&](const Flight &f) { return f.barrier == this; });
+}
+
+void Barrier::expect(unsigned size)
+{
+    count(*this, 0, (int32_t)size);
+}
+
+void Barrier::copy_bulk(void *to, const void *from, unsigned size)
+{
+    check_source(from, size);
+    flights_of(running_block()).push_back(take_off(to, from, size, this));
+    count(*this, 0, -(int32_t)size);
+}
+
+void Barrier::send(unsigned block, float2 *to, float2 value)
+{
+    if (running->place.cluster_size == 1)
+        fault("it sends in a cluster of one block");
+    Barrier &there = *(Barrier *)in_block(this, block);
+    flights_of(block).push_back(take_off(in_block(to, block), &value, sizeof value, &there));
+    count(there, 0, -(int32_t)sizeof value);
+}
+
+void Barrier::receive()
+{
+    wait(0);
+}
+
+} // namespace emulator

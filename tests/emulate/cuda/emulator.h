@@ -1,0 +1,82 @@
+/* What emulated kernels call. docs/development.md says what the emulator checks. */
+#ifndef TESTS_EMULATE_CUDA_EMULATOR_H
+#define TESTS_EMULATE_CUDA_EMULATOR_H
+
+#include <cuda_runtime.h>
+
+#include <cstdint>
+
+#pragma GCC visibility push(default)
+
+namespace emulator
+{
+
+constexpr unsigned LANES = 32;
+constexpr size_t MAX_ARGUMENT_BYTES = 4096;
+
+struct Place {
+    uint3 thread, block;
+    dim3 block_size, grid_size;
+    unsigned lane, cluster_size;
+};
+
+/* Of the running thread. */
+extern __thread const Place *place __attribute__((tls_model("initial-exec")));
+
+/* Names the thread and its callers, and exits. */
+[[noreturn]] void fault(const char *message);
+
+/* Each thread calls `body` with a copy of the closure. */
+cudaError_t launch(const cudaLaunchConfig_t &config, const void *kernel, void (*body)(const void *),
+                   const void *closure, size_t size);
+
+/* ---- Meetings. All threads must come from the same line. ---- */
+
+struct Offer {
+    alignas(16) char bytes[32];
+};
+
+/* Returns those of the warp's lanes, which last until the next call. It orders no memory. */
+const Offer *exchange(const Offer &own, int line);
+void sync_warp(int line);
+bool sync_block(bool vote, int line); /* returns whether any thread voted */
+void sync_cluster();
+void arrive_in_cluster();
+void wait_in_cluster();
+
+/* ---- Memory ---- */
+
+void await_earlier_kernels();
+void admit_next_kernel();
+void fence();
+char *dynamic_shared();
+void *in_block(void *own, unsigned block);
+
+enum Access : uint8_t { READ, WRITE, ATOMIC, FETCH /* the source of a copy, which may race */ };
+void access(const void *address, size_t size, Access kind);
+
+/* ---- Copies, and the barriers that wait for them ---- */
+
+void copy_async(void *to, const void *from, bool exists);
+void commit_copies();
+void await_copies(unsigned latest);
+
+struct Barrier {
+    int32_t bytes;
+    uint8_t arrivals, awaited, phase, unused;
+
+    void init(unsigned count);
+    void arrive();
+    void arrive_after_copies();
+    void wait(unsigned parity);
+    void expect(unsigned size);
+    void copy_bulk(void *to, const void *from, unsigned size);
+    void send(unsigned block, float2 *to, float2 value);
+    void receive();
+};
+
+} // namespace emulator
+
+#pragma GCC visibility pop
+
+#endif

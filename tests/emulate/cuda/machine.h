@@ -1,0 +1,138 @@
+/* The emulator's state. One cluster exists at a time, and one of its threads runs until it waits.
+ */
+#ifndef TESTS_EMULATE_CUDA_MACHINE_H
+#define TESTS_EMULATE_CUDA_MACHINE_H
+
+#include "emulator.h"
+
+#include <vector>
+
+namespace emulator
+{
+
+/* Those of an H100, so that launches have its shapes. Only its memory is smaller. */
+constexpr unsigned MULTIPROCESSORS = 132, MAX_THREADS = 1024, MAX_CLUSTER = 16;
+constexpr size_t MAX_DYNAMIC_BYTES = 227 << 10, MEMORY_BYTES = size_t{1} << 30;
+
+constexpr size_t MAX_STATIC_BYTES = 512 << 10;   /* of all kernels together */
+constexpr size_t STACK_BYTES = (64 << 10) + 320; /* uneven, to spread the stacks over the cache */
+
+/* The clock ticks whenever something orders memory. */
+using Time = uint32_t;
+
+/* A byte's latest write. */
+struct Stamp {
+    Time time;
+    uint16_t thread; /* in its cluster */
+    bool atomic, in_flight;
+};
+
+/* Threads wait at a gate until all its members have come. */
+struct Gate {
+    unsigned members, arrived;
+    int line;
+    uint8_t round;
+    bool votes, result;
+    Time ordered; /* what the members wrote before then, they all see */
+};
+
+struct Warp {
+    Gate gate;
+    Offer offers[2][LANES];
+};
+
+/* Bytes of shared memory that are on their way. */
+struct Flight {
+    char *to;
+    size_t size;
+    unsigned group;         /* of its thread's copies */
+    const Barrier *barrier; /* or NULL, while its thread has it */
+};
+
+struct Block {
+    Gate gate;
+    Warp warps[MAX_THREADS / LANES];
+    std::vector<Flight> flights;
+    bool admits_early; /* the next kernel, before it has awaited the earlier ones */
+};
+
+struct Thread {
+    Place place;
+    unsigned number; /* MAX_THREADS for each earlier block, plus that in its own */
+    void *stack_pointer;
+    bool ended, has_awaited;
+    const uint8_t *watched; /* it sleeps while this is `seen` */
+    uint8_t seen, cluster_round;
+    unsigned groups;
+    std::vector<Flight> flights;
+};
+
+/* __shared__ variables are the kernels' thread-local ones. Blocks take turns to have theirs there.
+ */
+struct SharedMemory {
+    char statics[MAX_STATIC_BYTES];
+    alignas(128) char dynamic[MAX_DYNAMIC_BYTES];
+};
+
+struct Span {
+    char *start;
+    size_t size;
+
+    bool holds(const void *address) const
+    {
+        return (uintptr_t)address - (uintptr_t)start < size;
+    }
+};
+
+struct Machine {
+    Time now, launch_start, cluster_start;
+    Time settled; /* writes until then are done even for a kernel that starts early */
+    bool has_fenced, has_awaited; /* any thread of the launch */
+    bool holds_back;              /* the next kernel, until the earlier ones are done */
+    Span image, statics; /* the kernels' code and constants, and their thread-local variables */
+    size_t dynamic_bytes;
+    alignas(16) char closure[MAX_ARGUMENT_BYTES];
+
+    Gate gate; /* the cluster's */
+    Block blocks[MAX_CLUSTER];
+    Thread threads[MAX_CLUSTER * MAX_THREADS];
+    char stacks[MAX_CLUSTER * MAX_THREADS][STACK_BYTES];
+};
+
+#pragma GCC visibility push(hidden)
+
+extern Machine *machine;
+extern SharedMemory shared[MAX_CLUSTER];
+/* NULL in the host's code. */
+extern __thread Thread *running __attribute__((tls_model("initial-exec")));
+
+inline unsigned running_block()
+{
+    return running->number / MAX_THREADS;
+}
+
+struct Launch {
+    dim3 grid, block;
+    unsigned cluster;
+    size_t dynamic_bytes;
+    bool starts_early;
+    const void *kernel;
+    void (*body)(const void *);
+    std::vector<char> closure;
+};
+
+void run(const Launch &launch);
+/* Lets other threads run for as long as that byte is `seen`. */
+void sleep_while(const uint8_t &watched, uint8_t seen);
+
+void *reserve(size_t size);  /* zeroed pages, which cost nothing until they are touched */
+void *allocate(size_t size); /* NULL if the GPU is full */
+bool release(void *memory);
+bool is_allocated(const void *memory, size_t size);
+Stamp *shared_stamps(const void *address, size_t size);
+
+#pragma GCC visibility pop
+
+} // namespace emulator
+
+#endif

@@ -1,0 +1,319 @@
+/* As much of the CUDA runtime as the back end and its tests call. Work runs at once, unless its
+ * stream is capturing. LD_PRELOAD puts this library in the place of NVIDIA's. */
+#include "machine.h"
+
+#include <cstdlib>
+#include <cstring>
+#include <dlfcn.h>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <string_view>
+#include <utility>
+
+using namespace emulator;
+
+struct CUgraph_st : std::vector<std::function<void()>> {
+};
+
+struct CUgraphExec_st : CUgraph_st {
+};
+
+struct CUstream_st {
+    cudaGraph_t capture;
+};
+
+namespace
+{
+
+std::mutex busy;
+std::map<std::pair<const void *, cudaFuncAttribute>, int> attributes;
+thread_local cudaError_t last_error;
+thread_local unsigned captures;
+
+cudaError_t report(cudaError_t error)
+{
+    last_error = error == cudaSuccess ? last_error : error;
+    return error;
+}
+
+/* For calls that wait or allocate, which a capture does not allow. */
+template <class Work> cudaError_t at_once(Work work)
+{
+    const std::lock_guard lock(busy);
+    return report(captures ? cudaErrorStreamCaptureUnsupported : work());
+}
+
+cudaError_t submit(cudaStream_t stream, const std::function<void()> &work)
+{
+    const std::lock_guard lock(busy);
+    if (stream && stream->capture)
+        stream->capture->push_back(work);
+    else
+        work();
+    return cudaSuccess;
+}
+
+/* Kernels overlap only with their neighbours in a stream or graph. */
+void settle()
+{
+    if (machine)
+        machine->settled = ++machine->now;
+}
+
+bool is_valid(const Launch &l)
+{
+    const std::lock_guard lock(busy);
+    const size_t threads = size_t{l.block.x} * l.block.y * l.block.z;
+    const auto asked = (size_t)attributes[{l.kernel, cudaFuncAttributeMaxDynamicSharedMemorySize}];
+    const bool large = attributes[{l.kernel, cudaFuncAttributeNonPortableClusterSizeAllowed}];
+    return threads && threads <= MAX_THREADS && l.grid.x && l.grid.y - 1 < 65535 &&
+           l.grid.z - 1 < 65535 && l.cluster - 1 < (large ? MAX_CLUSTER : 8) &&
+           l.grid.x % l.cluster == 0 && l.dynamic_bytes <= (asked ? asked : 48 << 10);
+}
+
+} // namespace
+
+cudaError_t emulator::launch(const cudaLaunchConfig_t &config, const void *kernel,
+                             void (*body)(const void *), const void *closure, size_t size)
+{
+    Launch l = {config.gridDim, config.blockDim, 1,    config.dynamicSmemBytes,
+                false,          kernel,          body, {}};
+    l.closure.assign((const char *)closure, (const char *)closure + size);
+    for (const auto *a = config.attrs; a < config.attrs + config.numAttrs; a++) {
+        if (a->id == cudaLaunchAttributeClusterDimension)
+            l.cluster = a->val.clusterDim.x;
+        if (a->id == cudaLaunchAttributeProgrammaticStreamSerialization)
+            l.starts_early = a->val.programmaticStreamSerializationAllowed;
+    }
+    return is_valid(l) ? submit(config.stream, [l] { run(l); })
+                       : report(cudaErrorInvalidConfiguration);
+}
+
+/* Hands out the emulated back end for the real one. */
+void *dlopen(const char *path, int flags) noexcept
+{
+    const bool is_cuda = path && std::string_view(basename(path)) == "liblogitkit-cuda.so";
+    return ((decltype(&dlopen))dlsym(RTLD_NEXT, "dlopen"))(is_cuda ? EMULATED : path, flags);
+}
+
+/* ---- Errors and the device ---- */
+
+cudaError_t cudaGetLastError()
+{
+    return std::exchange(last_error, cudaSuccess);
+}
+
+const char *cudaGetErrorString(cudaError_t error)
+{
+    switch (error) {
+    case cudaErrorMemoryAllocation:
+        return "out of memory";
+    case cudaErrorInvalidConfiguration:
+        return "the launch has an invalid shape";
+    case cudaErrorStreamCaptureUnsupported:
+        return "a capture does not allow that";
+    default:
+        return "invalid argument";
+    }
+}
+
+cudaError_t cudaGetDeviceCount(int *count)
+{
+    *count = 1;
+    return cudaSuccess;
+}
+
+cudaError_t cudaGetDevice(int *device)
+{
+    *device = 0;
+    return cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int device)
+{
+    return report(device ? cudaErrorInvalidValue : cudaSuccess);
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp *prop, int)
+{
+    *prop = {};
+    strcpy(prop->name, "an emulated GPU");
+    prop->major = 9;
+    prop->multiProcessorCount = MULTIPROCESSORS;
+    prop->sharedMemPerBlockOptin = MAX_DYNAMIC_BYTES;
+    return cudaSuccess;
+}
+
+cudaError_t cudaDeviceGetLimit(size_t *pValue, cudaLimit)
+{
+    *pValue = STACK_BYTES;
+    return cudaSuccess;
+}
+
+cudaError_t cudaDeviceSetLimit(cudaLimit, size_t value)
+{
+    return report(value > STACK_BYTES ? cudaErrorInvalidValue : cudaSuccess);
+}
+
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *attr, const void *)
+{
+    *attr = {};
+    attr->ptxVersion = 90;
+    return cudaSuccess;
+}
+
+cudaError_t cudaFuncSetAttribute(const void *func, cudaFuncAttribute attr, int value)
+{
+    const std::lock_guard lock(busy);
+    attributes[{func, attr}] = value;
+    return report((size_t)value > MAX_DYNAMIC_BYTES ? cudaErrorInvalidValue : cudaSuccess);
+}
+
+cudaError_t cudaOccupancyMaxPotentialClusterSize(int *clusterSize, const void *,
+                                                 const cudaLaunchConfig_t *)
+{
+    *clusterSize = MAX_CLUSTER;
+    return cudaSuccess;
+}
+
+/* ---- Memory ---- */
+
+cudaError_t cudaMalloc(void **devPtr, size_t size)
+{
+    return at_once([&] {
+        *devPtr = allocate(size);
+        return *devPtr ? cudaSuccess : cudaErrorMemoryAllocation;
+    });
+}
+
+cudaError_t cudaFree(void *devPtr)
+{
+    return at_once(
+        [&] { return !devPtr || release(devPtr) ? cudaSuccess : cudaErrorInvalidValue; });
+}
+
+cudaError_t cudaHostAlloc(void **pHost, size_t size, unsigned)
+{
+    return at_once([&] {
+        *pHost = malloc(size);
+        return *pHost ? cudaSuccess : cudaErrorMemoryAllocation;
+    });
+}
+
+cudaError_t cudaFreeHost(void *ptr)
+{
+    free(ptr);
+    return cudaSuccess;
+}
+
+cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, cudaMemcpyKind kind,
+                            cudaStream_t stream)
+{
+    const bool up = is_allocated(dst, count), down = is_allocated(src, count);
+    if (count && !(kind == cudaMemcpyHostToDevice   ? up
+                   : kind == cudaMemcpyDeviceToHost ? down
+                                                    : up || down))
+        return report(cudaErrorInvalidValue);
+    return submit(stream, [=] {
+        settle();
+        memcpy(dst, src, count);
+    });
+}
+
+cudaError_t cudaMemcpy(void *dst, const void *src, size_t count, cudaMemcpyKind kind)
+{
+    return cudaMemcpyAsync(dst, src, count, kind, nullptr);
+}
+
+cudaError_t cudaMemsetAsync(void *devPtr, int value, size_t count, cudaStream_t stream)
+{
+    if (count && !is_allocated(devPtr, count))
+        return report(cudaErrorInvalidValue);
+    return submit(stream, [=] {
+        settle();
+        memset(devPtr, value, count);
+    });
+}
+
+cudaError_t cudaMemset(void *devPtr, int value, size_t count)
+{
+    return cudaMemsetAsync(devPtr, value, count, nullptr);
+}
+
+/* ---- Streams and graphs ---- */
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t *pStream, unsigned)
+{
+    *pStream = new CUstream_st();
+    return cudaSuccess;
+}
+
+cudaError_t cudaStreamCreate(cudaStream_t *pStream)
+{
+    return cudaStreamCreateWithFlags(pStream, 0);
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream)
+{
+    delete stream;
+    return cudaSuccess;
+}
+
+cudaError_t cudaDeviceSynchronize()
+{
+    return at_once([] { return settle(), cudaSuccess; });
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t)
+{
+    return cudaDeviceSynchronize();
+}
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode)
+{
+    stream->capture = new CUgraph_st();
+    captures++;
+    return cudaSuccess;
+}
+
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus *pCaptureStatus)
+{
+    *pCaptureStatus = stream->capture ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
+    return cudaSuccess;
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *pGraph)
+{
+    *pGraph = std::exchange(stream->capture, nullptr);
+    captures--;
+    return cudaSuccess;
+}
+
+cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t *pGraphExec, cudaGraph_t graph,
+                                          unsigned long long)
+{
+    *pGraphExec = new CUgraphExec_st{*graph};
+    return cudaSuccess;
+}
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream)
+{
+    return submit(stream, [graphExec] {
+        settle();
+        for (const auto &work : *graphExec)
+            work();
+    });
+}
+
+cudaError_t cudaGraphDestroy(cudaGraph_t graph)
+{
+    delete graph;
+    return cudaSuccess;
+}
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graphExec)
+{
+    delete graphExec;
+    return cudaSuccess;
+}

@@ -6,7 +6,8 @@ target_link_libraries(bench-support PRIVATE logitkit)
 add_executable(bench main.c bench.c report.c rows.c floors.c sampling.c gate_up.c
                      model_file.c beam_search.c)
 set_target_properties(bench PROPERTIES OUTPUT_NAME logitkit-bench)
-target_compile_definitions(bench PRIVATE BENCH_FOLDER="${PROJECT_BINARY_DIR}")
+target_compile_definitions(bench PRIVATE BENCH_FOLDER="${PROJECT_BINARY_DIR}"
+                                         BENCH_PEERS="${PROJECT_SOURCE_DIR}/.peers")
 target_link_libraries(bench PRIVATE bench-support logitkit Threads::Threads m)
 
 if(LK_RUNTIME)
@@ -18,8 +19,20 @@ if(LK_RUNTIME)
     target_link_libraries(logitkit-beam-worker PRIVATE bench-support logitkit-model m)
 
     target_sources(bench PRIVATE masks.c peer_llguidance.c)
-    target_compile_definitions(bench PRIVATE BENCH_PEERS="${PROJECT_SOURCE_DIR}/.peers")
     target_link_libraries(bench PRIVATE logitkit-guard ${CMAKE_DL_LIBS})
+endif()
+
+if(TARGET logitkit-cuda)
+    enable_language(CUDA)
+    add_library(bench-read OBJECT cuda/read.cu)
+    set_target_properties(bench-read PROPERTIES COMPILE_OPTIONS "") # they are the C compiler's
+
+    target_sources(bench PRIVATE cuda/gpu.c cuda/batches.c cuda/choice.c cuda/flashinfer.c
+                                 cuda/sampling.c cuda/beam_step.c cuda/gate_up.c
+                                 $<$<BOOL:${LK_RUNTIME}>:cuda/models.c>)
+    target_compile_definitions(bench PRIVATE BENCH_CUDA)
+    target_link_libraries(bench PRIVATE bench-read CUDA::cudart_static ${CMAKE_DL_LIBS})
+    add_dependencies(bench logitkit-cuda)
 endif()
 
 # bench_passes(NAME FLAGS...): the floors' loops at one vector width.
@@ -40,7 +53,7 @@ endif()
 set(llama ${PROJECT_SOURCE_DIR}/.peers/llama.cpp)
 file(GLOB llama_header CONFIGURE_DEPENDS ${llama}/include/llama.h)
 if(llama_header AND NOT CMAKE_CROSSCOMPILING)
-    target_sources(bench PRIVATE peer_llama.c peer_llama_model.c peer_ggml.c)
+    target_sources(bench PRIVATE peer_llama.c peer_llama_model.c peer_ggml.c peer_ggml_cuda.c)
     target_include_directories(bench SYSTEM PRIVATE ${llama}/include)
     target_link_directories(bench PRIVATE ${llama}/lib)
     target_link_libraries(bench PRIVATE llama ggml ggml-cpu ggml-base)

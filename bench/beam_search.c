@@ -57,8 +57,8 @@ static void run_case(const bench *b, const char *isa, size_t beams, bool peaked)
         return;
     c.target.max_over_floor = 1.5;
     c.turn_seconds = 5e-3;
-    row one = row_create(VOCAB, LK_TYPE_F32, peaked),
-        all = row_create(beams * VOCAB, LK_TYPE_F32, false);
+    row one = row_create(VOCAB, LK_TYPE_F32, peaked, 1),
+        all = row_create(beams * VOCAB, LK_TYPE_F32, false, 1);
     for (size_t i = 0; i < beams; i++)
         memcpy((float *)all.data + i * VOCAB, one.data, one.size_bytes);
 
@@ -73,7 +73,7 @@ static void run_case(const bench *b, const char *isa, size_t beams, bool peaked)
     if (!(fabs(o.search->totals[0] - (best - log(sum))) <= 1e-5))
         bench_disagree(&c, "the best total is %.7g; expected %.7g", o.search->totals[0],
                        best - log(sum));
-    bench_enter(&c, (contender){ROLE_OURS, "logitkit", run_ours, NULL, &o});
+    bench_enter(&c, (contender){ROLE_OURS, "logitkit", run_ours, NULL, &o, NULL});
     floor_enter_exp_sum(&c, isa, &all);
     bench_run(b, &c);
 

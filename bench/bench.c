@@ -12,7 +12,7 @@
 
 bool bench_begin(const bench *b, bench_case *c, const char *format, ...)
 {
-    *c = (bench_case){.device = "cpu", .turn_seconds = 2e-3, .max_rounds = MAX_ROUNDS};
+    *c = (bench_case){.device = b->device, .turn_seconds = 2e-3, .max_rounds = MAX_ROUNDS};
     va_list args;
     va_start(args, format);
     vsnprintf(c->name, sizeof c->name, format, args);
@@ -51,13 +51,15 @@ void bench_check_near(bench_case *c, const float *got, const float *want, size_t
     }
     const double relative = sqrt(error / norm);
     if (!(relative <= tolerance))
-        bench_disagree(c, "our output is %.2g%% RMS from the peer's", relative * 100);
+        bench_disagree(c, "our output is %.2g%% RMS from the reference", relative * 100);
 }
 
 /* Returns the seconds per call. Untimed calls go first, to refill the caches that the previous
  * contender used and to wake this one's threads; a lone call is too long to notice either. */
 static double take_turn(const contender *entry, size_t calls, double pause_seconds)
 {
+    if (entry->time)
+        return entry->time(entry->state);
     if (pause_seconds > 0)
         nanosleep(&(struct timespec){.tv_nsec = (long)(pause_seconds * 1e9)}, NULL);
     entry->run(entry->state, calls > 1 ? 1 + calls / 4 : 0);
@@ -69,6 +71,8 @@ static double take_turn(const contender *entry, size_t calls, double pause_secon
 /* Goes by the best of a few trials, as an interruption would make every turn too short. */
 static size_t calls_per_turn(const contender *entry, double turn_seconds)
 {
+    if (entry->time)
+        return 1;
     double best = INFINITY;
     size_t calls = 1;
     for (int trial = 0; trial < 3 && (!trial || best < 4 * turn_seconds); trial++) {

@@ -19,12 +19,15 @@ typedef struct contender {
     void (*run)(void *state, size_t calls); /* returns once all the calls are complete */
     void (*destroy)(void *state);           /* or NULL */
     void *state;
+    /* In place of `run`, for work that has a clock of its own: takes one turn, of a length that it
+     * picks, and returns the seconds a call. */
+    double (*time)(void *state);
 } contender;
 
-/* Limits on the ratios of median times. At most one is set; the other is 0. */
+/* Limits on the median times. Those that do not apply are 0. */
 typedef struct target {
-    double max_over_floor; /* ours / floor */
-    double min_speedup;    /* peer / ours */
+    double max_over_floor, plus_us; /* ours <= max_over_floor * floor + plus_us */
+    double min_speedup;             /* peer / ours */
 } target;
 
 typedef struct bench_case {
@@ -47,6 +50,7 @@ typedef struct timing {
 } timing;
 
 typedef struct bench {
+    const char *device; /* one of lk_device_name() */
     char *const *words; /* a case runs if its name holds them all */
     size_t word_count;
     size_t rounds; /* 1 to MAX_ROUNDS */
@@ -54,7 +58,7 @@ typedef struct bench {
     struct report *report;
 } bench;
 
-/* Starts a case on the CPU and names it. False if the command line leaves it out. */
+/* Starts a case and names it. False if the command line leaves it out. */
 bool bench_begin(const bench *b, bench_case *c, const char *format, ...) LK_PRINTF(3, 4);
 void bench_enter(bench_case *c, contender entry);
 /* Marks the case as failed, and prints why. */
@@ -73,5 +77,8 @@ void bench_beam_step(const bench *b, const char *isa);
 void bench_gate_up(const bench *b, const char *isa);
 void bench_models(const bench *b, const char *isa); /* only with the runtime */
 void bench_masks(const bench *b);                   /* the same; it has no levels */
+
+/* All the cases on a GPU, if the build has CUDA. `isa` may be NULL. */
+void bench_cuda(const bench *b, const char *isa);
 
 #endif

@@ -56,13 +56,13 @@ void floor_enter_max(bench_case *c, const char *isa, const row *logits)
 {
     row_floor *f = row_floor_create(isa, logits);
     if (logits->type == LK_TYPE_BF16) { /* 16-bit integer maxima cost no more than a read */
-        bench_enter(c, (contender){ROLE_FLOOR, "read", run_row_read, free, f});
+        bench_enter(c, (contender){ROLE_FLOOR, "read", run_row_read, free, f, NULL});
         return;
     }
     const float max = f->passes->max_f32(logits->data, logits->size_bytes);
     if (max != f->max)
         bench_disagree(c, "the floor's maximum is %g; expected %g", max, f->max);
-    bench_enter(c, (contender){ROLE_FLOOR, "max", run_max, free, f});
+    bench_enter(c, (contender){ROLE_FLOOR, "max", run_max, free, f, NULL});
 }
 
 static float exp_sum(const row_floor *f)
@@ -92,7 +92,7 @@ void floor_enter_exp_sum(bench_case *c, const char *isa, const row *logits)
     const double got = exp_sum(f);
     if (!(fabs(got - want) <= 1e-4 * want))
         bench_disagree(c, "the floor's sum is %.7g; expected %.7g", got, want);
-    bench_enter(c, (contender){ROLE_FLOOR, "exp and sum", run_exp_sum, free, f});
+    bench_enter(c, (contender){ROLE_FLOOR, "exp and sum", run_exp_sum, free, f, NULL});
 }
 
 /* Which of these draws the most from memory depends on the CPU. */
@@ -155,6 +155,6 @@ void floor_enter_read(bench_case *c, const char *isa, const void *data, size_t l
                           .pieces = layers * PIECES_PER_LAYER,
                           .piece_bytes = layer_bytes / PIECES_PER_LAYER,
                           .threads = threads};
-        bench_enter(c, (contender){ROLE_FLOOR, f->style->name, run_read, free, f});
+        bench_enter(c, (contender){ROLE_FLOOR, f->style->name, run_read, free, f, NULL});
     }
 }

@@ -75,7 +75,7 @@ static void enter_ours(bench_case *c, lk_device *device, const gate_up_task *tas
         must(lk_gate_up_create(device, &params, &o->layers[i]));
     }
     run_ours(o, 1);
-    bench_enter(c, (contender){ROLE_OURS, "logitkit", run_ours, destroy_ours, o});
+    bench_enter(c, (contender){ROLE_OURS, "logitkit", run_ours, destroy_ours, o, NULL});
 }
 
 static void run_case(const bench *b, const char *isa, const variant *v)
@@ -104,8 +104,8 @@ static void run_case(const bench *b, const char *isa, const variant *v)
     enter_ours(&c, device, &task, v->precision, got);
     for (peer_layout layout = 0; layout < LAYOUT_COUNT; layout++)
         if (peer_ggml_enter_gate_up(&c, &task, layout, want))
-            for (size_t i = 0; i < v->inputs; i++) /* either side's rounding may cost 1% */
-                bench_check_near(&c, got + i * ROWS, want + i * ROWS, ROWS, 0.02);
+            for (size_t i = 0; i < v->inputs; i++)
+                bench_check_near(&c, got + i * ROWS, want + i * ROWS, ROWS, GATE_UP_TOLERANCE);
     floor_enter_read(&c, isa, weights, LAYERS, LAYER_BYTES, v->threads);
     bench_run(b, &c);
 

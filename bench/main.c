@@ -5,8 +5,10 @@
 
 #include <getopt.h>
 #include <stdlib.h>
+#include <string.h>
 
-#define DEFAULT_ROUNDS 41
+#define CPU_ROUNDS 41
+#define GPU_ROUNDS 11
 #define BENCH_JSON BENCH_FOLDER "/bench.json"
 
 static void (*const suites[])(const bench *, const char *isa) = {bench_sampling, bench_beam_step,
@@ -18,11 +20,13 @@ static _Noreturn void usage(FILE *stream, int status)
             "usage: logitkit-bench [OPTION...] [WORD...]\n"
             "Times logitkit beside its peers and the machine's floors, in the cases whose names\n"
             "hold every WORD. Exits 1 if outputs disagree; a missed target is only reported.\n\n"
-            "  --isa NAME   one instruction set (default: every SIMD level; for models the best)\n"
-            "  --rounds N   turns that each contender takes, 1 to %d (default: %d)\n"
-            "  --verbose    list every peer and floor that ran, not only the fastest\n"
-            "  --json FILE  where the results go (default: %s)\n",
-            MAX_ROUNDS, DEFAULT_ROUNDS, BENCH_JSON);
+            "  --device NAME  cpu (default) or cuda\n"
+            "  --isa NAME     one instruction set (default: the best; for the CPU's kernels every\n"
+            "                 SIMD level)\n"
+            "  --rounds N     turns of each contender, 1 to %d (default: %d; on a GPU %d)\n"
+            "  --verbose      list every peer and floor that ran, not only the fastest\n"
+            "  --json FILE    where the results go (default: %s)\n",
+            MAX_ROUNDS, CPU_ROUNDS, GPU_ROUNDS, BENCH_JSON);
     exit(status);
 }
 
@@ -41,17 +45,39 @@ static void run_suites(const bench *b, const char *isa)
         suites[i](b, isa);
 }
 
+static void bench_cpu(const bench *b, const char *isa)
+{
+    if (!isa && !lk_isa_name(1))
+        isa = lk_isa_name(0); /* a CPU without SIMD kernels */
+    peer_ggml_describe();
+    report_heading();
+    if (isa)
+        run_suites(b, isa);
+    else
+        for (size_t level = 1; lk_isa_name(level); level++)
+            run_suites(b, isa = lk_isa_name(level));
+#ifdef BENCH_MODELS
+    bench_masks(b);
+    bench_models(b, isa);
+#endif
+}
+
 int main(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"isa", required_argument, NULL, 'i'},  {"rounds", required_argument, NULL, 'r'},
-        {"json", required_argument, NULL, 'j'}, {"verbose", no_argument, NULL, 'v'},
-        {"help", no_argument, NULL, 'h'},       {0}};
+    static const struct option options[] = {{"device", required_argument, NULL, 'd'},
+                                            {"isa", required_argument, NULL, 'i'},
+                                            {"rounds", required_argument, NULL, 'r'},
+                                            {"json", required_argument, NULL, 'j'},
+                                            {"verbose", no_argument, NULL, 'v'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
     report results;
-    bench b = {.rounds = DEFAULT_ROUNDS, .report = &results};
+    bench b = {.device = "cpu", .report = &results};
     const char *isa = NULL, *json_path = BENCH_JSON;
     for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
-        if (option == 'i')
+        if (option == 'd')
+            b.device = optarg;
+        else if (option == 'i')
             isa = optarg;
         else if (option == 'r')
             b.rounds = parse_rounds(optarg);
@@ -66,23 +92,21 @@ int main(int argc, char **argv)
     }
     b.words = argv + optind;
     b.word_count = (size_t)(argc - optind);
-    if (isa)
-        lk_device_close(open_cpu(isa, 1)); /* fails before the last results are overwritten */
-    else if (!lk_isa_name(1))
-        isa = lk_isa_name(0); /* a CPU without SIMD kernels */
+    const bool on_cpu = !strcmp(b.device, "cpu");
+    if (!on_cpu && strcmp(b.device, "cuda") != 0)
+        usage(stderr, 2);
+    lk_device_close(open_device(b.device, isa, 1)); /* fails before the last results are lost */
+    if (!b.rounds)
+        b.rounds = on_cpu ? CPU_ROUNDS : GPU_ROUNDS;
 
     setvbuf(stdout, NULL, _IOLBF, BUFSIZ);
     printf("logitkit %s, %zu rounds\n", lk_version(), b.rounds);
-    peer_ggml_describe();
     report_open(&results, json_path);
-    if (isa)
-        run_suites(&b, isa);
+    if (on_cpu)
+        bench_cpu(&b, isa);
+#ifdef BENCH_CUDA
     else
-        for (size_t level = 1; lk_isa_name(level); level++)
-            run_suites(&b, isa = lk_isa_name(level));
-#ifdef BENCH_MODELS
-    bench_masks(&b);
-    bench_models(&b, isa);
+        bench_cuda(&b, isa);
 #endif
     report_close(&results);
     if (!results.cases)

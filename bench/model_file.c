@@ -9,9 +9,11 @@
 
 #define ALIGNMENT 32
 #define MAX_TENSORS 512
+#define PIECE_ROWS 128
 
-const model_shape model_135m = {"135M", "llama", 49152, 768, 2048, 16, 12, 4, 64};
-const model_shape model_600m = {"600M", "qwen3", 151936, 1024, 3072, 28, 16, 8, 128};
+const model_shape model_135m = {"135M", "llama", 49152, 768, 2048, 16, 12, 4, 64, true, 1};
+const model_shape model_600m = {"600M", "qwen3", 151936, 1024, 3072, 28, 16, 8, 128, true, 1};
+const model_shape model_8b = {"8B", "llama", 128256, 4096, 14336, 32, 32, 8, 128, false, 0.5f};
 const model_format format_q4_k_m = {"Q4_K_M", LK_TYPE_Q4_K, true};
 
 /* A block is random bits, but for `halves` at byte `at`. A float keeps only its sign and fraction.
@@ -49,8 +51,11 @@ static void shape_block(const struct block *b, uint8_t *block)
 
 void make_weights(lk_type type, uint8_t *bytes, size_t size, uint64_t *random)
 {
-    for (size_t at = 0; at < size; at += sizeof(uint64_t))
-        memcpy(bytes + at, &(uint64_t){random_bits(random)}, size - at < 8 ? size - at : 8);
+    const size_t whole = size - size % sizeof(uint64_t);
+    for (size_t at = 0; at < whole; at += sizeof(uint64_t))
+        memcpy(bytes + at, &(uint64_t){random_bits(random)}, sizeof(uint64_t));
+    if (whole < size)
+        memcpy(bytes + whole, &(uint64_t){random_bits(random)}, size - whole);
     for (size_t at = 0; at < size; at += blocks[type].size)
         shape_block(&blocks[type], bytes + at);
 }
@@ -71,7 +76,9 @@ static size_t list_tensors(const model_shape *s, const model_format *f, tensor *
     const size_t wide = s->query_heads * s->head_size, narrow = s->cache_heads * s->head_size;
     const lk_type better = f->mixed ? LK_TYPE_Q6_K : f->type;
     size_t count = 0;
-    list[count++] = (tensor){"token_embd.weight", better, s->vocab, s->width};
+    list[count++] = (tensor){"token_embd.weight", s->tied ? better : f->type, s->vocab, s->width};
+    if (!s->tied)
+        list[count++] = (tensor){"output.weight", better, s->vocab, s->width};
     list[count++] = (tensor){"output_norm.weight", LK_TYPE_F32, 0, s->width};
     for (size_t i = 0, n = s->layers; i < n; i++) {
         const lk_type some = i < n / 8 || i >= 7 * n / 8 || (i - n / 8) % 3 == 2 ? better : f->type;
@@ -92,6 +99,24 @@ static size_t list_tensors(const model_shape *s, const model_format *f, tensor *
         }
     }
     return count;
+}
+
+size_t model_step_bytes(const model_shape *shape, const model_format *format)
+{
+    tensor *list = allocate(MAX_TENSORS, sizeof *list);
+    const size_t count = list_tensors(shape, format, list);
+    size_t bytes = 0;
+    for (size_t i = shape->tied ? 0 : 1; i < count; i++) /* the embedding stands first */
+        bytes += tensor_size(&list[i]);
+    free(list);
+    return bytes;
+}
+
+void model_random_prompt(const model_shape *shape, int32_t *ids, size_t count)
+{
+    uint64_t random = 1;
+    for (size_t i = 0; i < count; i++)
+        ids[i] = (int32_t)(random_bits(&random) % shape->vocab);
 }
 
 static void put(FILE *file, uint64_t value, size_t size)
@@ -140,8 +165,23 @@ static void put_head(FILE *file, const model_shape *s, size_t tensor_count)
     }
 }
 
+/* In pieces that stay in cache. A matrix's rows are a multiple of those of a piece. */
+static void put_values(FILE *file, const tensor *t, float norm_weight, uint64_t *random)
+{
+    const size_t pieces = t->rows ? t->rows / PIECE_ROWS : 1, size = tensor_size(t) / pieces;
+    float *data = allocate(size, 1);
+    for (size_t i = 0; !t->rows && i < t->columns; i++)
+        data[i] = norm_weight;
+    for (size_t i = 0; i < pieces; i++) {
+        if (t->rows)
+            make_weights(t->type, (uint8_t *)data, size, random);
+        fwrite(data, size, 1, file);
+    }
+    free(data);
+}
+
 /* Every size is a multiple of the alignment, as the widths are multiples of 256. */
-static void put_tensors(FILE *file, const tensor *list, size_t count)
+static void put_tensors(FILE *file, const tensor *list, size_t count, float norm_weight)
 {
     uint64_t offset = 0, random = 1;
     for (const tensor *t = list; t < list + count; offset += tensor_size(t++)) {
@@ -155,15 +195,8 @@ static void put_tensors(FILE *file, const tensor *list, size_t count)
     }
     while (ftell(file) % ALIGNMENT && !ferror(file))
         fputc(0, file);
-    for (const tensor *t = list; t < list + count; t++) {
-        float *data = allocate(tensor_size(t), 1);
-        if (t->rows)
-            make_weights(t->type, (uint8_t *)data, tensor_size(t), &random);
-        for (size_t i = 0; !t->rows && i < t->columns; i++)
-            data[i] = 1;
-        fwrite(data, tensor_size(t), 1, file);
-        free(data);
-    }
+    for (const tensor *t = list; t < list + count; t++)
+        put_values(file, t, norm_weight, &random);
 }
 
 char *model_file_write(const model_shape *shape, const model_format *format)
@@ -175,7 +208,7 @@ char *model_file_write(const model_shape *shape, const model_format *format)
     tensor *list = allocate(MAX_TENSORS, sizeof *list);
     const size_t count = list_tensors(shape, format, list);
     put_head(file, shape, count);
-    put_tensors(file, list, count);
+    put_tensors(file, list, count, shape->norm_weight);
     free(list);
     if (ferror(file) || fclose(file)) {
         remove(path);

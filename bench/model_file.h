@@ -7,11 +7,15 @@
 #include <stdbool.h>
 
 typedef struct model_shape {
-    const char *name, *architecture; /* "llama" or "qwen3"; the embedding is tied */
+    const char *name, *architecture; /* "llama" or "qwen3" */
     size_t vocab, width, inner_width, layers, query_heads, cache_heads, head_size;
+    bool tied; /* the embedding is also the output matrix */
+    /* Of every norm. A wide model needs less than 1, or its layers amplify each other's rounding
+     * until no two engines agree. */
+    float norm_weight;
 } model_shape;
 
-extern const model_shape model_135m, model_600m;
+extern const model_shape model_135m, model_600m, model_8b;
 
 typedef struct model_format {
     const char *name;
@@ -23,6 +27,11 @@ extern const model_format format_q4_k_m;
 
 /* Fills whole blocks with weights of mean 0 and a deviation near 0.02, as trained ones have. */
 void make_weights(lk_type type, uint8_t *bytes, size_t size, uint64_t *random);
+
+/* The bytes of weights that one step reads. */
+size_t model_step_bytes(const model_shape *shape, const model_format *format);
+
+void model_random_prompt(const model_shape *shape, int32_t *ids, size_t count);
 
 /* Writes a temporary file, and returns its path for remove() and free(). */
 char *model_file_write(const model_shape *shape, const model_format *format);

@@ -79,25 +79,18 @@ static void destroy_ours(void *state)
 }
 
 /* Leaves the prompt's logits in the result. */
-static ours *load(lk_device *device, const model_task *task)
+static ours *load(lk_device *device, const char *path, const model_task *task)
 {
     ours *o = allocate(1, sizeof *o);
     o->task = task;
     o->logits = allocate(BEAMS * task->vocab, sizeof *o->logits);
     lk_model_params params = LK_MODEL_PARAMS_INIT;
     params.precision = LK_PRECISION_FAST;
-    must(lk_model_load(device, task->path, &params, &o->model));
+    must(lk_model_load(device, path, &params, &o->model));
     must(lk_model_decoder(o->model, &o->decoder));
     must(lk_sampler_create(NULL, task->vocab, &o->sampler));
     run_prompt(o, 1);
     return o;
-}
-
-static void random_prompt(const model_shape *shape, int32_t *ids, size_t count)
-{
-    uint64_t random = 1;
-    for (size_t i = 0; i < count; i++)
-        ids[i] = (int32_t)(random_bits(&random) % shape->vocab);
 }
 
 /* The floor is our own greedy step. */
@@ -110,15 +103,15 @@ static void run_beam_case(const bench *b, const char *isa, size_t threads)
     c.target.max_over_floor = 1.5;
     c.turn_seconds = 60e-3;
     int32_t ids[64];
-    random_prompt(shape, ids, COUNT(ids));
+    model_random_prompt(shape, ids, COUNT(ids));
     char *path = model_file_write(shape, &format_q4_k_m);
-    const model_task task = {path, shape->vocab, ids, COUNT(ids), 64, threads};
+    const model_task task = {shape->vocab, ids, COUNT(ids), 64, threads};
     lk_device *device = open_cpu(isa, threads);
-    ours *wide = load(device, &task);
+    ours *wide = load(device, path, &task);
     wide->beams = beam_search_create(device, BEAMS, shape->vocab, task.steps);
-    bench_enter(&c, (contender){ROLE_OURS, "logitkit", run_beams, destroy_ours, wide});
-    bench_enter(&c,
-                (contender){ROLE_FLOOR, "greedy", run_steps, destroy_ours, load(device, &task)});
+    bench_enter(&c, (contender){ROLE_OURS, "logitkit", run_beams, destroy_ours, wide, NULL});
+    bench_enter(&c, (contender){ROLE_FLOOR, "greedy", run_steps, destroy_ours,
+                                load(device, path, &task), NULL});
     remove(path);
     free(path);
     bench_run(b, &c);
@@ -139,19 +132,21 @@ static void run_case(const bench *b, const char *isa, const model_shape *shape,
     c.max_rounds = generates ? 21 : 5;
 
     int32_t ids[512];
-    random_prompt(shape, ids, COUNT(ids));
+    model_random_prompt(shape, ids, COUNT(ids));
     char *path = model_file_write(shape, format);
-    const model_task task = {
-        path, shape->vocab, ids, generates ? 64 : COUNT(ids), generates ? 64 : 0, threads};
+    const model_task task = {shape->vocab, ids, generates ? 64 : COUNT(ids), generates ? 64 : 0,
+                             threads};
 
     lk_device *device = open_cpu(isa, threads);
-    ours *o = load(device, &task);
+    ours *o = load(device, path, &task);
     bench_enter(&c, (contender){ROLE_OURS, "logitkit", generates ? run_steps : run_prompt,
-                                destroy_ours, o});
+                                destroy_ours, o, NULL});
     float *want = allocate(shape->vocab, sizeof *want);
-    for (int flash = 0; flash < 2; flash++) /* rounding errors add up over the layers */
-        if (peer_llama_enter_model(&c, &task, flash, want))
-            bench_check_near(&c, o->logits, want, shape->vocab, 0.1);
+    struct llama_model *peer = peer_llama_load(path);
+    for (unsigned settings = 0; peer && settings <= PEER_FLASH; settings++) {
+        peer_llama_enter_model(&c, peer, &task, settings, want);
+        bench_check_near(&c, o->logits, want, shape->vocab, MODEL_TOLERANCE);
+    }
     remove(path);
 
     const size_t size = (size_t)lk_model_get_info(o->model)->weight_bytes & ~(size_t)0xffff;
@@ -160,6 +155,7 @@ static void run_case(const bench *b, const char *isa, const model_shape *shape,
         floor_enter_read(&c, isa, memory, 1, size, threads);
     bench_run(b, &c);
 
+    peer_llama_unload(peer);
     lk_device_close(device);
     free(memory);
     free(want);

@@ -118,9 +118,14 @@ static void log_problems(enum ggml_log_level level, const char *text, void *user
         fputs(text, stderr);
 }
 
-bool peer_ggml_enter_gate_up(bench_case *c, const gate_up_task *task, peer_layout layout, float *y)
+void peer_ggml_log_problems(void)
 {
     ggml_log_set(log_problems, NULL);
+}
+
+bool peer_ggml_enter_gate_up(bench_case *c, const gate_up_task *task, peer_layout layout, float *y)
+{
+    peer_ggml_log_problems();
     ggml_backend_buffer_type_t type = find_buffer_type(layouts[layout].buffer_type);
     if (!type)
         return false;
@@ -137,7 +142,7 @@ bool peer_ggml_enter_gate_up(bench_case *c, const gate_up_task *task, peer_layou
     plan_graph(p, (int)task->threads);
     run(p, 1);
     memcpy(y, p->y->data, ggml_nbytes(p->y));
-    bench_enter(c, (contender){ROLE_PEER, layouts[layout].name, run, destroy, p});
+    bench_enter(c, (contender){ROLE_PEER, layouts[layout].name, run, destroy, p, NULL});
     return true;
 }
 

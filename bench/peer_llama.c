@@ -98,7 +98,7 @@ size_t peer_llama_enter_sampler(bench_case *c, const sample_task *task, kept_tok
     peer *p = allocate(1, sizeof *p);
     *p = (peer){task, create_chain(task),
                 allocate_huge(task->logits->vocab * sizeof *p->candidates)};
-    bench_enter(c, (contender){ROLE_PEER, "llama.cpp", run, destroy, p});
+    bench_enter(c, (contender){ROLE_PEER, "llama.cpp", run, destroy, p, NULL});
 
     llama_token_data_array array = apply(p);
     if (task->params.temperature <= 0) {

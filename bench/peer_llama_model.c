@@ -1,5 +1,5 @@
-/* A whole model in llama.cpp, with its defaults: repacked weights and an f16 cache. Choosing the
- * token is a plain search here, which is faster than its own sampler. */
+/* A whole model in llama.cpp, with its defaults: repacked weights and an f16 cache. On the host,
+ * choosing the token is a plain search here, which is faster than its own sampler. */
 #include "peers.h"
 #include "support.h"
 
@@ -10,9 +10,9 @@
 
 typedef struct peer {
     const model_task *task;
-    struct llama_model *model;
     struct llama_context *context;
     struct llama_batch_ext *batch;
+    struct llama_sampler *device_greedy; /* or NULL */
     size_t steps;
     llama_token token;
 } peer;
@@ -29,6 +29,12 @@ static void feed(peer *p, const llama_token *tokens, size_t first, size_t count)
     }
     if (llama_process(p->context, LLAMA_PROCESS_TYPE_DECODE, p->batch))
         die("llama.cpp failed to decode");
+    if (p->device_greedy) {
+        p->token = llama_get_sampled_token_ith(p->context, -1);
+        if (p->token == LLAMA_TOKEN_NULL)
+            die("llama.cpp picked no token on the GPU");
+        return;
+    }
     const float *logits = llama_get_logits_ith(p->context, -1);
     float best = logits[0];
     p->token = 0;
@@ -57,7 +63,7 @@ static void destroy(void *state)
     peer *p = state;
     llama_batch_ext_free(p->batch);
     llama_free(p->context);
-    llama_model_free(p->model);
+    llama_sampler_free(p->device_greedy);
     free(p);
 }
 
@@ -67,24 +73,52 @@ static void log_errors(enum ggml_log_level level, const char *text, void *user)
         fputs(text, user);
 }
 
-bool peer_llama_enter_model(bench_case *c, const model_task *task, bool flash, float *logits)
+struct llama_model *peer_llama_load(const char *path)
 {
     llama_log_set(log_errors, stderr);
+    struct llama_model_params params = llama_model_default_params();
+    params.split_mode = llama_supports_gpu_offload() ? LLAMA_SPLIT_MODE_NONE : params.split_mode;
+    struct llama_model *model = llama_model_load_from_file(path, params);
+    if (!model)
+        die("llama.cpp cannot load %s", path);
+    return model;
+}
+
+void peer_llama_unload(struct llama_model *model)
+{
+    llama_model_free(model);
+}
+
+int32_t peer_llama_enter_model(bench_case *c, struct llama_model *model, const model_task *task,
+                               unsigned settings, float *logits)
+{
+    static const char *const names[] = {"llama.cpp", "llama.cpp flash", "llama.cpp argmax",
+                                        "llama.cpp both"};
     struct llama_context_params params = llama_context_default_params();
     params.n_ctx = (uint32_t)(task->prompt_count + task->steps);
     params.n_threads = params.n_threads_batch = (int32_t)task->threads;
-    params.flash_attn_type = flash ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
+    params.flash_attn_type =
+        settings & PEER_FLASH ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
     params.no_perf = true;
 
     peer *p = allocate(1, sizeof *p);
     p->task = task;
-    p->model = llama_model_load_from_file(task->path, llama_model_default_params());
-    if (!p->model || !(p->context = llama_init_from_model(p->model, params)))
-        die("llama.cpp cannot load %s", task->path);
+    struct llama_sampler_seq_config sampler = {0};
+    if (settings & PEER_DEVICE_GREEDY) {
+        p->device_greedy = llama_sampler_chain_init(llama_sampler_chain_default_params());
+        llama_sampler_chain_add(p->device_greedy, llama_sampler_init_greedy());
+        sampler.sampler = p->device_greedy;
+        params.samplers = &sampler;
+        params.n_samplers = 1;
+    }
+    p->context = llama_init_from_model(model, params);
+    if (!p->context)
+        die("llama.cpp cannot make a context");
     p->batch = llama_batch_ext_init(p->context);
     run_prompt(p, 1);
-    memcpy(logits, llama_get_logits_ith(p->context, -1), task->vocab * sizeof *logits);
-    bench_enter(c, (contender){ROLE_PEER, flash ? "llama.cpp flash" : "llama.cpp",
-                               task->steps ? run_steps : run_prompt, destroy, p});
-    return true;
+    if (!p->device_greedy)
+        memcpy(logits, llama_get_logits_ith(p->context, -1), task->vocab * sizeof *logits);
+    bench_enter(c, (contender){ROLE_PEER, names[settings], task->steps ? run_steps : run_prompt,
+                               destroy, p, NULL});
+    return p->token;
 }

@@ -16,10 +16,39 @@ bool peer_ggml_enter_gate_up(bench_case *c, const gate_up_task *task, peer_layou
     return false;
 }
 
-bool peer_llama_enter_model(bench_case *c, const model_task *task, bool flash, float *logits)
+struct llama_model *peer_llama_load(const char *path)
 {
-    (void)c, (void)task, (void)flash, (void)logits;
-    return false;
+    (void)path;
+    return NULL;
+}
+
+void peer_llama_unload(struct llama_model *model)
+{
+    (void)model;
+}
+
+int32_t peer_llama_enter_model(bench_case *c, struct llama_model *model, const model_task *task,
+                               unsigned settings, float *logits)
+{
+    (void)c, (void)model, (void)task, (void)settings, (void)logits;
+    return -1;
+}
+
+peer_weights *peer_ggml_cuda_load(const gate_up_task *task)
+{
+    (void)task;
+    return NULL;
+}
+
+void peer_ggml_cuda_unload(peer_weights *weights)
+{
+    (void)weights;
+}
+
+void peer_ggml_cuda_enter(bench_case *c, const char *name, const peer_weights *weights,
+                          const gate_up_task *task, float *y)
+{
+    (void)c, (void)name, (void)weights, (void)task, (void)y;
 }
 
 /* NOLINTEND(readability-non-const-parameter) */
@@ -27,4 +56,10 @@ bool peer_llama_enter_model(bench_case *c, const model_task *task, bool flash, f
 void peer_ggml_describe(void)
 {
     puts("llama.cpp and ggml: SKIPPED, as are the checks against them; run `make bench-peers`");
+}
+
+bool peer_ggml_open_cuda(void)
+{
+    peer_ggml_describe();
+    return false;
 }

@@ -41,17 +41,42 @@ bool peer_ggml_enter_gate_up(bench_case *c, const gate_up_task *task, peer_layou
 /* A call reads the prompt and picks a token. With `steps`, it generates one token instead, at each
  * of that many positions after the prompt in turn. */
 typedef struct model_task {
-    const char *path;
     size_t vocab;
     const int32_t *ids;
     size_t prompt_count, steps, threads;
 } model_task;
 
-/* Fills logits[vocab] for the prompt. False if the peer is missing. */
-bool peer_llama_enter_model(bench_case *c, const model_task *task, bool flash, float *logits);
+/* llama.cpp's copy of a model, on the GPU if peer_ggml_open_cuda() has found one. NULL if the peer
+ * is missing. It must outlive its contenders. */
+struct llama_model *peer_llama_load(const char *path);
+void peer_llama_unload(struct llama_model *model);
+
+enum { PEER_FLASH = 1, PEER_DEVICE_GREEDY = 2 }; /* flash attention; picking the token on the GPU */
+
+/* Fills logits[vocab] for the prompt, unless they stay on the GPU. Returns the greedy token. */
+int32_t peer_llama_enter_model(bench_case *c, struct llama_model *model, const model_task *task,
+                               unsigned settings, float *logits);
+
+/* Loads ggml's CUDA back end, and prints a line on it. False if it is missing. */
+bool peer_ggml_open_cuda(void);
+
+/* Copies the task's weights to the GPU, where each of its `layers` holds the first. */
+typedef struct peer_weights peer_weights;
+peer_weights *peer_ggml_cuda_load(const gate_up_task *task);
+void peer_ggml_cuda_unload(peer_weights *weights);
+/* Fills y[inputs][rows]. */
+void peer_ggml_cuda_enter(bench_case *c, const char *name, const peer_weights *weights,
+                          const gate_up_task *task, float *y);
+
+/* For bench_check_near(). Either side's rounding may cost 1%, and adds up over the layers. */
+#define GATE_UP_TOLERANCE 0.02
+#define MODEL_TOLERANCE 0.1
 
 /* How long the peers' idle threads may keep a core busy. */
 #define OPENMP_SPIN_SECONDS 20e-3
+
+/* For the peers' own files: silences all but warnings and errors. */
+void peer_ggml_log_problems(void);
 
 /* Prints a line on how llama.cpp and ggml were built, or that they were not. */
 void peer_ggml_describe(void);

@@ -14,8 +14,12 @@ void report_open(report *r, const char *json_path)
     if (!r->json)
         die("cannot write %s: %s", json_path, strerror(errno));
     fputc('[', r->json);
+}
+
+void report_heading(void)
+{
     printf("Microseconds a call: the median, and half the interquartile range as a share of it.\n\n"
-           "%-*s %14s %14s %-15s %14s %-14s %9s %10s  %s\n",
+           "%-*s %14s %14s %-19s %14s %-14s %9s %10s  %s\n",
            NAME_WIDTH, "case", "ours", "peer", "", "floor", "", "peer/ours", "ours/floor",
            "target");
 }
@@ -42,33 +46,48 @@ static void print_ratio(int width, double value)
         printf(" %*s", width, "-");
 }
 
-static void print_verdict(report *r, const char *relation, double limit, double value, bool met)
+static void print_verdict(report *r, bool measured, bool met)
 {
-    printf("  %s %.2f: %s", relation, limit, value == 0 ? "skipped" : met ? "met" : "MISSED");
-    if (value > 0)
+    printf(": %s", !measured ? "skipped" : met ? "met" : "MISSED");
+    if (measured)
         ++*(met ? &r->met : &r->missed);
+}
+
+static void print_targets(report *r, const target *t, const timing times[ROLE_COUNT])
+{
+    const timing *ours = &times[ROLE_OURS], *peer = &times[ROLE_PEER], *floor = &times[ROLE_FLOOR];
+    if (t->max_over_floor > 0 || t->plus_us > 0) {
+        const double limit_us = t->max_over_floor * floor->median_us + t->plus_us;
+        if (t->plus_us == 0)
+            printf("  ours/floor <= %.2f", t->max_over_floor);
+        else if (t->max_over_floor == 0)
+            printf("  ours <= %g", t->plus_us);
+        else
+            printf("  ours <= %g x floor + %g = %.1f", t->max_over_floor, t->plus_us, limit_us);
+        print_verdict(r, floor->name || t->max_over_floor == 0, ours->median_us <= limit_us);
+    }
+    if (t->min_speedup > 0) {
+        printf("  peer/ours >= %.2f", t->min_speedup);
+        print_verdict(r, peer->name, ratio(peer, ours) >= t->min_speedup);
+    }
 }
 
 static void print_row(report *r, const bench_case *c, const timing times[ROLE_COUNT])
 {
     const timing *ours = &times[ROLE_OURS], *peer = &times[ROLE_PEER], *floor = &times[ROLE_FLOOR];
-    const double speedup = ratio(peer, ours), over_floor = ratio(ours, floor);
     printf("%-*s", NAME_WIDTH, c->name);
     print_timing(ours);
     print_timing(peer);
-    printf(" %-15s", peer->name ? peer->name : "");
+    printf(" %-19s", peer->name ? peer->name : "");
     print_timing(floor);
     printf(" %-14s", floor->name ? floor->name : "");
-    print_ratio(9, speedup);
-    print_ratio(10, over_floor);
+    print_ratio(9, ratio(peer, ours));
+    print_ratio(10, ratio(ours, floor));
 
-    const double most = c->target.max_over_floor, least = c->target.min_speedup;
     if (c->disagrees)
         printf("  OUTPUTS DISAGREE");
-    else if (most > 0)
-        print_verdict(r, "ours/floor <=", most, over_floor, over_floor <= most);
-    else if (least > 0)
-        print_verdict(r, "peer/ours >=", least, speedup, speedup >= least);
+    else
+        print_targets(r, &c->target, times);
     if (ours->spread > NOISY_SPREAD || peer->spread > NOISY_SPREAD || floor->spread > NOISY_SPREAD)
         printf("  (noisy)");
     putchar('\n');

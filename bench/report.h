@@ -12,6 +12,7 @@ typedef struct report {
 } report;
 
 void report_open(report *r, const char *json_path);
+void report_heading(void);
 void report_case(report *r, const bench_case *c, const timing times[ROLE_COUNT]);
 void report_contenders(const timing *times, size_t count);
 void report_close(report *r);

@@ -7,7 +7,7 @@
 
 #define HEAD 1000
 
-static void store(const row *r, size_t id, float logit)
+void row_store(const row *r, size_t id, float logit)
 {
     uint32_t bits;
     memcpy(&bits, &logit, sizeof bits);
@@ -17,19 +17,19 @@ static void store(const row *r, size_t id, float logit)
         ((float *)r->data)[id] = logit;
 }
 
-row row_create(size_t vocab, lk_type type, bool peaked)
+row row_create(size_t vocab, lk_type type, bool peaked, uint64_t seed)
 {
     row r = {.type = type, .vocab = vocab, .size_bytes = vocab * (type == LK_TYPE_BF16 ? 2 : 4)};
     r.data = allocate_huge(r.size_bytes);
-    uint64_t random = 1;
+    uint64_t random = seed;
     for (size_t id = 0; id < vocab; id++)
-        store(&r, id, 2 * random_normal(&random));
+        row_store(&r, id, 2 * random_normal(&random));
 
     size_t head[HEAD];
     for (size_t rank = HEAD; rank > 0; rank--) { /* the better rank keeps an id that comes twice */
         head[rank - 1] = (size_t)(random_uniform(&random) * (double)vocab);
         if (peaked)
-            store(&r, head[rank - 1], 17 - 1.5f * logf((float)rank));
+            row_store(&r, head[rank - 1], 17 - 1.5f * logf((float)rank));
     }
     for (size_t i = 0; i < ROW_HISTORY; i++)
         r.history[i] = (int32_t)head[(size_t)pow(HEAD, random_uniform(&random)) - 1];

@@ -21,8 +21,9 @@ typedef struct row {
     uint32_t *mask;               /* allows a random half of the tokens, but not the head's best */
 } row;
 
-row row_create(size_t vocab, lk_type type, bool peaked);
+row row_create(size_t vocab, lk_type type, bool peaked, uint64_t seed);
 void row_destroy(row *r);
+void row_store(const row *r, size_t id, float logit);
 
 static inline float bf16_value(uint16_t bits)
 {

@@ -110,8 +110,8 @@ static size_t enter_ours(bench_case *c, lk_sampler *sampler, const sample_task *
     o->logits.type = r->type;
     o->logits.vocab = r->vocab;
     o->logits.masks = task->guarded_k ? r->mask : NULL;
-    const contender entry = {ROLE_OURS, "logitkit", task->guarded_k ? run_topk : run_sample, free,
-                             o};
+    const contender entry = {ROLE_OURS, "logitkit", task->guarded_k ? run_topk : run_sample,
+                             free,      o,          NULL};
     entry.run(o, 1);
 
     int32_t *ids = allocate(r->vocab, sizeof *ids);
@@ -175,7 +175,7 @@ static void run_case(const bench *b, const char *isa, const chain *ch, lk_type t
     if (peaked && type == LK_TYPE_F32)
         c.target.max_over_floor = ch->max_over_floor;
 
-    row logits = row_create(VOCAB, type, peaked);
+    row logits = row_create(VOCAB, type, peaked, 1);
     const sample_task task = make_task(ch, &logits);
     lk_device *device = open_cpu(isa, 1);
     lk_sampler *sampler;

@@ -33,14 +33,20 @@ double now_seconds(void)
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
-lk_device *open_cpu(const char *isa, size_t threads)
+lk_device *open_device(const char *name, const char *isa, size_t threads)
 {
     lk_device_params params = LK_DEVICE_PARAMS_INIT;
+    params.name = name;
     params.isa = isa;
     params.threads = threads;
     lk_device *device;
     must(lk_device_open(&params, &device));
     return device;
+}
+
+lk_device *open_cpu(const char *isa, size_t threads)
+{
+    return open_device("cpu", isa, threads);
 }
 
 void *allocate(size_t count, size_t size)

@@ -12,6 +12,7 @@ void must(lk_status status);
 
 double now_seconds(void);
 
+lk_device *open_device(const char *name, const char *isa, size_t threads);
 lk_device *open_cpu(const char *isa, size_t threads);
 
 /* Zeroed memory, to be given to free(). */

@@ -1,0 +1,114 @@
+/* The cases of choosing tokens from batches of logits on the GPU. */
+#include "../support.h"
+#include "choice.h"
+#include "flashinfer.h"
+
+/* clang-format off */
+static const chain
+    /*             temp. top-k top-p min-p */
+    top_k_top_p = {0.8f, 50,   0.9f, 0,     EXTRA_NONE},
+    penalties   = {0.8f, 50,   0.9f, 0,     EXTRA_PENALTIES},
+    guarded     = {1,    0,    1,    0,     EXTRA_GUARDED},
+    guarded_raw = {1,    0,    1,    0,     EXTRA_GUARDED_RAW},
+    top_p       = {1,    0,    0.9f, 0,     EXTRA_NONE},
+    temperature = {0.8f, 0,    1,    0,     EXTRA_NONE},
+    min_p       = {1,    0,    1,    0.05f, EXTRA_NONE},
+    greedy      = {0,    0,    1,    0,     EXTRA_NONE};
+/* clang-format on */
+
+typedef enum source { PEAKED, PEAKED_BF16, FLAT, TIED_BF16, EQUAL, SOURCES } source;
+
+typedef struct variant {
+    const char *name;
+    const chain *chain;
+    source source;
+    unsigned peer_paths;
+    target up_to_8_rows, above;
+} variant;
+
+#define TOP_K_TOP_P_PATHS (PATH(SORTED) | PATH(JOINT))
+#define TEMPERATURE_PATHS (PATH(TOP_P) | PATH(PLAIN) | PATH(GUMBEL))
+
+static const variant variants[] = {
+    {"top-k+top-p/peaked/f32", &top_k_top_p, PEAKED, TOP_K_TOP_P_PATHS, {0, 0, 6}, {1.4, 4, 0}},
+    {"top-k+top-p/peaked/bf16", &top_k_top_p, PEAKED_BF16, PATH(SORTED), {0, 0, 0}, {0, 0, 0}},
+    {"top-k+top-p/unsorted-peer/f32", &top_k_top_p, PEAKED, UNSORTED_PATHS, {0, 0, 0}, {0, 0, 0}},
+    {"masked-top-16/peaked/f32", &guarded, PEAKED, UNSORTED_PATHS, {0, 7, 0}, {0, 0, 0}},
+    {"masked-top-16+raw/peaked/f32", &guarded_raw, PEAKED, 0, {0, 0, 0}, {0, 0, 0}},
+    {"top-p-alone/peaked/f32", &top_p, PEAKED, PATH(TOP_P), {0, 0, 2.5}, {0, 0, 1}},
+    {"top-p-alone/flat/f32", &top_p, FLAT, PATH(TOP_P), {0, 0, 2.5}, {0, 0, 1}},
+    {"temperature/peaked/f32", &temperature, PEAKED, TEMPERATURE_PATHS, {0, 0, 2.5}, {0, 0, 1}},
+    {"temperature/flat/f32", &temperature, FLAT, TEMPERATURE_PATHS, {0, 0, 2.5}, {0, 0, 1}},
+    {"greedy/peaked/f32", &greedy, PEAKED, 0, {0, 0, 0}, {0, 0, 0}},
+    {"min-p/peaked/f32", &min_p, PEAKED, PATH(MIN_P), {0, 0, 0}, {0, 0, 0}},
+    {"penalties/peaked/f32", &penalties, PEAKED, 0, {0, 0, 0}, {0, 0, 0}},
+};
+
+/* The floor of these is the same chain on the usual rows. */
+typedef struct hardship {
+    const char *name;
+    source source, usual;
+    bool few_allowed;
+} hardship;
+
+static const hardship hardships[] = {{"ties/bf16", TIED_BF16, PEAKED_BF16, false},
+                                     {"equal/f32", EQUAL, PEAKED, false},
+                                     {"5-allowed/f32", PEAKED, PEAKED, true}};
+
+static void run_case(const gpu *g, row_source *sources, const variant *v, size_t rows)
+{
+    bench_case c;
+    if (!bench_begin(g->bench, &c, "sample/%s/rows=%zu/%s", v->name, rows, g->label))
+        return;
+    c.target = rows <= 8 ? v->up_to_8_rows : v->above;
+    const batches logits = batches_take(&sources[v->source], rows);
+    choice *t = choice_create(g, v->chain, logits, false);
+    choice_enter(&c, t, ROLE_OURS, "logitkit");
+    void *scratch = flashinfer_enter(&c, t, v->peer_paths);
+    gpu_enter_read(g, &c, logits.source->device, logits.cycle, logits.size_bytes);
+    bench_run(g->bench, &c);
+    gpu_free(scratch);
+    choice_destroy(t);
+}
+
+static void run_hard_case(const gpu *g, row_source *sources, const char *name, const chain *ch,
+                          const hardship *h, size_t rows)
+{
+    bench_case c;
+    if (!bench_begin(g->bench, &c, "hard/%s/%s/rows=%zu/%s", name, h->name, rows, g->label))
+        return;
+    c.target.max_over_floor = HARD_OVER_USUAL;
+    choice *hard = choice_create(g, ch, batches_take(&sources[h->source], rows), h->few_allowed);
+    choice *usual = choice_create(g, ch, batches_take(&sources[h->usual], rows), false);
+    choice_enter(&c, hard, ROLE_OURS, "logitkit");
+    choice_enter(&c, usual, ROLE_FLOOR, "usual rows");
+    bench_run(g->bench, &c);
+    choice_destroy(usual);
+    choice_destroy(hard);
+}
+
+static void run_hard_cases(const gpu *g, row_source *sources, const char *name, const chain *ch)
+{
+    static const size_t rows[] = {1, 8, MAX_ROWS};
+    for (size_t h = 0; h < COUNT(hardships); h++)
+        for (size_t i = 0; i < COUNT(rows); i++)
+            run_hard_case(g, sources, name, ch, &hardships[h], rows[i]);
+}
+
+void gpu_bench_sampling(const gpu *g)
+{
+    static const size_t rows[] = {1, 8, 64, MAX_ROWS};
+    row_source sources[SOURCES] = {[PEAKED] = {.kind = ROWS_PEAKED, .type = LK_TYPE_F32},
+                                   [PEAKED_BF16] = {.kind = ROWS_PEAKED, .type = LK_TYPE_BF16},
+                                   [FLAT] = {.kind = ROWS_FLAT, .type = LK_TYPE_F32},
+                                   [TIED_BF16] = {.kind = ROWS_TIED, .type = LK_TYPE_BF16},
+                                   [EQUAL] = {.kind = ROWS_EQUAL, .type = LK_TYPE_F32}};
+    for (size_t v = 0; v < COUNT(variants); v++)
+        for (size_t i = 0; i < COUNT(rows); i++)
+            run_case(g, sources, &variants[v], rows[i]);
+    run_hard_cases(g, sources, "top-k+top-p", &top_k_top_p);
+    run_hard_cases(g, sources, "top-p-alone", &top_p);
+    run_hard_cases(g, sources, "masked-top-16", &guarded);
+    for (size_t i = 0; i < SOURCES; i++)
+        row_source_destroy(&sources[i]);
+}

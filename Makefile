@@ -14,8 +14,8 @@ override MODEL := $(value MODEL)
 override PROMPT := $(value PROMPT)
 export MODEL PROMPT
 
-.PHONY: all setup run test ctest check-full check-cuda conformance oracle emulate arm
-.PHONY: bench-peers bench bench-translate lint format clean
+.PHONY: all setup run test ctest check-full check-cuda conformance oracle emulate emulate-cuda arm
+.PHONY: bench-peers bench-peers-cuda bench bench-translate lint format clean
 .NOTPARALLEL:
 
 all:
@@ -37,10 +37,10 @@ ctest: setup all
 	    --parallel $(shell getconf _NPROCESSORS_ONLN) $(CTEST_FLAGS)
 
 check-full: export LK_FULL = 1
-check-full: test conformance oracle emulate arm
+check-full: test conformance oracle emulate emulate-cuda arm
 
-check-cuda: setup all
-	scripts/gpu.sh $(BUILD) $(VECTORS) cuda
+check-cuda: setup .venv/ready $(if $(filter bench,$(or $(STEPS),bench)),bench-peers-cuda) all
+	scripts/gpu.sh $(BUILD) $(VECTORS) $(STEPS)
 
 conformance: setup all
 	scripts/conformance.sh $(BUILD) $(VECTORS)
@@ -54,6 +54,9 @@ emulate:
 	env -u LK_FULL $(MAKE) ctest conformance BUILD=build-emulate \
 	    CMAKE_FLAGS="-DLK_CUDA=OFF -DLK_EMULATE=ON" CTEST_FLAGS="--exclude-regex 'guard|schema|text'"
 
+emulate-cuda: setup all
+	scripts/emulate_cuda.sh $(BUILD)
+
 arm: setup all
 	@scripts/setup.sh arm
 	scripts/arm.sh build-arm $(BUILD) $(VECTORS)
@@ -61,6 +64,9 @@ arm: setup all
 bench-peers: .venv/ready $(ORACLE_VENV)/ready
 	@scripts/setup.sh build peers
 	PYTHON=.venv/bin/python bench/peers.sh
+
+bench-peers-cuda: setup .venv/ready
+	PYTHON=.venv/bin/python bench/peers.sh flashinfer llama ggml-cuda
 
 bench: setup all
 	$(BUILD)/logitkit-bench $(BENCH_FLAGS)
@@ -84,7 +90,8 @@ clean:
 .venv/ready: requirements/test.txt
 .venv-lint/ready: requirements/lint.txt requirements/test.txt
 $(ORACLE_VENV)/ready: requirements/oracle.txt requirements/test.txt
-.venv/ready .venv-lint/ready $(ORACLE_VENV)/ready:
+.venv-cuda/ready: requirements/cuda.txt
+.venv/ready .venv-lint/ready .venv-cuda/ready $(ORACLE_VENV)/ready:
 	@PYTHON=$(PYTHON) scripts/setup.sh python
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --requirement $<

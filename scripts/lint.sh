@@ -3,6 +3,8 @@
 # lint.sh --format  rewrites the C and Python files in the project's layout
 set -euo pipefail
 cd "$(dirname "$0")/.."
+# The pinned clang-tidy is for CUDA, whose headers the system's cannot read.
+system_tidy=$(command -v clang-tidy)
 PATH=$PWD/.venv-lint/bin:$PATH
 
 files() {
@@ -10,7 +12,7 @@ files() {
 }
 
 if [ "$1" = --format ]; then
-    files '*.[ch]' '*.cu' '*.cuh' | xargs clang-format -i
+    files '*.[ch]' '*.cu' '*.cuh' '*.cpp' | xargs clang-format -i
     ruff check --quiet --select I --fix
     ruff format
     exit
@@ -18,7 +20,7 @@ fi
 build=$1
 
 check_clang_format() {
-    files '*.[ch]' '*.cu' '*.cuh' | xargs clang-format --dry-run --Werror
+    files '*.[ch]' '*.cu' '*.cuh' '*.cpp' | xargs clang-format --dry-run --Werror
 }
 
 # A file that this build leaves out, for want of a peer or on another CPU, has no known flags.
@@ -30,7 +32,24 @@ check_clang_tidy() {
             echo "skipped: $file is not part of $build" >&2
         fi
     done | xargs -n 1 -P "$(getconf _NPROCESSORS_ONLN)" \
-        clang-tidy -p "$build" --quiet --extra-arg=-fno-caret-diagnostics --extra-arg=-UNDEBUG
+        "$system_tidy" -p "$build" --quiet --extra-arg=-fno-caret-diagnostics --extra-arg=-UNDEBUG
+}
+
+# Clang does not take nvcc's flags, so it gets its own.
+check_clang_tidy_cuda() {
+    toolkit=$(sed -n 's|^CUDAToolkit_BIN_DIR:PATH=\(.*\)/bin$|\1|p' "$build/CMakeCache.txt")
+    if [ -z "$toolkit" ]; then
+        echo "skipped: the CUDA back end is not part of $build"
+        return
+    fi
+    # Clang includes this header of cuRAND unasked, and a toolkit need not have it.
+    mkdir -p "$build/lint" && touch "$build/lint/curand_mtgp32_kernel.h"
+    files '*.cu' | xargs -I{} -P "$(getconf _NPROCESSORS_ONLN)" clang-tidy --quiet {} -- \
+        -std=c++17 --cuda-path="$toolkit" --cuda-device-only \
+        --cuda-gpu-arch=sm_90 -Isrc -Iinclude -idirafter "$build/lint" -fno-caret-diagnostics ||
+        return
+    files '*.cpp' | xargs -I{} -P "$(getconf _NPROCESSORS_ONLN)" clang-tidy --quiet {} -- \
+        -std=c++17 -isystem "$toolkit/include" -DEMULATED='""' -fno-caret-diagnostics
 }
 
 check_ruff() {
@@ -51,9 +70,9 @@ check_shellcheck() {
 }
 
 failed=
-for linter in clang_format clang_tidy ruff mypy shellcheck; do
-    echo "-- ${linter/_/-}"
-    "check_$linter" || failed+=" ${linter/_/-}"
+for linter in clang_format clang_tidy clang_tidy_cuda ruff mypy shellcheck; do
+    echo "-- ${linter//_/-}"
+    "check_$linter" || failed+=" ${linter//_/-}"
 done
 if [ -n "$failed" ]; then
     echo "lint failed:$failed" >&2

@@ -47,7 +47,7 @@ for group; do
         need "gcc-aarch64-linux-gnu libc6-dev-arm64-cross" aarch64-elf-gcc links aarch64-linux-gnu-gcc
         need qemu-user qemu qemu-aarch64 --version
         ;;
-    peers)
+    peers | cuda)
         need g++ gcc "${CXX:-c++}" --version
         ;;
     lint)

@@ -17,7 +17,7 @@ lk_library(logitkit
     base/status.c decode/beam.c decode/beam_arrays.c decode/search.c decode/window.c
     decode/decoder.c decode/generate.c decode/group.c decode/host_decoder.c
     decode/params.c decode/queued.c decode/results.c decode/sampler.c decode/score.c decode/slot.c
-    device/device.c device/gate_up.c device/panel.c device/queue.c device/search.c
+    device/device.c device/gate_up.c device/queue.c device/search.c
     guard/list.c guard/state.c)
 add_subdirectory(cpu)
 

@@ -2,7 +2,7 @@
 #include "cpu/backend.h"
 
 #include "base/memory.h"
-#include "device/panel.h"
+#include "cpu/panel.h"
 
 #include <stdio.h>
 

@@ -105,7 +105,7 @@ typedef struct lk_type_kernels {
 } lk_type_kernels;
 
 typedef struct lk_product_kernels {
-    size_t panel_rows; /* how many rows a strip interleaves; see device/panel.h */
+    size_t panel_rows; /* how many rows a strip interleaves; see cpu/panel.h */
     /* Rounds `groups` groups of one input, to out[0], out[stride] and so on. */
     void (*round)(const float *values, size_t groups, lk_i8_group *out, size_t stride);
     lk_type_kernels types[LK_TYPE_LIMIT];

@@ -3,7 +3,7 @@
  */
 #include "base/memory.h"
 #include "cpu/backend.h"
-#include "device/panel.h"
+#include "cpu/panel.h"
 
 #include <assert.h>
 

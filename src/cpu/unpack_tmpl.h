@@ -1,6 +1,6 @@
-/* Reading the quantised blocks of device/panel.h into vectors: all that products know of a type.
+/* Reading the quantised blocks of cpu/panel.h into vectors: all that products know of a type.
  * `v` picks one of a panel's two vectors of rows. */
-#include "device/panel.h"
+#include "cpu/panel.h"
 
 #define PANEL_ROWS ((size_t)2 * LANES)
 #define WORD_SIZE (4 * PANEL_ROWS) /* of one word of all rows */

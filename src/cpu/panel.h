@@ -18,8 +18,8 @@
  * fields of n bits: the two groups' for the first of those words, then for the next.
  *
  * A panel of one row, which the scalar kernels ask for, is simply that row in GGUF layout. */
-#ifndef LK_DEVICE_PANEL_H
-#define LK_DEVICE_PANEL_H
+#ifndef LK_CPU_PANEL_H
+#define LK_CPU_PANEL_H
 
 #include "base/blocks.h"
 
@@ -28,38 +28,38 @@
 /* How far ahead products prefetch. That much must follow the last strip. */
 #define LK_PREFETCH_BYTES 12288
 
-static inline LK_SHARED size_t lk_block_pairs(lk_type type)
+static inline size_t lk_block_pairs(lk_type type)
 {
     const int is_k = type == LK_TYPE_Q4_K || type == LK_TYPE_Q5_K || type == LK_TYPE_Q6_K;
     return is_k ? LK_K_BLOCK / LK_PAIR : 1;
 }
 
-static inline LK_SHARED size_t lk_head_words(lk_type type)
+static inline size_t lk_head_words(lk_type type)
 {
     if (lk_block_pairs(type) == 1)
         return !lk_type_is_float(type);
     return type == LK_TYPE_Q6_K ? 5 : 4;
 }
 
-static inline LK_SHARED size_t lk_pair_words(lk_type type)
+static inline size_t lk_pair_words(lk_type type)
 {
     return lk_type_bits(type) * LK_PAIR / 32;
 }
 
 /* Where in a pair the w-th word of nibbles is, and the word with its higher bits. */
-static inline LK_SHARED size_t lk_nibble_word(lk_type type, size_t w)
+static inline size_t lk_nibble_word(lk_type type, size_t w)
 {
     const size_t extra = lk_type_bits(type) - 4;
     return extra ? w + w * extra / 4 + 1 : w;
 }
 
-static inline LK_SHARED size_t lk_high_word(lk_type type, size_t w)
+static inline size_t lk_high_word(lk_type type, size_t w)
 {
     const size_t extra = lk_type_bits(type) - 4;
     return w * extra / 4 * (1 + 4 / extra);
 }
 
-static inline LK_SHARED size_t lk_row_words(lk_type type, size_t columns)
+static inline size_t lk_row_words(lk_type type, size_t columns)
 {
     const size_t pairs = (columns + LK_PAIR - 1) / LK_PAIR;
     const size_t blocks = (pairs + lk_block_pairs(type) - 1) / lk_block_pairs(type);

@@ -1,4 +1,4 @@
-#include "device/panel.h"
+#include "cpu/panel.h"
 
 #include "base/memory.h"
 #include "device/backend.h"

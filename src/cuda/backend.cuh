@@ -157,7 +157,7 @@ template <class... Kernels> cudaError_t load_kernels(Kernels... kernels)
 
 /* The bytes of scratch that an op needs for up to that many inputs; 0 for ops of other kinds. */
 size_t scratch_of(const lk_op &op, size_t inputs, const Gpu &gpu); /* any kind */
-size_t product_scratch(const lk_op &op, size_t inputs, const Gpu &gpu);
+size_t product_scratch(const lk_op &op, size_t inputs);
 size_t attention_scratch(const lk_op &general, size_t inputs, const Gpu &gpu);
 
 lk_status matrix_create(lk_device *device, lk_type type, size_t rows, size_t columns,
@@ -177,6 +177,27 @@ extern const lk_queue_calls queue_calls;
 __device__ inline unsigned lowest_bit(unsigned bits)
 {
     return (unsigned)__ffs((int)bits) - 1;
+}
+
+struct Sum {
+    template <class T> __device__ T operator()(T a, T b) const
+    {
+        return a + b;
+    }
+};
+
+struct Max {
+    template <class T> __device__ T operator()(T a, T b) const
+    {
+        return a > b ? a : b;
+    }
+};
+
+/* Over each four neighbouring lanes. */
+template <class T, class Combine> __device__ T four_lanes(T value, Combine combine)
+{
+    value = combine(value, __shfl_xor_sync(ALL_LANES, value, 1));
+    return combine(value, __shfl_xor_sync(ALL_LANES, value, 2));
 }
 
 template <class T, class Combine> __device__ T warp_reduce(T value, Combine combine)
@@ -203,12 +224,12 @@ template <class T, class Combine> __device__ T block_reduce(T value, Combine com
 
 template <class T> __device__ T block_sum(T value)
 {
-    return block_reduce(value, [](T a, T b) { return a + b; });
+    return block_reduce(value, Sum());
 }
 
 template <class T> __device__ T block_max(T value)
 {
-    return block_reduce(value, [](T a, T b) { return a > b ? a : b; });
+    return block_reduce(value, Max());
 }
 
 } // namespace lk

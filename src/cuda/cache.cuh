@@ -97,7 +97,7 @@ template <unsigned MAX_SIZE> struct Head {
         float sum = 0;
         for (const auto &pair : x)
             sum = fmaf(pair[1], pair[1], fmaf(pair[0], pair[0], sum));
-        sum = warp_reduce(sum, [](float a, float b) { return a + b; });
+        sum = warp_reduce(sum, Sum());
         const float factor = rsqrtf(__fdividef(sum, (float)size) + epsilon);
         for (unsigned p = 0; p < PAIRS; p++)
             for (unsigned side = 0; side < 2; side++)

@@ -39,8 +39,7 @@ __device__ void round_unit(const float (&x)[OWN], unsigned input, Rounded<> &to)
     }
     to.values[group][4 * input + t] = {words[0], words[1], words[2], words[3]};
 
-    sum += __shfl_xor_sync(ALL_LANES, sum, 1);
-    sum += __shfl_xor_sync(ALL_LANES, sum, 2);
+    sum = four_lanes(sum, Sum());
     const float next = __shfl_down_sync(ALL_LANES, sum, 4);
     const __half2 near = __floats2half2_rn(sum, next);
     const __half2 rest = __floats2half2_rn(sum - __low2float(near), next - __high2float(near));

@@ -62,7 +62,7 @@ size_t scratch_of(const lk_op &op, size_t inputs, const Gpu &gpu)
                row_scratch_size(op.kind == LK_OP_BEAM ? op.beam.vocab : op.sample.vocab);
     if (op.kind == LK_OP_REORDER) /* a copy of the slots */
         return lk_mul(inputs, op.reorder.table.stride * sizeof(uint32_t));
-    return lk_max(product_scratch(op, inputs, gpu), attention_scratch(op, inputs, gpu));
+    return lk_max(product_scratch(op, inputs), attention_scratch(op, inputs, gpu));
 }
 
 void plan_destroy(lk_device *device, lk_plan *plan)

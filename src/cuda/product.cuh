@@ -98,9 +98,9 @@ struct Product {
 
     /* The block writes the outputs of up to TILES tiles and INPUTS inputs. `sum` takes a tile, a
      * row and an input, counted from the first of them. */
-    template <unsigned TILES, unsigned INPUTS, class Sum>
+    template <unsigned TILES, unsigned INPUTS, class SumOf>
     __device__ void finish(unsigned first_tile, unsigned end_tile, unsigned first_input,
-                           Sum sum) const
+                           SumOf sum) const
     {
         constexpr unsigned ROWS = TILES * TILE_ROWS, STRIDE = PRODUCT_THREADS / ROWS,
                            EACH = (INPUTS + STRIDE - 1) / STRIDE;

@@ -38,9 +38,7 @@ __device__ float4 sum_slice(const Product &p, unsigned tile, unsigned first_inpu
     float own[4] = {};
     for (unsigned i = 0; i < N; i++) {
         for (unsigned side = 0; side < 2; side++) {
-            float sum = sums[i][side];
-            sum += __shfl_xor_sync(ALL_LANES, sum, 1);
-            sum += __shfl_xor_sync(ALL_LANES, sum, 2);
+            const float sum = four_lanes(sums[i][side], Sum());
             if (i / 2 == t)
                 own[2 * side + i % 2] = sum;
         }

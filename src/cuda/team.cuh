@@ -91,20 +91,6 @@ template <class T, class Combine> __device__ T team_reduce(T value, Combine comb
     return value;
 }
 
-struct Sum {
-    template <class T> __device__ T operator()(T a, T b) const
-    {
-        return a + b;
-    }
-};
-
-struct Max {
-    template <class T> __device__ T operator()(T a, T b) const
-    {
-        return a > b ? a : b;
-    }
-};
-
 /* Of values below 2^51. */
 __device__ inline u64 warp_sum(u64 value)
 {
@@ -119,13 +105,6 @@ template <class T> __device__ T warp_running_sum(T value)
         value += lane() >= step ? below : 0;
     }
     return value;
-}
-
-/* Over each four neighbouring lanes. */
-template <class T, class Combine> __device__ T four_lanes(T value, Combine combine)
-{
-    value = combine(value, __shfl_xor_sync(ALL_LANES, value, 1));
-    return combine(value, __shfl_xor_sync(ALL_LANES, value, 2));
 }
 
 /* Ranks distinct keys in shared memory by counting, which for a few hundred is faster than sorting.

@@ -21,8 +21,8 @@ lk_status lk_queue_adopt(lk_queue *own, const lk_cuda_queue *queue)
 lk_status lk_queue_check_workspace(const lk_queue *queue, size_t size)
 {
     const lk_cuda_queue *q = &queue->given;
-    if (size)
-        LK_TRY(q->workspace ? LK_OK : lk_fail(LK_ERR_ARGUMENT, "the workspace is NULL"));
+    if (size && !q->workspace)
+        return lk_fail(LK_ERR_ARGUMENT, "the workspace is NULL");
     if (q->workspace_bytes < size || (uintptr_t)q->workspace % 16)
         return lk_fail(LK_ERR_ARGUMENT, "the workspace has %zu bytes; expected %zu, aligned to 16",
                        q->workspace_bytes, size);

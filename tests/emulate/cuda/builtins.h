@@ -146,7 +146,6 @@ template <class A, class B> std::common_type_t<A, B> max(A a, B b)
 #define __ffs __builtin_ffs
 #define __umulhi(a, b) (uint32_t)((uint64_t)(a) * (b) >> 32)
 #define __fdividef(a, b) ((float)(a) / (b))
-#define __frcp_rn(x) (1.0f / (x))
 #define rsqrtf(x) (1 / sqrtf(x))
 #define __saturatef(x) fminf(fmaxf(x, 0), 1)
 #define __float2uint_rz(x) (uint32_t) fmin(fmax(x, 0), UINT32_MAX)

@@ -25,6 +25,9 @@ typedef struct model_format {
 
 extern const model_format format_q4_k_m;
 
+/* Of rows that are whole blocks. */
+#define Q4_K_BYTES(rows, columns) ((rows) * ((columns) / 256) * 144)
+
 /* Fills whole blocks with weights of mean 0 and a deviation near 0.02, as trained ones have. */
 void make_weights(lk_type type, uint8_t *bytes, size_t size, uint64_t *random);
 

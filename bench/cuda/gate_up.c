@@ -7,8 +7,6 @@
 
 #include <stdlib.h>
 
-#define BLOCK_WEIGHTS 256
-#define BLOCK_BYTES 144
 #define MAX_LAYERS 32
 #define CHECKED_ROWS 256
 
@@ -43,7 +41,7 @@ static void compute_on_cpu(shape *s, lk_gate_up_params params)
 static void load(shape *s)
 {
     gate_up_task *task = &s->task;
-    task->matrix_bytes = task->rows * task->columns / BLOCK_WEIGHTS * BLOCK_BYTES;
+    task->matrix_bytes = Q4_K_BYTES(task->rows, task->columns);
     const size_t layer_bytes = 2 * task->matrix_bytes;
     task->layers = (PAST_CACHE_BYTES - 1) / layer_bytes + 1;
     if (task->layers > MAX_LAYERS)

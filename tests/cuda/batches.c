@@ -1,7 +1,8 @@
 #include "batches.h"
 
-#include <assert.h>
+#include "device/row.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -20,6 +21,11 @@ static const struct {
 size_t random_between(uint64_t *random, size_t low, size_t high)
 {
     return low + random_below(random, high - low + 1);
+}
+
+void *scratch_copy(const void *values, size_t count, size_t size)
+{
+    return memcpy(scratch(count, size), values, count * size);
 }
 
 void vary_for_gpu(uint64_t *random, size_t vocab, lk_sample_params *params)
@@ -107,8 +113,8 @@ lk_sample_params params_twin(const lk_sample_params *params)
 const char *describe(const lk_logits *l, size_t row, const lk_sample_params *p)
 {
     static char text[1024];
-    const char *type = l->type == LK_TYPE_F32 ? "f32" : l->type == LK_TYPE_F16 ? "f16" : "bf16";
-    const lk_mask_mode mode = l->mask_modes ? l->mask_modes[row] : l->mask_mode;
+    const char *type = lk_type_find(l->type)->name;
+    const lk_mask_mode mode = lk_row_mask_mode(l, row);
     const int used =
         snprintf(text, sizeof text, "%s %zu x %zu, stride %zu, %zu candidates, %s, mask mode %d",
                  type, l->rows, l->vocab, l->stride, l->candidates, l->bias ? "bias" : "no bias",

@@ -2,6 +2,7 @@
 #ifndef TESTS_CUDA_BATCHES_H
 #define TESTS_CUDA_BATCHES_H
 
+#include "base/blocks.h"
 #include "gpu.h"
 
 /* Cases take the shapes in turn. The first SMALL_SHAPES reach every size of cluster, and blocks
@@ -14,6 +15,9 @@ typedef struct batch {
 } batch;
 
 size_t random_between(uint64_t *random, size_t low, size_t high);
+
+/* In scratch() memory. */
+void *scratch_copy(const void *values, size_t count, size_t size);
 
 /* A large batch repeats a few rows, as making them takes far longer than sampling from them. Each
  * has its own filters and draw all the same. */

@@ -35,7 +35,7 @@ static void tile_case(uint64_t *random)
     const lk_cuda_queue queue = sized_queue(0, 0);
     const lk_ids_shape s = random_shape(random);
     const lk_type type = random_type(random);
-    const size_t size = type == LK_TYPE_F32 ? 4 : 2, rows = s.items * s.beams;
+    const size_t size = lk_float_size(type), rows = s.items * s.beams;
     const size_t count = one_in(random, 2) ? 64 * s.steps : random_between(random, 1, 3000);
     const void *from = random_array(random, s.items * count, size);
     void *got = scratch(rows * count, size), *want = scratch(rows * count, size);
@@ -122,18 +122,13 @@ static void beam_traces_are_those_of_the_host(void **state)
     run_cases(__func__, gpu_effort(3, 21, 450), trace_case);
 }
 
-static void *copied(const void *values, size_t count)
-{
-    return memcpy(scratch(count, 4), values, count * 4);
-}
-
 static void a_beam_trace_ends_at_a_foreign_parent(void **state)
 {
     (void)state;
     const lk_cuda_queue queue = sized_queue(0, 0);
     const lk_ids_shape shape = {3, 3, 1};
-    const int32_t *tokens = copied((int32_t[]){1, 2, 3, 4, 5, 6, 7, 8, 9}, 9);
-    const uint32_t *parents = copied((uint32_t[]){0, 1, 2, 1, 1, 2, 0, 1, UINT32_MAX}, 9);
+    const int32_t *tokens = scratch_copy((int32_t[]){1, 2, 3, 4, 5, 6, 7, 8, 9}, 9, 4);
+    const uint32_t *parents = scratch_copy((uint32_t[]){0, 1, 2, 1, 1, 2, 0, 1, UINT32_MAX}, 9, 4);
     int32_t *got = scratch(9, sizeof *got);
     CHECK_OK(lk_cuda_beam_trace(&queue, shape, twin(tokens), twin(parents), LK_IDS_BATCH_MAJOR,
                                 twin(got)));

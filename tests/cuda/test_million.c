@@ -49,7 +49,7 @@ static lk_logits cut_from(const lk_logits *pool, cut c)
     const size_t start = c.first * (pool->stride ? pool->stride : width) + c.shift;
     lk_logits l = *pool;
     l.rows = c.rows;
-    l.data = (const char *)l.data + start * (l.type == LK_TYPE_F32 ? 4 : 2);
+    l.data = (const char *)l.data + start * lk_float_size(l.type);
     l.ids = l.ids ? l.ids + start : NULL;
     l.bias = c.bias ? l.bias + c.first * l.bias_stride : NULL;
     l.masks = c.masks ? l.masks + c.first_mask * l.mask_stride : NULL;

@@ -191,8 +191,7 @@ static void defaults_case(uint64_t *random)
 {
     call c;
     prepare_random(random, &c, 0);
-    lk_sample_params *values = scratch(c.logits.rows, sizeof *values);
-    memcpy(values, c.host.params, c.logits.rows * sizeof *values);
+    const lk_sample_params *values = scratch_copy(c.host.params, c.logits.rows, sizeof *values);
     give_shared(&c, (lk_sample_params)LK_SAMPLE_PARAMS_INIT);
     c.params.shared = NULL;
     c.params.seeds = twin(override(&c, offsetof(lk_sample_params, seed), sizeof(uint64_t), values));
@@ -208,14 +207,9 @@ static void sampling_with_seeds_alone(void **state)
 
 /* ---- Faulty rows ---- */
 
-static void *one_element(const void *value, size_t size)
-{
-    return memcpy(scratch(1, size), value, size);
-}
-
 static lk_sequences one_sequence(uint32_t length)
 {
-    return (lk_sequences){one_element(&(int32_t){0}, 4), one_element(&length, 4), 1};
+    return (lk_sequences){scratch_copy(&(int32_t){0}, 1, 4), scratch_copy(&length, 1, 4), 1};
 }
 
 enum { FAULTS = 17 };
@@ -240,7 +234,7 @@ static void spoil(lk_sample_params *p, size_t fault)
     case 13: p->history = NULL; p->history_count += 3; break;
     case 14: p->eos_count = LK_MAX_HISTORY + 1; break;
     case 15: p->banned = one_sequence(0); break;
-    default: p->biased = one_sequence(1); p->biases = one_element(&(float){NAN}, 4); break;
+    default: p->biased = one_sequence(1); p->biases = scratch_copy(&(float){NAN}, 1, 4); break;
     }
     /* clang-format on */
 }

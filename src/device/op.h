@@ -4,6 +4,7 @@
 #ifndef LK_DEVICE_OP_H
 #define LK_DEVICE_OP_H
 
+#include "base/blocks.h"
 #include "device/search.h"
 
 #include <logitkit/gate_up.h>
@@ -58,8 +59,7 @@ static inline size_t lk_cache_width(const lk_cache *cache)
 /* The bytes of the keys, and of the values. */
 static inline size_t lk_cache_size(const lk_cache *cache)
 {
-    return cache->heads * cache->capacity * lk_cache_width(cache) *
-           (cache->type == LK_TYPE_F32 ? 4 : 2);
+    return cache->heads * cache->capacity * lk_cache_width(cache) * lk_float_size(cache->type);
 }
 
 /* out = matrix[token] */

@@ -53,39 +53,47 @@ __device__ bool take_params(const Job &job, size_t input, lk_sample_params &p)
                              leads() ? const_cast<int32_t *>(p.history) : nullptr);
 }
 
-/* Penalties act on log-probabilities, so a row that has any is surveyed before them and after. */
-__device__ void offer_row(const Job &job, const lk_logits &logits, lk_sample_params &p,
-                          lk_offers *offers)
+/* Sets `origin` to what a row's scores lie above their log-probabilities. */
+__device__ void take_origin(const Survey &found, double &origin)
+{
+    if (threadIdx.x == 0 && score_of(found.raw_best) > LK_BANNED)
+        origin = (double)score_of(found.raw_best) + found.log_sum;
+}
+
+/* Penalties act on log-probabilities, so a row that has any is surveyed before them too. */
+__device__ __noinline__ void edit_row(const Job &job, const lk_logits &logits,
+                                      const lk_sample_params &p, double &origin)
+{
+    if (!(job.search.state.rules.flags & LK_BEAM_LOGPROBS))
+        take_origin(survey_again(scores_of(logits, true, job.scratch), 0, LOG_SUM), origin);
+    __syncthreads();
+    Copy(job.scratch, logits.vocab).edit(p, origin);
+}
+
+/* Returns the row's status, and the leader the number of its ranked() tokens. */
+__device__ __forceinline__ lk_status rank_row(const Job &job, const lk_logits &logits,
+                                              lk_sample_params &p, double &origin, unsigned &count)
 {
     const lk_search_rules &rules = job.search.state.rules;
-    const bool normalizes = !(rules.flags & LK_BEAM_LOGPROBS);
-    lk_status status = (unsigned)logits.mask_mode <= LK_MASK_ALLOW ? LK_OK : LK_ERR_ARGUMENT;
-    Scores scores;
-    Survey found;
-    double origin = 0;
-    for (bool edited = false; status == LK_OK;) {
-        if (!edited && open_row(logits, has_edits(p), job.scratch, scores) >= 0) {
-            status = LK_ERR_ARGUMENT;
-            break;
-        }
-        found = survey(scores, rules.offers, normalizes && !edited ? LOG_SUM : 0);
-        if (normalizes && !edited && score_of(found.raw_best) > LK_BANNED)
-            origin = (double)score_of(found.raw_best) + found.log_sum;
-        if ((edited = !edited && has_edits(p)))
-            Copy(job.scratch, logits.vocab).edit(p, origin);
-        else if (found.nan)
-            status = LK_ERR_NAN;
-        else if (found.best > LK_BANNED || !scores.mask || !yield_bans(p))
-            break;
-    }
-    const auto write = [&](unsigned rank, u64 entry) {
-        offers->list[rank] = {id_of(entry), (float)(score_of(entry) - origin),
-                              (uint32_t)lk_is_eos(&p, id_of(entry)), 0};
-    };
-    const unsigned count = status == LK_OK ? rank_top(scores, found, rules.offers, write) : 0;
-    if (leads() && threadIdx.x == ROW_THREADS - 1) {
-        offers->count = count;
-        offers->status = status;
+    count = 0;
+    if ((unsigned)logits.mask_mode > LK_MASK_ALLOW)
+        return LK_ERR_ARGUMENT;
+    for (;;) {
+        if (open_row(logits, has_edits(p), job.scratch) >= 0)
+            return LK_ERR_ARGUMENT;
+        if (has_edits(p))
+            edit_row(job, logits, p, origin);
+        const bool normalizes = !(rules.flags & LK_BEAM_LOGPROBS) && !has_edits(p);
+        const Scores scores = scores_of(logits, has_edits(p), job.scratch);
+        const Survey found = survey(scores, rules.offers, normalizes ? LOG_SUM : 0);
+        if (found.nan)
+            return LK_ERR_NAN;
+        if (found.best <= LK_BANNED && scores.mask && yield_bans(p))
+            continue;
+        if (normalizes)
+            take_origin(found, origin);
+        count = sort_top(scores, found, rules.offers);
+        return LK_OK;
     }
 }
 
@@ -93,6 +101,7 @@ ROW_KERNEL offer(const __grid_constant__ Job job)
 {
     __shared__ lk_logits logits;
     __shared__ lk_sample_params params;
+    __shared__ double origin;
     await_earlier_kernels();
     admit_next_kernel();
     EACH_ROW (input, job.logits.rows) {
@@ -102,10 +111,22 @@ ROW_KERNEL offer(const __grid_constant__ Job job)
             if (job.batch.rows && job.batch.sequence(input).frontier != LK_UNGUARDED)
                 own.masks = job.batch.mask(input, own.vocab);
             logits = own;
+            origin = 0;
         }
-        if (__syncthreads_or(threadIdx.x == 0 && take_params(job, input, params)))
-            offer_row(job, logits, params,
-                      lk_offers_at(&job.search.state.rules, job.search.offers, input));
+        if (!__syncthreads_or(threadIdx.x == 0 && take_params(job, input, params)))
+            continue;
+        unsigned count;
+        const lk_status status = rank_row(job, logits, params, origin, count);
+        lk_offers &offers = *lk_offers_at(&job.search.state.rules, job.search.offers, input);
+        for (unsigned rank = threadIdx.x; leads() && rank < count; rank += ROW_THREADS) {
+            const int id = id_of(ranked(rank));
+            offers.list[rank] = {id, (float)(score_of(ranked(rank)) - origin),
+                                 (uint32_t)lk_is_eos(&params, id), 0};
+        }
+        if (leads() && threadIdx.x == ROW_THREADS - 1) {
+            offers.count = count;
+            offers.status = status;
+        }
         __syncthreads();
     }
 }

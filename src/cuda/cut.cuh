@@ -147,15 +147,32 @@ __device__ __noinline__ List gather_kept(const Row row, const Axis axis, unsigne
         return entry >= kept.least && (gap <= reach || entry >= kept.spared) &&
                (!axis.factor || axis.bin_of_gap(gap) <= bin);
     };
-    const bool own_may = row.own_best > LK_BANNED && may(row.own_best);
-    return gather<1>(row.scores, own_may, may, [&](u64(&entries)[4]) {
-        const Weighed<4> w = row.weigh(entries);
-        unsigned bins[4] = {BINS, BINS, BINS, BINS};
-        if (bin < BINS)
-            axis.place(kept, w, bins);
-        for (int i = 0; i < 4; i++)
-            entries[i] = bins[i] == bin ? w.entries[i] : 0;
-    });
+    if (threadIdx.x == 0)
+        listed_count = 0;
+    __syncthreads();
+    constexpr int N = 2;
+    bool goes_on = row.own_best > LK_BANNED && may(row.own_best);
+    for (int run = first_chunk(warp()); goes_on && run < row.scores.vocab; run = next_run(run, N)) {
+        const int first[N] = {run + 4 * (int)lane(), run + QUAD_STRIDE + 4 * (int)lane()};
+        alignas(16) float x[N][4];
+        row.scores.load_masked(first, x);
+#pragma unroll
+        for (int j = 0; j < N; j++) {
+            if (!may(candidate(fmaxf(fmaxf(x[j][0], x[j][1]), fmaxf(x[j][2], x[j][3])))))
+                continue;
+            u64 entries[4];
+            for (int i = 0; i < 4; i++)
+                entries[i] = entry_of(candidate(x[j][i]), (first[j] + i) & (int)ID_MASK);
+            const Weighed<4> w = row.weigh(entries);
+            unsigned bins[4] = {BINS, BINS, BINS, BINS};
+            if (bin < BINS)
+                axis.place(kept, w, bins);
+            for (int i = 0; i < 4; i++)
+                if (w.entries[i] && bins[i] == bin)
+                    goes_on = add_to_list(w.entries[i]);
+        }
+    }
+    return join_lists();
 }
 
 /* The keys and weights of a list of FEW. */
@@ -260,28 +277,33 @@ __device__ inline u64 kth(const Row &row, size_t k)
     return cut(row, BY_RANK, Goal::count(k));
 }
 
-/* Lists just the first k candidates. */
-__device__ __noinline__ List list_top(Row row, size_t k)
+/* sort_top() where the shortlist is long. */
+__device__ __noinline__ unsigned sort_many(const Scores scores, const Survey found, size_t k)
 {
-    row.weigher = lk_weigher_make(1, row.best);
-    row.kept.least = max(row.kept.least, cut_many(row, BY_RANK, Goal::count(k)));
-    return gather_kept(row, {}, BINS);
+    Row row(scores, found, shortlist(scores, found));
+    if (row.list.count > k) {
+        row.weigher = lk_weigher_make(1, row.best);
+        row.kept.least = max(row.kept.least, cut_many(row, BY_RANK, Goal::count(k)));
+        row.list = gather_kept(row, {}, BINS);
+    }
+    if (!leads())
+        return 0;
+    for (unsigned j = 0; j < 4; j++)
+        if (row.list.own[j])
+            room.entries[j * ROW_THREADS + threadIdx.x] = row.list.own[j];
+    __syncthreads();
+    sort_entries(room.entries, row.list.count);
+    return row.list.count;
 }
 
-/* Has the leader call write(rank, entry) for each of the first k candidates, of which it returns
- * the number. The survey was for that k. */
-template <class Write>
-__device__ unsigned rank_top(const Scores &scores, const Survey &found, size_t k, Write write)
+/* Leaves the first k candidates ranked() in the leader, which gets their number. The survey was for
+ * that k. */
+__device__ __forceinline__ unsigned sort_top(const Scores &scores, const Survey &found, size_t k)
 {
-    List list = shortlist(scores, found);
-    if (list.count > lk_max(k, 2 * FEW))
-        list = list_top({scores, found, list}, k);
-    if (leads())
-        rank_list(list, [&](unsigned rank, u64 entry) {
-            if (rank < k)
-                write(rank, entry);
-        });
-    return (unsigned)lk_min(k, list.count);
+    unsigned count = k <= 2 * FEW ? sort_shortlist(scores, found, leads()) : LIST_CAPACITY;
+    count = count <= 2 * FEW ? min(count, (unsigned)k) : sort_many(scores, found, k);
+    __syncthreads();
+    return count;
 }
 
 } // namespace

@@ -44,13 +44,6 @@ struct Copy {
         return (size_t)id < vocab;
     }
 
-    __device__ Scores in_place_of(Scores scores) const
-    {
-        scores.data = values;
-        scores.type = LK_TYPE_F32;
-        return scores;
-    }
-
     /* Takes the first row. Returns the highest id that a candidate list repeats, or -1. */
     __device__ __noinline__ int32_t fill(const lk_logits &logits) const
     {
@@ -77,8 +70,12 @@ struct Copy {
                         (float4 &)values[first[j]] = (float4 &)x[j];
             }
         }
-        team_sync();
-        return logits.ids ? team_reduce(leads() ? scatter(logits) : -1, Max()) : -1;
+        team_sync_global();
+        if (!logits.ids)
+            return -1;
+        const int32_t repeated = leads() ? scatter(logits) : -1;
+        team_sync_global();
+        return team_reduce(repeated, Max());
     }
 
     __device__ __noinline__ void edit(const lk_sample_params &p, double origin) const
@@ -89,7 +86,7 @@ struct Copy {
                 penalize_repeats(p, origin);
             apply_bans(p);
         }
-        team_sync();
+        team_sync_global();
     }
 
     /* The rest is the leader's work. */
@@ -205,17 +202,22 @@ struct Copy {
     }
 };
 
-/* Points `scores` at the first row, which is copied if it needs that or `always`. Returns the
- * highest id that its candidates repeat, or -1. */
-__device__ inline int32_t open_row(const lk_logits &logits, bool always, char *scratch,
-                                   Scores &scores)
+/* Copies the first row, if it needs that or `always`. Returns the highest id that its candidates
+ * repeat, or -1. */
+__device__ inline int32_t open_row(const lk_logits &logits, bool always, char *scratch)
 {
-    scores = Scores::of(logits);
-    if (!always && !needs_copy(logits))
-        return -1;
-    const Copy copy(scratch, logits.vocab);
-    scores = copy.in_place_of(scores);
-    return copy.fill(logits);
+    return always || needs_copy(logits) ? Copy(scratch, logits.vocab).fill(logits) : -1;
+}
+
+/* The row that this opened. */
+__device__ inline Scores scores_of(const lk_logits &logits, bool always, char *scratch)
+{
+    Scores scores = Scores::of(logits);
+    if (always || needs_copy(logits)) {
+        scores.data = Copy(scratch, logits.vocab).values;
+        scores.type = LK_TYPE_F32;
+    }
+    return scores;
 }
 
 } // namespace

@@ -61,6 +61,19 @@ __device__ inline void cluster_sync()
     ON_HOPPER(__cluster_barrier_arrive(); __cluster_barrier_wait();)
 }
 
+/* The same, but only for writes to the block's own shared memory, which spares a trip to L2. */
+__device__ inline void cluster_sync_shared()
+{
+#if __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12080
+    asm volatile("fence.release.sync_restrict::shared::cta.cluster;"
+                 "barrier.cluster.arrive.relaxed;"
+                 "barrier.cluster.wait;" ::
+                     : "memory");
+#else
+    cluster_sync();
+#endif
+}
+
 /* The same in two halves, which make no write visible. Threads that have ended count as arrived. */
 __device__ inline void cluster_arrive()
 {

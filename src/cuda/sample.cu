@@ -1,7 +1,7 @@
 /* Sampling, from a row's parameters to its outputs, and the ops that extend sequences with it. */
-#include "cuda/choose.cuh"
 #include "cuda/edits.cuh"
 #include "cuda/jobs.cuh"
+#include "cuda/shortcut.cuh"
 
 #include "device/ranges.h"
 
@@ -24,8 +24,9 @@ __shared__ struct {
     lk_sample_params params;
     lk_sample_output output;
     double uniform;
+    Shortcut shortcut;
     lk_status status; /* of the parameters, but for the contents of their lists */
-    bool mask_is_valid, skipped, yields;
+    bool mask_is_valid, skipped, yields, edited;
 } task;
 
 __device__ lk_status check_list(const void *list, size_t count)
@@ -66,9 +67,8 @@ __device__ __noinline__ lk_status check_sequences(const lk_sample_params &p)
 
 __device__ __noinline__ double uniform_of(const lk_sample_params &p)
 {
-    __shared__ lk_mt mt;
-    mt.end = 0;
-    return lk_draw_uniform(&p, &mt);
+    room.mt.end = 0;
+    return lk_draw_uniform(&p, &room.mt);
 }
 
 /* The first warp. Puts the row's own parameters over the shared ones, which have been checked. */
@@ -137,6 +137,21 @@ __device__ __noinline__ void take_sequence(const Job &job, size_t input)
     task.yields = sequence.generated == sequence.frontier;
 }
 
+__device__ bool wants_kept(const lk_sample_output &out)
+{
+    return out.kept_counts || out.kept_ids || out.kept_probs;
+}
+
+/* One thread. */
+__device__ void choose_way(size_t vocab)
+{
+    const lk_sample_params &p = task.params;
+    task.uniform = task.status == LK_OK && p.draw != LK_DRAW_STABLE ? uniform_of(p) : -1;
+    task.edited = has_edits(p);
+    task.shortcut =
+        wants_kept(task.output) ? Shortcut{Shortcut::NONE, top_count(p)} : Shortcut::of(p, vocab);
+}
+
 /* The rest of the block waits for this, so warps share it, and what the job itself holds is taken
  * while earlier kernels still run. */
 __device__ void take_task(const Job &job, size_t row)
@@ -155,9 +170,7 @@ __device__ void take_task(const Job &job, size_t row)
         else if (lane() == 0)
             take_sequence(job, row);
         if (lane() == 0)
-            task.uniform = task.status == LK_OK && task.params.draw != LK_DRAW_STABLE
-                               ? uniform_of(task.params)
-                               : -1;
+            choose_way(job.logits.vocab);
     } else if (threadIdx.x == WARP) {
         lk_logits logits = job.logits;
         task.mask_is_valid = select_row(logits, row);
@@ -166,11 +179,6 @@ __device__ void take_task(const Job &job, size_t row)
         task.logits = logits;
     }
     __syncthreads();
-}
-
-__device__ bool wants_kept(const lk_sample_output &out)
-{
-    return out.kept_counts || out.kept_ids || out.kept_probs;
 }
 
 /* The leader goes through the row in order. */
@@ -211,20 +219,6 @@ __device__ __noinline__ void write_kept(const Row row, const lk_sample_output &o
         put(out.kept_counts, 0, (uint32_t)count);
 }
 
-/* A row that failed has a vocabulary of 0. This is a call, so that choose_few() has all registers.
- */
-__device__ __noinline__ int32_t choose(Row row)
-{
-    int32_t token = -1;
-    if (row.scores.vocab) {
-        filter(row, task.params);
-        token = draw(row, task.params, task.uniform);
-    }
-    if (leads() && wants_kept(task.output))
-        write_kept(row, task.output);
-    return token;
-}
-
 __device__ float logprob_of(float score, const Survey &found)
 {
     return (float)((double)score - score_of(found.raw_best) - found.log_sum);
@@ -234,64 +228,110 @@ __device__ __noinline__ void write_alternatives(Scores scores, const Survey foun
                                                 const lk_sample_output &out)
 {
     scores.mask = nullptr;
-    const auto write = [&](unsigned rank, u64 entry) {
-        put(out.top_ids, rank, entry ? id_of(entry) : -1);
-        put(out.top_logprobs, rank, entry ? logprob_of(score_of(entry), found) : -INFINITY);
-    };
-    const unsigned count =
-        scores.vocab ? rank_top(scores, survey(scores, out.top_count, 0), out.top_count, write) : 0;
-    for (unsigned rank = count + threadIdx.x; leads() && rank < out.top_count; rank += ROW_THREADS)
-        write(rank, 0);
+    const size_t k = out.top_count;
+    const unsigned count = scores.vocab ? sort_top(scores, survey_again(scores, k, 0), k) : 0;
+    for (unsigned rank = threadIdx.x; leads() && rank < k; rank += ROW_THREADS) {
+        const bool exists = rank < count;
+        put(out.top_ids, rank, exists ? id_of(ranked(rank)) : -1);
+        put(out.top_logprobs, rank, exists ? logprob_of(score_of(ranked(rank)), found) : -INFINITY);
+    }
 }
 
-__device__ void sample_row(const Job &job)
+/* How a row turned out. One that failed has a vocabulary of 0. */
+struct Outcome {
+    Scores scores;
+    Survey found;
+    int32_t token;
+    lk_status status = LK_OK;
+    bool params_are_valid = true;
+    int32_t repeated = -1;
+};
+
+__device__ __forceinline__ void report(const Job &job, const Outcome &o)
 {
     const lk_sample_params &p = task.params;
     const lk_sample_output &out = task.output;
-    lk_status status = task.status;
-    if (status == LK_OK && (p.biased.count || p.banned.count))
-        status = check_sequences(p);
-    const bool params_are_valid = status == LK_OK;
-    if (status == LK_OK && !task.mask_is_valid)
-        status = LK_ERR_ARGUMENT;
-
-    Scores scores = {};
-    Survey found = {};
-    int32_t repeated = -1, token = -1;
-    while (status == LK_OK) {
-        if ((repeated = open_row(task.logits, has_edits(p), job.scratch, scores)) >= 0) {
-            status = LK_ERR_ARGUMENT;
-            break;
-        }
-        if (has_edits(p))
-            Copy(job.scratch, task.logits.vocab).edit(p, 0);
-        found = survey(scores, survey_size(p), out.logprobs || out.top_logprobs ? LOG_SUM : 0);
-        if (found.best > LK_BANNED)
-            break;
-        if (!task.yields || !yield_bans(task.params))
-            status = LK_ERR_EMPTY;
-    }
-
-    scores.vocab = status == LK_OK ? scores.vocab : 0;
-    const List list =
-        status == LK_OK && is_worth_listing(scores, p) ? shortlist(scores, found) : List();
-    if (!is_short(list, p) || wants_kept(out))
-        token = choose({scores, found, list});
-    else if (leads())
-        token = choose_few(list, scores, found, p, task.uniform);
     if (leads() && threadIdx.x == 0) {
-        *out.tokens = token;
-        put(out.statuses, 0, status);
-        put(out.flags, 0, found.nan ? LK_FLAG_NAN : 0);
-        put(out.seeds, 0, params_are_valid ? p.seed : LK_SEED_RANDOM);
-        put(out.uniforms, 0, token >= 0 && p.temperature > 0 ? task.uniform : -1);
-        put(job.repeated_id, 0, repeated);
+        *out.tokens = o.token;
+        put(out.statuses, 0, o.status);
+        put(out.flags, 0, o.found.nan ? LK_FLAG_NAN : 0);
+        put(out.seeds, 0, o.params_are_valid ? p.seed : LK_SEED_RANDOM);
+        put(out.uniforms, 0, o.token >= 0 && p.temperature > 0 ? task.uniform : -1);
+        put(job.repeated_id, 0, o.repeated);
         if (out.logprobs)
             *out.logprobs =
-                token < 0 ? -INFINITY : logprob_of(candidate(scores[(size_t)token]), found);
+                o.token < 0 ? -INFINITY : logprob_of(candidate(o.scores[(size_t)o.token]), o.found);
     }
     if (out.top_count && (out.top_ids || out.top_logprobs))
-        write_alternatives(scores, found, out);
+        write_alternatives(o.scores, o.found, out);
+}
+
+__device__ unsigned wanted()
+{
+    return task.output.logprobs || task.output.top_logprobs ? LOG_SUM : 0;
+}
+
+__device__ __noinline__ void fail(const Job &job, const Outcome outcome)
+{
+    if (leads() && wants_kept(task.output))
+        write_kept({outcome.scores, {}, {}}, task.output);
+    report(job, outcome);
+}
+
+/* Checks the row, and makes its copy if it needs one. Returns false once it has reported a fault.
+ */
+__device__ __noinline__ bool open_task(const Job &job)
+{
+    const lk_sample_params &p = task.params;
+    Outcome o = {{}, {}, -1, task.status};
+    if (o.status == LK_OK && (p.biased.count || p.banned.count))
+        o.status = check_sequences(p);
+    o.params_are_valid = o.status == LK_OK;
+    if (o.status == LK_OK && (!task.mask_is_valid ||
+                              (o.repeated = open_row(task.logits, task.edited, job.scratch)) >= 0))
+        o.status = LK_ERR_ARGUMENT;
+    if (o.status != LK_OK)
+        fail(job, o);
+    else if (task.edited)
+        Copy(job.scratch, task.logits.vocab).edit(p, 0);
+    return o.status == LK_OK;
+}
+
+__device__ __noinline__ void go_the_long_way(const Job &job, Survey found)
+{
+    const lk_sample_params &p = task.params;
+    const Scores scores = scores_of(task.logits, task.edited, job.scratch);
+    while (found.best <= LK_BANNED) {
+        if (!task.yields || !yield_bans(task.params) || !task.edited)
+            return fail(job, {{}, found, -1, LK_ERR_EMPTY});
+        open_task(job);
+        found = survey_again(scores, top_count(p), wanted());
+    }
+    if (task.shortcut.kind == Shortcut::GUESSED)
+        found.threshold = -INFINITY;
+    Row row(scores, found, is_worth_listing(scores, p) ? shortlist(scores, found) : List());
+    filter(row, p);
+    const int32_t token = draw(row, p, task.uniform);
+    if (leads() && wants_kept(task.output))
+        write_kept(row, task.output);
+    report(job, {scores, found, token});
+}
+
+__device__ __forceinline__ void sample_row(const Job &job)
+{
+    const bool plain =
+        task.status == LK_OK && task.mask_is_valid && !task.edited && !needs_copy(task.logits);
+    if (!plain && !open_task(job))
+        return;
+    const Scores scores = scores_of(task.logits, task.edited, job.scratch);
+    const Survey found = survey(scores, task.shortcut.k, wanted(), task.shortcut.sharpness);
+    const int32_t token = found.best > LK_BANNED ? take_shortcut(task.shortcut.kind, scores, found,
+                                                                 task.params, task.uniform)
+                                                 : UNDECIDED;
+    if (token == UNDECIDED)
+        go_the_long_way(job, found);
+    else
+        report(job, {scores, found, token});
 }
 
 ROW_KERNEL sample(const __grid_constant__ Job job)

@@ -76,6 +76,25 @@ struct Selection {
                (unsigned)(LK_MAX_VOCAB - 1 - own.token) << 1 | ends;
     }
 
+    /* A key that the best `beams` candidates that go on reach, and as a rule few others. The stride
+     * keeps apart both a beam's first offers and all beams' best. */
+    __device__ u64 quick_bound() const
+    {
+        constexpr unsigned STRIDE = 49;
+        uint32_t *const groups = histogram.low;
+        const unsigned sharers = rules.beams <= FEW_GROUPS_LIMIT ? ROW_THREADS / FEW_GROUPS : 1;
+        histogram.clear();
+        EACH_OF_BLOCK (i, size()) {
+            const unsigned parent = (unsigned)i / rules.offers, rank = (unsigned)i % rules.offers;
+            if (const u64 own = key((unsigned)i); !(own & 1))
+                atomicMax(&groups[(STRIDE * parent + rank) * sharers % ROW_THREADS],
+                          (uint32_t)(own >> (KEY_BITS - 32)));
+        }
+        __syncthreads();
+        return max((u64)heights_of(groups[threadIdx.x], rules.beams).threshold << (KEY_BITS - 32),
+                   1ull);
+    }
+
     /* A key that the best `beams` candidates reach, and fewer than SLACK others. Those that end
      * count only if `ending` is 1. */
     static constexpr unsigned SLACK = 32;
@@ -176,13 +195,13 @@ __device__ inline size_t select_item(const lk_search &search, size_t index, void
         }
         __syncthreads();
     };
-    /* One bound serves for both kinds, unless many candidates end. */
-    const u64 least = s.size() > FEW_RANKED ? s.bound(0) : 1;
+    /* One quick bound serves for both kinds, unless many candidates end or are equal. */
+    const u64 least = s.size() > FEW_RANKED ? s.quick_bound() : 1;
     list(least, least);
     if (__syncthreads_or(counts.listed > MOST_RANKED)) {
         if (own == 0)
             counts.listed = 0;
-        list(least, s.bound(1));
+        list(s.bound(0), s.bound(1));
     }
 
     lk_link *links = search.trail + item.steps * row_count(&rules) + index * width;

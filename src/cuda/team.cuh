@@ -55,7 +55,17 @@ template <class T> __device__ T &of_member(T &own, unsigned index)
     return team_size() > 1 ? *in_block(&own, index) : own;
 }
 
+/* The others then see what a block wrote to its shared memory. */
 __device__ inline void team_sync()
+{
+    if (team_size() > 1)
+        cluster_sync_shared();
+    else
+        __syncthreads();
+}
+
+/* They also see what it wrote to global memory. */
+__device__ inline void team_sync_global()
 {
     if (team_size() > 1)
         cluster_sync();
@@ -105,6 +115,50 @@ template <class T> __device__ T warp_running_sum(T value)
         value += lane() >= step ? below : 0;
     }
     return value;
+}
+
+/* The largest keys of groups of threads are those of different items, so the k-th largest of them
+ * is a safe threshold for the best k. It lets little more than k items pass while k is well below
+ * the number of groups. That is FEW_GROUPS, or for a larger k one for each thread. */
+constexpr unsigned FEW_GROUPS = ROW_THREADS / 4, FEW_GROUPS_LIMIT = 80, THRESHOLD_LIMIT = 400;
+
+struct Heights {
+    uint32_t top, threshold; /* the second is 0 for a k of 0, or past THRESHOLD_LIMIT */
+};
+
+/* For a block. With few groups, each is four neighbouring threads. */
+__device__ inline Heights heights_of(uint32_t key, size_t k)
+{
+    __shared__ uint4 groups[ROW_THREADS / 4];
+    __shared__ Heights of_warps[ROW_WARPS];
+    const bool few = k <= FEW_GROUPS_LIMIT;
+    if (few)
+        key = four_lanes(key, Max());
+    if (!few || threadIdx.x % 4 == 0)
+        ((uint32_t *)groups)[few ? threadIdx.x / 4 : threadIdx.x] = key;
+    __syncthreads();
+    const auto reaching = [&](uint4 four) -> unsigned {
+        return (four.x >= key) + (four.y >= key) + (four.z >= key) + (four.w >= key);
+    };
+    unsigned reached = k == 1;
+    if (k > 1 && few) {
+#pragma unroll
+        for (unsigned i = 0; i < FEW_GROUPS / 4; i += 4)
+            reached += reaching(groups[i + threadIdx.x % 4]);
+        reached = four_lanes(reached, Sum());
+    } else if (!few && k <= THRESHOLD_LIMIT) {
+#pragma unroll 8
+        for (const uint4 &four : groups)
+            reached += reaching(four);
+    }
+    Heights heights = {__reduce_max_sync(ALL_LANES, key),
+                       __reduce_max_sync(ALL_LANES, k && reached >= k ? key : 0)};
+    if (lane() == 0)
+        of_warps[warp()] = heights;
+    __syncthreads();
+    heights = of_warps[lane() % ROW_WARPS];
+    return {__reduce_max_sync(ALL_LANES, heights.top),
+            __reduce_max_sync(ALL_LANES, heights.threshold)};
 }
 
 /* Ranks distinct keys in shared memory by counting, which for a few hundred is faster than sorting.

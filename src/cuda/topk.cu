@@ -33,36 +33,40 @@ __device__ __noinline__ int32_t best_banned(const lk_logits &logits)
 __device__ void rank_row(const Job &job, const lk_logits &logits, bool valid, size_t row)
 {
     const lk_topk_output &out = job.output;
-    const auto write = [&](unsigned rank, u64 entry) {
-        const int32_t id = entry ? id_of(entry) : -1;
-        put(out.ids, row * out.k + rank, id);
-        put(out.values, row * out.k + rank, entry ? score_of(entry) : -INFINITY);
-        if (rank == 0) {
-            put(out.best_allowed, row, id);
-            lk_window_record(&job.window, row, id);
-        }
-    };
-    Scores scores;
-    Survey found = {};
+    const bool reports = leads() && threadIdx.x == WARP;
+    const int32_t repeated = valid ? open_row(logits, false, job.scratch) : -1;
+    if (reports)
+        put(job.repeated_id, 0, repeated);
     unsigned count = 0;
-    const int32_t repeated = valid ? open_row(logits, false, job.scratch, scores) : -1;
-    if ((valid &= repeated < 0)) {
-        found = survey(scores, out.k, out.best_raw ? RAW_ID : 0);
-        count = rank_top(scores, found, out.k, write);
+    bool all_banned = false;
+    if (valid && repeated < 0) {
+        const Scores scores = scores_of(logits, false, job.scratch);
+        const Survey found = survey(scores, out.k, out.best_raw ? RAW_ID : 0);
+        all_banned = out.best_raw && score_of(found.raw_best) <= LK_BANNED;
+        if (reports) {
+            put(out.flags, row, found.nan ? LK_FLAG_NAN : 0);
+            put(out.best_raw, row, id_of(found.raw_best));
+        }
+        count = all_banned ? 0 : sort_top(scores, found, out.k);
+    } else if (reports) {
+        put(out.flags, row, 0);
+        put(out.best_raw, row, -1);
     }
     if (!leads())
         return;
-    for (unsigned rank = count + threadIdx.x; rank < out.k; rank += ROW_THREADS)
-        write(rank, 0);
-    int32_t raw = -1;
-    if (out.best_raw && valid)
-        raw = score_of(found.raw_best) > LK_BANNED ? id_of(found.raw_best) : best_banned(logits);
-    if (threadIdx.x == ROW_THREADS - 1) {
-        put(out.counts, row, count);
-        put(out.flags, row, found.nan ? LK_FLAG_NAN : 0);
-        put(out.best_raw, row, raw);
-        put(job.repeated_id, 0, repeated);
+    for (unsigned rank = threadIdx.x; rank < out.k; rank += ROW_THREADS) {
+        put(out.ids, row * out.k + rank, rank < count ? id_of(ranked(rank)) : -1);
+        put(out.values, row * out.k + rank, rank < count ? score_of(ranked(rank)) : -INFINITY);
     }
+    if (reports) {
+        const int32_t first = count ? id_of(ranked(0)) : -1;
+        put(out.counts, row, count);
+        put(out.best_allowed, row, first);
+        lk_window_record(&job.window, row, first);
+    }
+    if (all_banned)
+        if (const int32_t id = best_banned(logits); reports)
+            out.best_raw[row] = id;
 }
 
 ROW_KERNEL topk(const __grid_constant__ Job job)

@@ -205,6 +205,80 @@ static void sampling_with_seeds_alone(void **state)
     run_cases(__func__, gpu_effort(1, SMALL_SHAPES, 5 * SHAPES), defaults_case);
 }
 
+/* ---- Close calls ---- */
+
+static int32_t token_on_cpu(const float *row, size_t vocab, const lk_sample_params *p)
+{
+    int32_t token;
+    CHECK_OK(lk_sample(cpu_sampler, row, vocab, p, &token));
+    return token;
+}
+
+/* The two differ in one float, and in their tokens. Moves them together until they are neighbours,
+ * and returns whether they could be. */
+static bool close_in(const float *row, size_t vocab, lk_sample_params pair[2], size_t offset)
+{
+    float *low = (float *)((char *)&pair[0] + offset), *high = (float *)((char *)&pair[1] + offset);
+    const int32_t token = token_on_cpu(row, vocab, &pair[0]);
+    if (token_on_cpu(row, vocab, &pair[1]) == token)
+        return false;
+    while (nextafterf(*low, *high) != *high) {
+        const float before = *low;
+        *low += (*high - *low) / 2;
+        if (token_on_cpu(row, vocab, &pair[0]) != token) {
+            *high = *low;
+            *low = before;
+        }
+    }
+    return true;
+}
+
+/* The kernels try estimates first, which must not decide these rows. */
+static void close_case(uint64_t *random)
+{
+    const size_t vocab = random_between(random, 2049, is_small_run() ? 20000 : 140000);
+    const size_t rows = is_small_run() ? 6 : 2 * random_between(random, 3, 40);
+    const float origin = (float)PICK(random, 0, 20, -100, 1000);
+    float *values = scratch(rows * vocab, sizeof *values);
+    for (size_t id = 0; id < vocab; id++)
+        values[id] = origin + (float)random_below(random, 4000) / 1000;
+    for (size_t rank = 1; rank <= 100; rank++)
+        values[random_below(random, vocab)] = origin + 18 - 1.5F * logf((float)rank);
+    for (size_t row = 1; row < rows; row++)
+        memcpy(values + row * vocab, values, vocab * sizeof *values);
+
+    static const size_t offsets[] = {offsetof(lk_sample_params, temperature),
+                                     offsetof(lk_sample_params, top_p),
+                                     offsetof(lk_sample_params, min_p)};
+    static const float ranges[][2] = {{0.6F, 1.6F}, {0.6F, 0.97F}, {0.0005F, 0.1F}};
+    lk_sample_params *params = scratch(rows, sizeof *params);
+    for (size_t row = 0; row < rows;) {
+        const size_t field = row / 2 % COUNT(offsets);
+        const uint64_t seed = random_bits(random) >> 1;
+        for (size_t side = 0; side < 2; side++) {
+            params[row + side] = (lk_sample_params)LK_SAMPLE_PARAMS_INIT;
+            params[row + side].seed = seed;
+            memcpy((char *)&params[row + side] + offsets[field], &ranges[field][side],
+                   sizeof(float));
+        }
+        row += close_in(values, vocab, params + row, offsets[field]) ? 2 : 0;
+    }
+
+    const lk_logits logits = {sizeof logits, values, rows, vocab, .type = LK_TYPE_F32};
+    const lk_sample_output bare = LK_SAMPLE_OUTPUT_INIT;
+    call c;
+    prepare(&c, (batch){logits, params}, output_like(&bare, rows), 0);
+    give_rows(&c, params);
+    enqueue(&c);
+    check(&c);
+}
+
+static void close_calls_fall_as_on_the_cpu(void **state)
+{
+    (void)state;
+    run_cases(__func__, gpu_effort(3, 20, 200), close_case);
+}
+
 /* ---- Faulty rows ---- */
 
 static lk_sequences one_sequence(uint32_t length)
@@ -380,6 +454,7 @@ int run_sample_tests(void)
         TEST(sampling_with_a_struct_for_each_row),
         TEST(sampling_with_a_shared_struct_and_arrays),
         TEST(sampling_with_seeds_alone),
+        TEST(close_calls_fall_as_on_the_cpu),
         TEST(a_bad_or_unseeded_row_fails_alone),
         TEST(a_row_has_the_same_bits_in_any_batch),
         TEST(a_graph_reads_new_seeds_and_positions),

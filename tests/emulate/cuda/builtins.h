@@ -108,6 +108,7 @@ template <class To, class From> UNCHECKED To as(From from)
 #define __ballot_sync(mask, vote) REDUCED((vote) ? 1u << OWN_LANE : 0u, a | b)
 #define __any_sync(mask, vote) (__ballot_sync(mask, vote) != 0)
 #define __reduce_add_sync(mask, value) REDUCED(value, a + b)
+#define __reduce_or_sync(mask, value) REDUCED(value, a | b)
 #define __reduce_max_sync(mask, value) REDUCED(value, a > b ? a : b)
 #define __reduce_min_sync(mask, value) REDUCED(value, a < b ? a : b)
 

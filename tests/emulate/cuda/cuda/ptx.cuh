@@ -12,7 +12,8 @@ namespace lk
 
 using emulator::await_earlier_kernels, emulator::admit_next_kernel, emulator::dynamic_shared,
     emulator::commit_copies, emulator::Barrier;
-constexpr auto cluster_sync = emulator::sync_cluster, cluster_arrive = emulator::arrive_in_cluster,
+constexpr auto cluster_sync = emulator::sync_cluster, cluster_sync_shared = cluster_sync,
+               cluster_arrive = emulator::arrive_in_cluster,
                cluster_wait = emulator::wait_in_cluster;
 
 inline unsigned cluster_size()

@@ -1,0 +1,230 @@
+/* The draws of docs/specification.md. */
+#ifndef LK_CUDA_DRAW_CUH
+#define LK_CUDA_DRAW_CUH
+
+#include "cuda/cut.cuh"
+
+namespace lk
+{
+namespace
+{
+
+constexpr int32_t UNDECIDED = -2; /* in place of a token */
+
+/* The most by which a sum of a survey's masses is off, if is_estimable(). As shares of the sum:
+ * - A gap has up to 45 bits and four roundings in f32, which makes 7.5e-6. The powers, their sums
+ * and the integer weights' polynomial add less than 2e-6. That is below 2^-16.
+ * - Scores in fixed point make less than 2^(shift - 23).
+ * And each weight is rounded down to an integer. */
+__device__ inline u64 doubt_of(u64 estimate)
+{
+    return (estimate >> 15) + 2 * LK_MAX_VOCAB;
+}
+
+__device__ inline bool is_estimable(const lk_weigher &weigher)
+{
+    return weigher.shift <= 7;
+}
+
+/* One warp's way down the tree of ids, for the stable draw and for an inverse CDF alike. */
+struct Walk {
+    bool stable;
+    u64 random; /* for the bit of this lane's number */
+    double uniform;
+    u64 goal; /* 0 until the total is known */
+
+    Walk() = default;
+
+    __device__ Walk(const lk_sample_params &p, double given)
+        : stable(p.draw == LK_DRAW_STABLE),
+          random(lk_draw_bits(p.seed, p.position, p.stream, lane())), uniform(given), goal()
+    {
+    }
+
+    __device__ bool goes_right(int bit, u64 left, u64 mass)
+    {
+        if (stable)
+            return __ballot_sync(ALL_LANES, lk_draw_goes_right(random, left, mass)) >> bit & 1;
+        goal = goal ? goal : lk_draw_goal(uniform, mass);
+        const bool right = goal > left;
+        goal -= right ? left : 0;
+        return right;
+    }
+
+    /* Settles five bits at once, from `bit` up. Each lane brings the mass of the ids that have its
+     * number there. Only the stable draw takes estimates. */
+    __device__ int settle(u64 mass, int bit, bool estimated)
+    {
+        if (!stable) {
+            const u64 running = warp_running_sum(mass);
+            goal = goal ? goal : lk_draw_goal(uniform, __shfl_sync(ALL_LANES, running, WARP - 1));
+            const int winner = __popc(__ballot_sync(ALL_LANES, running < goal));
+            goal -= __shfl_sync(ALL_LANES, running - mass, winner);
+            return winner;
+        }
+        bool wins = true;
+#pragma unroll
+        for (int i = 0; i < 5; i++) {
+            const bool right = lane() >> i & 1;
+            const u64 other = __shfl_xor_sync(ALL_LANES, mass, 1 << i), left = right ? other : mass;
+            const u64 number = __shfl_sync(ALL_LANES, random, bit + i);
+            mass += other;
+            const u64 doubt = estimated ? doubt_of(mass) : 0;
+            wins &= right ? lk_draw_goes_right(number, left + doubt, mass)
+                          : left > doubt && !lk_draw_goes_right(number, left - doubt, mass);
+        }
+        const unsigned winners = __ballot_sync(ALL_LANES, wins);
+        return winners ? (int)lowest_bit(winners) : UNDECIDED;
+    }
+
+    /* The same for ten bits, by a block. Thread t brings the masses for t and t + ROW_THREADS. Only
+     * the first warp's Walk is used. */
+    __device__ __forceinline__ int settle_ten(const u64 (&masses)[2], int bit, bool estimated)
+    {
+        __shared__ int settled;
+        u64 *const sums = room.entries + 2 * ROW_THREADS;
+        for (unsigned j = 0; j < 2; j++) {
+            room.entries[j * ROW_THREADS + threadIdx.x] = masses[j];
+            const u64 sum = warp_reduce(masses[j], Sum());
+            if (lane() == 0)
+                sums[j * ROW_WARPS + warp()] = sum;
+        }
+        __syncthreads();
+        if (warp() == 0) {
+            const int high = settle(sums[lane()], bit + 5, estimated);
+            const int low =
+                high < 0 ? high
+                         : settle(room.entries[(unsigned)high * WARP + lane()], bit, estimated);
+            if (lane() == 0)
+                settled = low < 0 ? low : high * (int)WARP + low;
+        }
+        __syncthreads();
+        return settled;
+    }
+};
+
+__device__ inline bool draws_by_rank(const lk_sample_params &p)
+{
+    return p.draw != LK_DRAW_STABLE && p.order == LK_ORDER_RANK;
+}
+
+/* A list of FEW, as one warp holds it. */
+struct Handful {
+    static constexpr unsigned OWN = FEW / WARP;
+    unsigned ids[OWN];
+    u64 weights[OWN];
+
+    __device__ u64 own_mass() const
+    {
+        return (weights[0] + weights[1]) + (weights[2] + weights[3]);
+    }
+
+    /* A bit that all tokens in reach share needs no draw. */
+    __device__ int32_t draw(Walk walk)
+    {
+        for (u64 mass = warp_sum(own_mass());;) {
+            unsigned ones = 0, zeros = 0;
+            for (unsigned i = 0; i < OWN; i++) {
+                ones |= weights[i] ? ids[i] : 0;
+                zeros |= weights[i] ? ~ids[i] : 0;
+            }
+            ones = __reduce_or_sync(ALL_LANES, ones);
+            const int bit = 31 - __clz((int)(ones & __reduce_or_sync(ALL_LANES, zeros)));
+            if (bit < 0)
+                return (int32_t)ones;
+            u64 left = 0;
+            for (unsigned i = 0; i < OWN; i++)
+                left += ids[i] >> bit & 1 ? 0 : weights[i];
+            left = warp_sum(left);
+            const bool right = walk.goes_right(bit, left, mass);
+            mass = right ? mass - left : left;
+            for (unsigned i = 0; i < OWN; i++)
+                weights[i] = (ids[i] >> bit & 1) == right ? weights[i] : 0;
+        }
+    }
+};
+
+/* Only the first warp gets the token. */
+__device__ inline int32_t draw_few(const Row &row, const lk_sample_params &p, double uniform)
+{
+    __syncthreads();
+    if (threadIdx.x < FEW) {
+        const Weighed<1> w = row.weigh<1>({row.list.own[0]});
+        few[threadIdx.x] = {(u64)id_of(w.entries[0]), w.weights[0]};
+    }
+    __syncthreads();
+    if (warp())
+        return 0;
+    Handful tokens;
+    for (unsigned i = 0; i < Handful::OWN; i++) {
+        tokens.ids[i] = (unsigned)few[i * WARP + lane()].x;
+        tokens.weights[i] = few[i * WARP + lane()].y;
+    }
+    return tokens.draw(Walk(p, uniform));
+}
+
+constexpr int CHUNK_BITS = 10;
+static_assert(CHUNK == 1 << CHUNK_BITS && CHUNK == 2 * ROW_THREADS);
+
+/* Draws a chunk, of which thread t brings the mass of number t, then a token in it. Only the leader
+ * gets the token, but all get UNDECIDED where estimates are too close to call. */
+__device__ __forceinline__ int32_t draw_by_chunks(const Row &row, u64 mass, bool estimated,
+                                                  const lk_sample_params &p, double uniform)
+{
+    Walk walk = {};
+    if (warp() == 0)
+        walk = Walk(p, uniform);
+    __syncthreads();
+    const int chunk = walk.settle_ten({mass, 0}, CHUNK_BITS, estimated);
+    if (chunk < 0 || !leads())
+        return chunk;
+    const int ids[2] = {chunk * CHUNK + (int)threadIdx.x,
+                        chunk * CHUNK + (int)(ROW_THREADS + threadIdx.x)};
+    const Scores::Fetched tokens[2] = {row.scores.fetch(ids[0]), row.scores.fetch(ids[1])};
+    u64 entries[2];
+    for (int j = 0; j < 2; j++)
+        entries[j] = entry_of(candidate(row.scores.score(ids[j], tokens[j])), ids[j]);
+    return chunk * CHUNK + walk.settle_ten(row.weigh(entries).weights, 0, false);
+}
+
+/* tally() by chunks. */
+__device__ __noinline__ void tally_chunks(const Dense row)
+{
+    u64 sum = 0;
+    histogram.clear();
+    row.each([&](int run, const uint32_t(&)[4], const u64(&weights)[4]) {
+        sum += (weights[0] + weights[1]) + (weights[2] + weights[3]);
+        if ((run + QUAD_STRIDE) % CHUNK == 0 || run + QUAD_STRIDE >= row.scores.vocab) {
+            sum = warp_sum(sum);
+            if (lane() == 0)
+                histogram.add_one((unsigned)run / CHUNK, sum);
+            sum = 0;
+        }
+    });
+    histogram.close_for_team();
+}
+
+__device__ __noinline__ int32_t draw_many(const Row row, const lk_sample_params &p, double uniform)
+{
+    if (row.is_dense())
+        tally_chunks(Dense(row));
+    else
+        tally(row, {BY_ID, 0, ID_MASK, CHUNK_BITS}, false);
+    const u64 mass = histogram.before(threadIdx.x + 1) - histogram.before(threadIdx.x);
+    return draw_by_chunks(row, mass, false, p, uniform);
+}
+
+/* Only the leader's thread 0 is sure to get the token. */
+__device__ inline int32_t draw(const Row &row, const lk_sample_params &p, double uniform)
+{
+    if (p.temperature <= 0)
+        return id_of(row.kept.least);
+    if (draws_by_rank(p))
+        return id_of(cut(row, BY_RANK, {Goal::UNIFORM, 0, uniform}));
+    return row.list.count <= FEW ? draw_few(row, p, uniform) : draw_many(row, p, uniform);
+}
+
+} // namespace
+} // namespace lk
+
+#endif

@@ -1,0 +1,82 @@
+/* The filters of docs/specification.md. */
+#ifndef LK_CUDA_FILTER_CUH
+#define LK_CUDA_FILTER_CUH
+
+#include "cuda/cut.cuh"
+
+namespace lk
+{
+namespace
+{
+
+__device__ __noinline__ Kept apply_typical_p(Row row, const lk_sample_params &p)
+{
+    u64 total = 0;
+    lk_moment moment = {0, 0};
+    row.each([&](const Weighed<4> &w) {
+        for (int i = 0; i < 4; i++) {
+            total += w.weights[i];
+            lk_moment_add(&moment, w.weights[i], w.gaps[i]);
+        }
+    });
+    total = row.reduce(total, Sum());
+    moment = {row.reduce(moment.high, Sum()), row.reduce(moment.low, Sum())};
+    Kept &kept = row.kept;
+    kept.further = true;
+    kept.mean = lk_moment_mean(moment, total);
+
+    const Goal enough = Goal::count((size_t)p.min_keep);
+    const u64 pivot = cut(row, BY_NEARNESS, {Goal::SHARE, 0, p.typical_p});
+    const u64 edge = p.min_keep > 1 ? cut(row, BY_NEARNESS, enough) : pivot;
+    kept.edge = (uint32_t)min(edge, pivot);
+    if (edge < pivot) /* the first min_keep reach farther, and at their edge rank decides */
+        kept.least_at_edge = cut(row, BY_RANK_AT_EDGE, enough);
+    return kept;
+}
+
+/* The number of tokens that top-k keeps, ties aside; 0 for all. */
+__device__ inline size_t top_count(const lk_sample_params &p)
+{
+    return p.temperature <= 0 ? 1 : p.top_k > 0 ? (size_t)max(p.top_k, p.min_keep) : 0;
+}
+
+/* Whether to try shortlist(). A short row always has a list. */
+__device__ inline bool is_worth_listing(const Scores &scores, const lk_sample_params &p)
+{
+    return (top_count(p) && top_count(p) <= THRESHOLD_LIMIT) || scores.vocab <= (int)LIST_CAPACITY;
+}
+
+__device__ inline void filter(Row &row, const lk_sample_params &p)
+{
+    const bool greedy = p.temperature <= 0;
+    const size_t k = top_count(p), min_keep = (size_t)p.min_keep;
+    Kept &kept = row.kept;
+    row.weigher = lk_weigher_make(greedy ? 1 : p.temperature, row.best);
+
+    const bool exact = greedy || p.top_k_exact;
+    if (k && (exact || score_of(kept.least) < row.best)) {
+        kept.least = max(kept.least, kth(row, k) & (exact ? ~0ull : ~ID_MASK));
+        if (!greedy && !row.list.exists() && k <= LIST_CAPACITY)
+            row.list = gather_kept(row, {}, BINS);
+    }
+    if (greedy)
+        return;
+    if (p.top_p < 1) {
+        const u64 least = cut(row, BY_RANK, {Goal::SHARE, 0, p.top_p});
+        kept.least = max(kept.least, min_keep > 1 ? min(least, kth(row, min_keep)) : least);
+    }
+    if (p.min_p > 0) {
+        kept.spared = min_keep > 1 ? kth(row, min_keep) : ~0ull;
+        kept.least_weight = lk_min_p_weight(p.min_p);
+        kept.further = true;
+    }
+    if (!row.list.exists() && (p.top_p < 1 || p.min_p > 0))
+        row.list = gather_kept(row, {}, BINS);
+    if (p.typical_p < 1)
+        kept = apply_typical_p(row, p);
+}
+
+} // namespace
+} // namespace lk
+
+#endif

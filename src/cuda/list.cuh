@@ -1,0 +1,162 @@
+/* A *list* holds some of a row's entries, and each block of the team has a copy. Its order depends
+ * on timing, but no result does: entries are distinct, and weights are integers. */
+#ifndef LK_CUDA_LIST_CUH
+#define LK_CUDA_LIST_CUH
+
+#include "cuda/survey.cuh"
+
+namespace lk
+{
+namespace
+{
+
+/* Up to FEW entries are compared each with each. */
+constexpr unsigned LIST_CAPACITY = sizeof room.entries / sizeof(u64), FEW = ROW_THREADS / 4;
+
+/* Entry i is own[i / ROW_THREADS] of thread i % ROW_THREADS. Unused places hold 0. */
+struct List {
+    u64 own[4];
+    unsigned count = LIST_CAPACITY + 1;
+
+    __device__ bool exists() const
+    {
+        return count <= LIST_CAPACITY;
+    }
+};
+
+/* While a list is being made, the block's share is that many of room.entries. */
+__shared__ unsigned listed_count;
+
+/* Where entries are left in the order of their ranks. */
+constexpr unsigned RANKED = LIST_CAPACITY / 2;
+static_assert(LK_MAX_TOP <= RANKED);
+
+__device__ inline u64 ranked(unsigned rank)
+{
+    return room.entries[RANKED + rank];
+}
+
+__device__ inline void sort_entries(const u64 *entries, unsigned count)
+{
+    rank_each(
+        entries, count, [](u64) { return 1u; },
+        [](unsigned, u64 entry, unsigned rank) { room.entries[RANKED + rank] = entry; });
+}
+
+/* Returns whether there was room. */
+__device__ inline bool add_to_list(u64 entry)
+{
+    const unsigned place = atomicAdd(&listed_count, 1);
+    if (place < LIST_CAPACITY)
+        room.entries[place] = entry;
+    return place < LIST_CAPACITY;
+}
+
+/* Joins the members' shares. */
+__device__ inline List join_lists()
+{
+    team_sync();
+    const unsigned end =
+        warp_running_sum(lane() < team_size() ? of_member(listed_count, lane()) : 0);
+    List list = {{}, __shfl_sync(ALL_LANES, end, MAX_TEAM - 1)};
+    for (unsigned j = 0; j < 4; j++) {
+        if (!list.exists() || j * ROW_THREADS + warp() * WARP >= list.count)
+            continue;
+        const unsigned i = j * ROW_THREADS + threadIdx.x;
+        unsigned owner = 0, start = 0;
+        for (int m = 0; m < MAX_TEAM - 1; m++) {
+            const unsigned next = __shfl_sync(ALL_LANES, end, m);
+            owner += next <= i;
+            start = next <= i ? next : start;
+        }
+        if (i < list.count)
+            list.own[j] = of_member(room.entries[i - start], owner);
+    }
+    /* The loads are complete once their values are used. */
+    (void)__syncthreads_or((list.own[0] | list.own[1] | list.own[2] | list.own[3]) != 0);
+    team_release();
+    team_rejoin();
+    return list;
+}
+
+/* Makes the block's share the tokens that reach the survey's threshold. Few parts hold any as a
+ * rule, so whole warps take them in turn, and each lane reads one token of a part's chunk. */
+__device__ __forceinline__ void list_own(const Scores &scores, const Survey &found)
+{
+    constexpr unsigned N = 4, MOST = 2 * ROW_THREADS;
+    __shared__ uint16_t hot[MOST]; /* thread + ROW_THREADS * part */
+    __shared__ unsigned count;
+    if (threadIdx.x == 0)
+        count = listed_count = 0;
+    __syncthreads();
+    for (unsigned parts = found.own_parts; parts; parts &= parts - 1)
+        if (const unsigned place = atomicAdd(&count, 1); place < MOST)
+            hot[place] = (uint16_t)(lowest_bit(parts) * ROW_THREADS + threadIdx.x);
+    __syncthreads();
+
+    const unsigned parts = count;
+    const float threshold = fmaxf(found.threshold, LK_BANNED);
+    bool fits = parts <= MOST;
+    if (!fits && threadIdx.x == 0)
+        listed_count = LIST_CAPACITY + 1;
+    for (int origin = first_chunk(0) + (int)(lane() / 4 * QUAD_STRIDE + lane() % 4);
+         origin < scores.vocab; origin += PARTS * chunk_stride()) {
+        for (unsigned first = warp(); first < parts && fits; first += N * ROW_WARPS) {
+            int ids[N] = {};
+            Scores::Fetched tokens[N] = {};
+#pragma unroll
+            for (unsigned j = 0; j < N && first + j * ROW_WARPS < parts; j++) {
+                const unsigned part = hot[first + j * ROW_WARPS];
+                ids[j] = origin + (int)(part / ROW_THREADS) * chunk_stride() +
+                         (int)(part % ROW_THREADS / WARP * CHUNK + part % WARP * 4);
+                tokens[j] = scores.fetch(ids[j]);
+            }
+#pragma unroll
+            for (unsigned j = 0; j < N && first + j * ROW_WARPS < parts; j++) {
+                const float score = lk_score_normalize(scores.score(ids[j], tokens[j]));
+                if (score >= threshold)
+                    fits = add_to_list(entry_of(score, ids[j]));
+            }
+        }
+    }
+}
+
+/* Tries to list the tokens that reach the survey's threshold. */
+__device__ __noinline__ List shortlist(const Scores scores, const Survey found)
+{
+    list_own(scores, found);
+    return join_lists();
+}
+
+/* The same by a shorter way. Returns their number. If that is at most 2 FEW, a block that
+ * `wants` them has them ranked() after its next barrier. */
+__device__ __forceinline__ unsigned sort_shortlist(const Scores &scores, const Survey &found,
+                                                   bool wants)
+{
+    u64 *const joined = room.entries + 2 * FEW;
+    list_own(scores, found);
+    team_sync();
+    const bool copies = wants && warp() < team_size(); /* the share of that member */
+    const u64 *share = &of_member(room.entries[0], copies ? warp() : 0);
+    const u64 early = copies ? share[lane()] : 0; /* before it is known how many there are */
+    const unsigned counts = lane() < team_size() ? of_member(listed_count, lane()) : 0;
+    const unsigned count = __reduce_add_sync(ALL_LANES, counts);
+    if (copies && count <= 2 * FEW) {
+        const unsigned start = __reduce_add_sync(ALL_LANES, lane() < warp() ? counts : 0);
+        const unsigned size = __shfl_sync(ALL_LANES, counts, (int)warp());
+#pragma unroll 1
+        for (unsigned i = lane(); i < size; i += WARP)
+            joined[start + i] = i < WARP ? early : share[i];
+    }
+    (void)__syncthreads_or(early != 0); /* as in join_lists() */
+    team_release();
+    if (wants && count <= 2 * FEW)
+        sort_entries(joined, count);
+    team_rejoin();
+    return count;
+}
+
+} // namespace
+} // namespace lk
+
+#endif

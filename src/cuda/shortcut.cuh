@@ -1,0 +1,134 @@
+/* Short ways to the token that filter() and draw() would give, for the usual parameters. They make
+ * no call, which would cost them their registers. A row that they cannot decide goes the long way.
+ */
+#ifndef LK_CUDA_SHORTCUT_CUH
+#define LK_CUDA_SHORTCUT_CUH
+
+#include "cuda/draw.cuh"
+#include "cuda/filter.cuh"
+
+namespace lk
+{
+namespace
+{
+
+struct Shortcut {
+    enum Kind {
+        NONE,
+        TOP,     /* top-k leaves few tokens */
+        GUESSED, /* top-p or min-p may leave few, as they do of most of a model's rows */
+        WHOLE    /* there is no filter */
+    } kind;
+    size_t k; /* these two are for the survey */
+    float sharpness;
+
+    static __device__ Shortcut of(const lk_sample_params &p, size_t vocab)
+    {
+        constexpr size_t GUESS = FEW / 2;
+        const size_t k = top_count(p);
+        if (p.temperature <= 0)
+            return {TOP, k};
+        if (p.typical_p < 1 || draws_by_rank(p) || (!k && vocab <= LIST_CAPACITY))
+            return {NONE, k};
+        if (k)
+            return {k <= FEW ? TOP : NONE, k};
+        const float sharpness = (float)M_LOG2E / lk_temperature_clamp(p.temperature);
+        if (p.top_p < 1 || p.min_p > 0)
+            return {GUESSED, GUESS, p.top_p < 1 ? sharpness : 0};
+        return p.draw == LK_DRAW_STABLE ? Shortcut{WHOLE, 0, sharpness} : Shortcut{NONE};
+    }
+};
+
+/* For one warp, from the first `count` of the row's ranked() tokens. With `more`, top-k has left
+ * others too, and `estimate` is of the mass of them all. */
+__device__ __forceinline__ int32_t choose_few(unsigned count, bool more, u64 estimate,
+                                              const lk_sample_params &p, const lk_weigher &weigher,
+                                              const Walk &walk)
+{
+    const size_t k = top_count(p);
+    const u64 least =
+        k && k < count ? ranked((unsigned)k - 1) & (p.top_k_exact ? ~0ull : ~ID_MASK) : 1;
+    const unsigned first = Handful::OWN * lane();
+    Handful all;
+    for (unsigned i = 0; i < Handful::OWN; i++) {
+        const u64 entry = first + i < count ? ranked(first + i) : 0;
+        all.ids[i] = (unsigned)id_of(entry);
+        all.weights[i] = entry >= least ? lk_gap_weight(lk_gap_q25(&weigher, score_of(entry))) : 0;
+    }
+    const u64 running = warp_running_sum(all.own_mass());
+    const u64 mass = __shfl_sync(ALL_LANES, running, WARP - 1);
+    const u64 total = more ? estimate : mass, doubt = more ? doubt_of(estimate) : 0;
+    const u64 least_goal = p.top_p < 1 ? lk_share_of_mass(p.top_p, total - doubt) : ~0ull;
+    const u64 most_goal = p.top_p < 1 ? lk_share_of_mass(p.top_p, total + doubt) : ~0ull;
+    const u64 least_weight = lk_min_p_weight(p.min_p);
+
+    unsigned kept = 0, doubtful = 0; /* a bit for each of the lane's tokens */
+    bool ends = mass >= most_goal;   /* within the list */
+    u64 before = running - all.own_mass();
+    for (unsigned i = 0; i < Handful::OWN; i++) {
+        const u64 weight = all.weights[i];
+        if (first + i < (unsigned)p.min_keep || (before < least_goal && weight >= least_weight))
+            kept |= 1 << i;
+        else if (before < most_goal && weight >= least_weight && weight)
+            doubtful |= 1 << i;
+        /* Weights fall with the rank, but for their last bits. */
+        ends |= first + i < count && weight + (weight >> 20) + 1 < least_weight;
+        before += weight;
+    }
+    const unsigned doubts = more ? __reduce_add_sync(ALL_LANES, (unsigned)__popc(doubtful)) : 0;
+    if (more && (doubts > 1 || count < (unsigned)p.min_keep || !__any_sync(ALL_LANES, ends) ||
+                 (p.top_p < 1 && !is_estimable(weigher))))
+        return UNDECIDED;
+
+    /* It seldom matters whether the one token at the edge is kept. */
+    int32_t token = UNDECIDED;
+#pragma unroll 1
+    for (unsigned turn = 0; turn <= doubts; turn++, kept |= doubtful) {
+        Handful tokens = all;
+        for (unsigned i = 0; i < Handful::OWN; i++)
+            tokens.weights[i] = kept >> i & 1 ? all.weights[i] : 0;
+        const int32_t drawn = tokens.draw(walk);
+        token = !turn || drawn == token ? drawn : UNDECIDED;
+    }
+    return token;
+}
+
+/* All get UNDECIDED, or else the leader's thread 0 gets the token. */
+__device__ __forceinline__ int32_t take_shortcut(Shortcut::Kind kind, const Scores &scores,
+                                                 const Survey &found, const lk_sample_params &p,
+                                                 double uniform)
+{
+    if (kind == Shortcut::NONE)
+        return UNDECIDED;
+    if (kind == Shortcut::WHOLE) {
+        Row row(scores, found, {});
+        row.weigher = lk_weigher_make(p.temperature, found.best);
+        return is_estimable(row.weigher) ? draw_by_chunks(row, found.own_mass, true, p, uniform)
+                                         : UNDECIDED;
+    }
+
+    const bool more = kind == Shortcut::GUESSED && found.threshold > LK_BANNED;
+    const u64 estimate = more && p.top_p < 1 ? block_sum(found.own_mass) : 0;
+    const bool chooses = more || leads(); /* all must know whether the guess held */
+    const unsigned count = sort_shortlist(scores, found, chooses);
+    if (count > FEW)
+        return UNDECIDED;
+    if (!chooses)
+        return 0;
+    lk_weigher weigher = {};
+    Walk walk = {};
+    if (warp() == 0 && p.temperature > 0) { /* while the others rank */
+        weigher = lk_weigher_make(p.temperature, found.best);
+        walk = Walk(p, uniform);
+    }
+    __syncthreads();
+    int32_t token = id_of(ranked(0));
+    if (warp() == 0 && p.temperature > 0)
+        token = choose_few(count, more, estimate, p, weigher, walk);
+    return more && __syncthreads_or(token == UNDECIDED) ? UNDECIDED : token;
+}
+
+} // namespace
+} // namespace lk
+
+#endif

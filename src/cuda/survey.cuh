@@ -141,7 +141,7 @@ __device__ __forceinline__ float stream(const Scores &scores, unsigned wanted, f
             most = largest(x);
         }
         most = lk_score_normalize(most);
-        if (sharpness) {
+        if (sharpness > 0) {
             const float best = warp_best(most), sum = sum_powers(x, best, sharpness);
             if (lane() == 0)
                 chunk_powers[chunk / CHUNK] = {best, sum};
@@ -178,7 +178,7 @@ __device__ __forceinline__ Survey survey(const Scores &scores, size_t k, unsigne
     const bool has_chunk = (int)threadIdx.x * CHUNK < scores.vocab;
     const uint32_t member_nan = lane() <= last ? of_member(findings.nan, lane()) : 0;
     const float2 powers =
-        sharpness && has_chunk ? of_member(chunk_powers[threadIdx.x], owner) : float2{};
+        sharpness > 0 && has_chunk ? of_member(chunk_powers[threadIdx.x], owner) : float2{};
     ChunkSummary chunk = {};
     if (wanted && has_chunk)
         chunk = {of_member(findings.chunk_bests[threadIdx.x], owner),
@@ -194,7 +194,7 @@ __device__ __forceinline__ Survey survey(const Scores &scores, size_t k, unsigne
         chunk = chunk.joined(wanted);
     if (wanted && lane() == 0)
         of_warps[warp()] = chunk;
-    s.nan = __any_sync(ALL_LANES, member_nan);
+    s.nan = __any_sync(ALL_LANES, member_nan != 0);
 
     const Heights heights = heights_of(key, k);
     s.best = lk_key_score(heights.top);

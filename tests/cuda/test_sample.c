@@ -236,7 +236,7 @@ static bool close_in(const float *row, size_t vocab, lk_sample_params pair[2], s
 /* The kernels try estimates first, which must not decide these rows. */
 static void close_case(uint64_t *random)
 {
-    const size_t vocab = random_between(random, 2049, is_small_run() ? 20000 : 140000);
+    const size_t vocab = 2049 + random_below(random, is_small_run() ? 18000 : 138000);
     const size_t rows = is_small_run() ? 6 : 2 * random_between(random, 3, 40);
     const float origin = (float)PICK(random, 0, 20, -100, 1000);
     float *values = scratch(rows * vocab, sizeof *values);

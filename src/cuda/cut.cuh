@@ -16,7 +16,7 @@ namespace
 /* Tokens are taken by falling key. */
 enum Order {
     BY_RANK,
-    BY_ID,
+    BY_ID, /* only for tally() */
     BY_NEARNESS,
     BY_RANK_AT_EDGE /* first all that are nearer than the edge, with one key */
 };
@@ -45,8 +45,6 @@ __device__ inline u64 key_of(const Kept &kept, Order order, u64 entry, uint32_t 
 {
     if (order == BY_RANK)
         return entry;
-    if (order == BY_ID)
-        return entry & ID_MASK;
     if (order == BY_NEARNESS)
         return kept.nearness(gap);
     return kept.nearness(gap) > kept.edge ? INSIDE_EDGE : entry;
@@ -85,7 +83,7 @@ struct Axis {
         if (factor) {
             for (int i = 0; i < 4; i++)
                 bins[i] = w.entries[i] ? bin_of_gap(w.gaps[i]) : BINS;
-        } else if (order == BY_ID) { /* the same as below, in 32 bits */
+        } else if (order == BY_ID) {
             for (int i = 0; i < 4; i++)
                 bins[i] = min(((uint32_t)high - (uint32_t)(w.entries[i] & ID_MASK)) >> shift, BINS);
         } else {
@@ -161,8 +159,7 @@ __device__ __noinline__ List gather_kept(const Row row, const Axis axis, unsigne
             if (!may(candidate(fmaxf(fmaxf(x[j][0], x[j][1]), fmaxf(x[j][2], x[j][3])))))
                 continue;
             u64 entries[4];
-            for (int i = 0; i < 4; i++)
-                entries[i] = entry_of(candidate(x[j][i]), (first[j] + i) & (int)ID_MASK);
+            quad_entries(x[j], first[j], entries);
             const Weighed<4> w = row.weigh(entries);
             unsigned bins[4] = {BINS, BINS, BINS, BINS};
             if (bin < BINS)
@@ -300,8 +297,8 @@ __device__ __noinline__ unsigned sort_many(const Scores scores, const Survey fou
  * that k. */
 __device__ __forceinline__ unsigned sort_top(const Scores &scores, const Survey &found, size_t k)
 {
-    unsigned count = k <= 2 * FEW ? sort_shortlist(scores, found, leads()) : LIST_CAPACITY;
-    count = count <= 2 * FEW ? min(count, (unsigned)k) : sort_many(scores, found, k);
+    unsigned count = k <= SHORT_LIST ? sort_shortlist(scores, found, leads()) : LIST_CAPACITY;
+    count = count <= SHORT_LIST ? min(count, (unsigned)k) : sort_many(scores, found, k);
     __syncthreads();
     return count;
 }

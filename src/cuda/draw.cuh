@@ -12,8 +12,8 @@ namespace
 constexpr int32_t UNDECIDED = -2; /* in place of a token */
 
 /* The most by which a sum of a survey's masses is off, if is_estimable(). As shares of the sum:
- * - A gap has up to 45 bits and four roundings in f32, which makes 7.5e-6. The powers, their sums
- * and the integer weights' polynomial add less than 2e-6. That is below 2^-16.
+ * - A gap has up to 45 bits and four roundings in f32, which makes 7.5e-6.
+ * - The powers, their sums and the weights' polynomial add under 2e-6: with that, below 2^-16.
  * - Scores in fixed point make less than 2^(shift - 23).
  * And each weight is rounded down to an integer. */
 __device__ inline u64 doubt_of(u64 estimate)
@@ -174,7 +174,7 @@ __device__ __forceinline__ int32_t draw_by_chunks(const Row &row, u64 mass, bool
     Walk walk = {};
     if (warp() == 0)
         walk = Walk(p, uniform);
-    __syncthreads();
+    __syncthreads(); /* a survey may still be reading the room */
     const int chunk = walk.settle_ten({mass, 0}, CHUNK_BITS, estimated);
     if (chunk < 0 || !leads())
         return chunk;

@@ -128,12 +128,14 @@ __device__ __noinline__ List shortlist(const Scores scores, const Survey found)
     return join_lists();
 }
 
-/* The same by a shorter way. Returns their number. If that is at most 2 FEW, a block that
+constexpr unsigned SHORT_LIST = 2 * FEW;
+
+/* The same by a shorter way. Returns their number. If that is at most SHORT_LIST, a block that
  * `wants` them has them ranked() after its next barrier. */
 __device__ __forceinline__ unsigned sort_shortlist(const Scores &scores, const Survey &found,
                                                    bool wants)
 {
-    u64 *const joined = room.entries + 2 * FEW;
+    u64 *const joined = room.entries + SHORT_LIST;
     list_own(scores, found);
     team_sync();
     const bool copies = wants && warp() < team_size(); /* the share of that member */
@@ -141,7 +143,7 @@ __device__ __forceinline__ unsigned sort_shortlist(const Scores &scores, const S
     const u64 early = copies ? share[lane()] : 0; /* before it is known how many there are */
     const unsigned counts = lane() < team_size() ? of_member(listed_count, lane()) : 0;
     const unsigned count = __reduce_add_sync(ALL_LANES, counts);
-    if (copies && count <= 2 * FEW) {
+    if (copies && count <= SHORT_LIST) {
         const unsigned start = __reduce_add_sync(ALL_LANES, lane() < warp() ? counts : 0);
         const unsigned size = __shfl_sync(ALL_LANES, counts, (int)warp());
 #pragma unroll 1
@@ -150,7 +152,7 @@ __device__ __forceinline__ unsigned sort_shortlist(const Scores &scores, const S
     }
     (void)__syncthreads_or(early != 0); /* as in join_lists() */
     team_release();
-    if (wants && count <= 2 * FEW)
+    if (wants && count <= SHORT_LIST)
         sort_entries(joined, count);
     team_rejoin();
     return count;

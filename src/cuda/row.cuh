@@ -75,8 +75,7 @@ struct Row {
     {
         alignas(16) float x[1][4];
         scores.load_masked({first}, x);
-        for (int i = 0; i < 4; i++)
-            entries[i] = entry_of(candidate(x[0][i]), (first + i) & (int)ID_MASK);
+        quad_entries(x[0], first, entries);
     }
 
     /* Whole warps call visit(Weighed<4>). Between them a block's threads see all of the list, or

@@ -302,7 +302,7 @@ __device__ __noinline__ void go_the_long_way(const Job &job, Survey found)
     const lk_sample_params &p = task.params;
     const Scores scores = scores_of(task.logits, task.edited, job.scratch);
     while (found.best <= LK_BANNED) {
-        if (!task.yields || !yield_bans(task.params) || !task.edited)
+        if (!task.yields || !yield_bans(task.params))
             return fail(job, {{}, found, -1, LK_ERR_EMPTY});
         open_task(job);
         found = survey_again(scores, top_count(p), wanted());

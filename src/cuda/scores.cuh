@@ -43,6 +43,13 @@ __device__ inline float candidate(float score)
     return lk_score_normalize(fmaxf(score, -INFINITY));
 }
 
+/* Of the quad that starts at that id, which may lie past the largest vocabulary. */
+__device__ inline void quad_entries(const float (&x)[4], int first, u64 (&entries)[4])
+{
+    for (int i = 0; i < 4; i++)
+        entries[i] = entry_of(candidate(x[i]), (first + i) & (int)ID_MASK);
+}
+
 /* The least entry of a candidate with that score or more. */
 __device__ inline u64 least_entry(float score)
 {

@@ -68,7 +68,9 @@ inline unsigned units_of(size_t columns)
 
 __device__ inline __half2 as_halves(uint32_t bits)
 {
-    return __halves2half2(__ushort_as_half((uint16_t)bits), __ushort_as_half(bits >> 16));
+    __half2 halves;
+    memcpy((void *)&halves, &bits, sizeof halves);
+    return halves;
 }
 
 __device__ inline uint32_t as_word(const __half2 &halves)
@@ -82,19 +84,19 @@ __device__ inline uint32_t part_of(uint4 words, unsigned i)
 }
 
 /* One lane's view of a unit. Loops over its steps are to be unrolled, which merges their loads.
- * A quantised weight is pair() * scale() * common() - mins() * common_min(). */
+ * A quantised weight is pair() * scale() * common() - its group's min * common_min(). */
 template <lk_type TYPE> struct Unit {
     const char *data;
     unsigned lane;
 
     __device__ uint32_t word(unsigned i) const
     {
-        return part_of(*(const uint4 *)(data + word_offset(lane, i / 4 * 4)), i % 4);
+        return part_of(load_whole(data + word_offset(lane, i / 4 * 4)), i % 4);
     }
 
     __device__ uint32_t head(unsigned side, unsigned i) const
     {
-        return part_of(*(const uint4 *)(data + head_offset(TYPE, lane / 4 + 8 * side)), i);
+        return part_of(load_whole(data + head_offset(TYPE, lane / 4 + 8 * side)), i);
     }
 
     /* The bit at which pair() leaves its quants. */
@@ -121,12 +123,14 @@ template <lk_type TYPE> struct Unit {
         return zero ? as_word(__hsub2(as_halves(quants), as_halves(zero))) : quants;
     }
 
-    /* Four of the 6-bit scales, or mins, a byte each: those of the early or late groups. */
-    __device__ uint32_t sixes(unsigned side, bool mins, bool late) const
+    /* The 6-bit scales, or mins, of the groups 2i and 2i + 1, as subnormal f16. */
+    __device__ uint32_t two_sixes(unsigned side, bool mins, unsigned i) const
     {
         const uint32_t own = head(side, 1 + mins);
-        return late ? (head(side, 3) >> 4 * mins & 0x0f0f0f0f) | (own >> 2 & 0x30303030)
-                    : own & 0x3f3f3f3f;
+        const uint32_t four =
+            i / 2 ? (head(side, 3) >> 4 * mins & 0x0f0f0f0f) | (own >> 2 & 0x30303030)
+                  : own & 0x3f3f3f3f;
+        return __byte_perm(four, 0, i % 2 ? 0x4342 : 0x4140);
     }
 
     __device__ float scale(unsigned step, unsigned side) const
@@ -134,9 +138,8 @@ template <lk_type TYPE> struct Unit {
         const unsigned group = step / 2;
         if (TYPE == LK_TYPE_Q6_K)
             return (int8_t)(head(side, step / 4) >> step % 4 * 8);
-        if (has_mins(TYPE))
-            return (uint8_t)(sixes(side, false, group / 4) >> group % 4 * 8);
-        const __half2 scales = as_halves(head(side, group / 2));
+        const __half2 scales =
+            as_halves(has_mins(TYPE) ? two_sixes(side, false, group / 2) : head(side, group / 2));
         return group % 2 ? __high2float(scales) : __low2float(scales);
     }
 
@@ -147,13 +150,13 @@ template <lk_type TYPE> struct Unit {
         if (TYPE == LK_TYPE_Q6_K)
             return normal * __half2float(last[lane / 4 + 8 * side]);
         if (has_mins(TYPE))
-            return normal * __low2float(as_halves(head(side, 0)));
+            return normal * 0x1p24f * __low2float(as_halves(head(side, 0)));
         return lk_type_is_float(TYPE) ? 1 : normal;
     }
 
     __device__ float common_min(unsigned side) const
     {
-        return __high2float(as_halves(head(side, 0)));
+        return 0x1p24f * __high2float(as_halves(head(side, 0)));
     }
 
     /* What lk_dequantize() gives for that column of the lane's four. */
@@ -170,17 +173,18 @@ template <lk_type TYPE> struct Unit {
         const float factor = scale(step, side) * common(side);
         if (!has_mins(TYPE))
             return value * factor;
-        const float min = (uint8_t)(sixes(side, true, step / 8) >> step / 2 % 4 * 8);
+        const __half2 mins = as_halves(two_sixes(side, true, step / 4));
+        const float min = step / 2 % 2 ? __high2float(mins) : __low2float(mins);
         return fmaf(value, factor, -min * common_min(side));
     }
 };
 
-/* Calls `function` with a lane's Unit of that type. */
+/* Calls `function` with a lane's Unit of that type. The commonest takes one branch. */
 template <class Function>
 __device__ __forceinline__ void with_unit(lk_type type, const char *data, unsigned lane,
                                           Function function)
 {
-    switch (type) {
+    switch (__builtin_expect(type, LK_TYPE_Q4_K)) {
     case LK_TYPE_F32:
         return function(Unit<LK_TYPE_F32>{data, lane});
     case LK_TYPE_F16:
@@ -199,6 +203,8 @@ __device__ __forceinline__ void with_unit(lk_type type, const char *data, unsign
         return function(Unit<LK_TYPE_Q5_K>{data, lane});
     case LK_TYPE_Q6_K:
         return function(Unit<LK_TYPE_Q6_K>{data, lane});
+    default:
+        __builtin_unreachable();
     }
 }
 

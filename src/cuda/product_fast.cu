@@ -11,8 +11,10 @@ namespace lk
 namespace
 {
 
-/* What a multiprocessor of Hopper holds twice, with room for a small kernel between the two. */
+/* What a multiprocessor of Hopper holds twice, with room for a small kernel between the two. The
+ * warp that is never launched makes that room among the registers. */
 constexpr size_t NARROW_SHARED_BYTES = 108 << 10;
+#define NARROW_KERNEL __global__ __launch_bounds__(PRODUCT_THREADS + WARP, 2) void
 constexpr unsigned PASS_TILES = 4; /* that narrow() takes for each reading of its inputs */
 constexpr unsigned WIDE_TILES = SLICES, WIDE_BUNDLES = SLICES; /* one of each for a warp to copy */
 
@@ -39,9 +41,9 @@ __device__ float4 add_scaled(float4 sums, float4 values, float side0, float side
             fmaf(values.z, side1, sums.z), fmaf(values.w, side1, sums.w)};
 }
 
-/* Adds a unit's products with N bundles, each the Rounded<LANES> at x(n). */
-template <unsigned LANES, lk_type TYPE, unsigned N, class Bundles>
-__device__ __forceinline__ void multiply(Unit<TYPE> unit, Bundles x, float4 (&sums)[N])
+/* Adds to sums[n] a unit's products with the nth of N bundles, the Rounded<LANES> at x(n). */
+template <unsigned LANES, unsigned N, lk_type TYPE, class Bundles>
+__device__ __forceinline__ void multiply(Unit<TYPE> unit, Bundles x, float4 *sums)
 {
     const unsigned lane = unit.lane % LANES, t = unit.lane % 4;
     const auto operand = [&](unsigned step) {
@@ -73,13 +75,11 @@ __device__ __forceinline__ void multiply(Unit<TYPE> unit, Bundles x, float4 (&su
 #pragma unroll
     for (unsigned n = 0; n < N; n++) {
         float4 y = add_scaled({}, inner[n], unit.common(0), unit.common(1));
-        if (has_mins(TYPE)) { /* as subnormals, against both parts of the groups' sums */
-            uint32_t mins[2];
-            for (unsigned side = 0; side < 2; side++)
-                mins[side] = __byte_perm(unit.sixes(side, true, t / 2), 0, t % 2 ? 0x4342 : 0x4140);
+        if (has_mins(TYPE)) { /* against both parts of the groups' sums */
+            const uint32_t mins[2] = {unit.two_sixes(0, true, t), unit.two_sixes(1, true, t)};
             const uint2 b = x(n)->sums[lane];
             y = add_scaled(y, mma<TYPE>({mins[0], mins[1], mins[0], mins[1]}, b.x, b.y, {}),
-                           unit.common_min(0) * -0x1p24f, unit.common_min(1) * -0x1p24f);
+                           -unit.common_min(0), -unit.common_min(1));
         }
         const float2 scales = x(n)->scales[lane % 4];
         sums[n] = {fmaf(y.x, scales.x, sums[n].x), fmaf(y.y, scales.y, sums[n].y),
@@ -88,82 +88,109 @@ __device__ __forceinline__ void multiply(Unit<TYPE> unit, Bundles x, float4 (&su
 }
 
 template <unsigned LANES, unsigned N, class Bundles>
-__device__ __forceinline__ void multiply(lk_type type, const char *weights, Bundles x,
-                                         float4 (&sums)[N])
+__device__ __forceinline__ void multiply(lk_type type, const char *weights, Bundles x, float4 *sums)
 {
     with_unit(type, weights, threadIdx.x % WARP, [&](auto unit) {
         if constexpr (!std::is_same_v<decltype(unit), Unit<LK_TYPE_F32>>)
-            multiply<LANES>(unit, x, sums);
+            multiply<LANES, N>(unit, x, sums);
     });
 }
 
-/* Lanes without an input read nothing. Columns do not mix, so what they hold does not matter. */
-__device__ void load(const Rounded<> &from, unsigned inputs, Rounded<1> &to)
+__device__ Rounded<1> share_of(const Rounded<> &all, unsigned lane)
 {
-    const unsigned lane = threadIdx.x % WARP;
-    if (lane / 4 < inputs) {
-        for (unsigned i = 0; i < STEPS / 2; i++)
-            to.values[i][0] = __ldcg(&from.values[i][lane]);
-        to.sums[0] = __ldcg(&from.sums[lane]);
-    }
-    to.scales[0] = __ldcg(&from.scales[lane % 4]);
+    Rounded<1> own;
+    for (unsigned i = 0; i < STEPS / 2; i++)
+        own.values[i][0] = __ldcg(&all.values[i][lane]);
+    own.sums[0] = __ldcg(&all.sums[lane]);
+    own.scales[0] = __ldcg(&all.scales[lane % 4]);
+    return own;
 }
+
+/* The weights that a warp of narrow() has yet to ask for, in the order in which it multiplies them.
+ * Lane i keeps the place in the pass's tile i, so that no unit pays for finding its matrix. */
+class Upcoming
+{
+    const Product &p;
+    const unsigned slice, end;
+    unsigned pass, tiles, tile = 0, unit, size;
+    const char *from;
+
+    __device__ void open_pass(unsigned first)
+    {
+        pass = first;
+        tiles = first < end ? min(PASS_TILES, end - first) : 0;
+        unit = slice;
+        const unsigned own = min(first + threadIdx.x % PASS_TILES, end - 1);
+        from = p.weights(own, unit);
+        size = p.part(own).unit_size;
+    }
+
+  public:
+    __device__ Upcoming(const Product &p, unsigned slice, unsigned first, unsigned end)
+        : p(p), slice(slice), end(end)
+    {
+        open_pass(slice < p.units ? first : end);
+    }
+
+    __device__ void request(Ring<SLICES> &ring)
+    {
+        if (!tiles)
+            return;
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr): lanes can pass only numbers. */
+        ring.copy(0, (const char *)__shfl_sync(ALL_LANES, (uintptr_t)from, (int)tile),
+                  __shfl_sync(ALL_LANES, size, (int)tile));
+        ring.commit();
+        if (++tile < tiles)
+            return;
+        tile = 0;
+        from += SLICES * size;
+        if ((unit += SLICES) < p.units)
+            return;
+        open_pass(pass + PASS_TILES);
+        if (!tiles)
+            admit_next_kernel();
+    }
+};
 
 /* A block takes one bundle and a `share` of the tiles, in passes; each warp takes a slice, and has
  * its inputs in registers. Warps meet only at the end of a pass, and their rings run on through it.
  *
  * The first weights are on their way before the inputs exist. The next kernel is let in with the
  * last request, so that its own first weights keep memory busy while this one drains. */
-__global__ __launch_bounds__(PRODUCT_THREADS, 2) void narrow(const __grid_constant__ Product p,
-                                                             RingShape shape, unsigned share)
+NARROW_KERNEL narrow(const __grid_constant__ Product p, RingShape shape, unsigned share)
 {
     Ring<SLICES> ring(shape);
     const auto sums = (Sums(*)[SLICES])(dynamic_shared() + shape.size(SLICES));
-    const unsigned warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
+    const unsigned warp = uniform_warp(), lane = threadIdx.x % WARP;
     const unsigned first = blockIdx.y * share, end = min(first + share, p.tiles);
 
-    struct {
-        unsigned pass, unit, tile;
-    } ahead = {warp < p.units ? first : end, warp, first};
-    const auto request = [&] {
-        if (ahead.pass >= end)
-            return;
-        ring.copy(0, p.weights(ahead.tile, ahead.unit), p.part(ahead.tile).unit_size);
-        ring.commit();
-        if (++ahead.tile < min(ahead.pass + PASS_TILES, end))
-            return;
-        if ((ahead.unit += SLICES) >= p.units) {
-            ahead.unit = warp;
-            ahead.pass += PASS_TILES;
-        }
-        if ((ahead.tile = ahead.pass) >= end)
-            admit_next_kernel();
-    };
+    Upcoming upcoming(p, warp, first, end);
 #pragma unroll 1
     for (unsigned i = 0; i < shape.slots; i++)
-        request();
+        upcoming.request(ring);
 
     await_earlier_kernels();
     const Rounded<> *in = (const Rounded<> *)p.in + (size_t)blockIdx.x * p.units;
-    const unsigned first_input = blockIdx.x * BUNDLE, inputs = p.inputs - first_input;
-    Rounded<1> next = {};
-    if (warp < p.units)
-        load(in[warp], inputs, next);
+    const unsigned first_input = blockIdx.x * BUNDLE;
+    /* Lanes without an input read the first one's, which costs nothing. Columns do not mix. */
+    const unsigned source = first_input + lane / 4 < p.inputs ? lane : lane % 4;
+    Rounded<1> x = share_of(in[warp < p.units ? warp : 0], source);
     for (unsigned pass = first; pass < end; pass += PASS_TILES) {
         const unsigned tiles = min(PASS_TILES, end - pass);
+        const int types = p.part(min(pass + lane % PASS_TILES, end - 1)).type;
+#pragma unroll 1
+        for (unsigned i = 0; i < tiles; i++)
+            sums[i][warp].of_lane(lane) = {};
         for (unsigned u = warp; u < p.units; u += SLICES) {
-            const Rounded<1> x = next;
-            load(in[u + SLICES < p.units ? u + SLICES : warp], inputs, next);
 #pragma unroll 1
             for (unsigned i = 0; i < tiles; i++) {
-                float4 &kept = sums[i][warp].of_lane(lane);
-                float4 sum[1] = {u == warp ? float4{} : kept};
-                multiply<1>(
-                    p.part(pass + i).type, ring.take(), [&](unsigned) { return &x; }, sum);
-                kept = sum[0];
+                const auto type = (lk_type)__shfl_sync(ALL_LANES, types, (int)i);
+                multiply<1, 1>(
+                    type, ring.take(), [&](unsigned) { return &x; }, &sums[i][warp].of_lane(lane));
                 __syncwarp();
-                request();
+                upcoming.request(ring);
             }
+            x = share_of(in[u + SLICES < p.units ? u + SLICES : warp], source);
         }
         __syncthreads();
         p.finish_slices<PASS_TILES>(pass, end, first_input, sums);
@@ -177,7 +204,7 @@ __global__ __launch_bounds__(PRODUCT_THREADS, 1) void wide(const __grid_constant
                                                            RingShape shape)
 {
     Ring<SLICES> ring(shape);
-    const unsigned warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
+    const unsigned warp = uniform_warp(), lane = threadIdx.x % WARP;
     const unsigned across = (p.bundles() + WIDE_BUNDLES - 1) / WIDE_BUNDLES;
     const unsigned first = blockIdx.x / across * WIDE_TILES, tile = min(first + warp, p.tiles - 1);
     const unsigned first_bundle = blockIdx.x % across * WIDE_BUNDLES;
@@ -205,7 +232,7 @@ __global__ __launch_bounds__(PRODUCT_THREADS, 1) void wide(const __grid_constant
         for (unsigned u = slice; u < p.units; u += SLICES) {
             const char *slot = ring.take(), *slots = slot - warp * shape.slot_size;
             __syncthreads();
-            multiply<WARP>(
+            multiply<WARP, WIDE_BUNDLES>(
                 p.part(tile).type, slot + sizeof *in,
                 [&](unsigned n) { return (const Rounded<> *)(slots + n * shape.slot_size); }, sums);
             __syncthreads();

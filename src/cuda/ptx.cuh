@@ -40,6 +40,14 @@ __device__ inline char *dynamic_shared()
     return memory;
 }
 
+/* One load of 16 aligned bytes. The compiler would split it if its words are used far apart. */
+__device__ inline uint4 load_whole(const void *from)
+{
+    uint4 words = *(const uint4 *)from;
+    asm("" : "+r"(words.x), "+r"(words.y), "+r"(words.z), "+r"(words.w));
+    return words;
+}
+
 /* ---- Clusters ---- */
 
 __device__ inline unsigned cluster_size()
@@ -110,6 +118,15 @@ __device__ inline void commit_copies()
 template <int LATEST> __device__ void await_copies()
 {
     asm volatile("cp.async.wait_group %0;" ::"n"(LATEST) : "memory");
+}
+
+/* Hopper's. Whole warps call this, and it is true in one lane, always the same. */
+__device__ inline bool is_elected()
+{
+    unsigned elected = 0;
+    ON_HOPPER(asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }"
+                           : "=r"(elected));)
+    return elected;
 }
 
 /* It lives in shared memory. A phase ends when its arrivals and its expected bytes have come. */

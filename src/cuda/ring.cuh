@@ -9,6 +9,13 @@
 namespace lk
 {
 
+/* The warp's number. This way the compiler knows that its lanes agree, and spends no register of
+ * theirs on what follows from it. */
+__device__ inline unsigned uniform_warp()
+{
+    return __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0);
+}
+
 /* Shared memory starts with the barriers. The slots follow, as [slots][warps][slot_size]. */
 struct RingShape {
     unsigned slots, slot_size;
@@ -27,7 +34,7 @@ template <unsigned WARPS> class Ring
 {
     static_assert(WARPS <= RingShape::MAX_WARPS, "each has its barriers");
     const RingShape shape;
-    const unsigned warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
+    const unsigned warp = uniform_warp(), lane = threadIdx.x % WARP;
     unsigned filling = 0, taking = 0, parity = 0;
 
     __device__ char *data(unsigned slot) const
@@ -58,7 +65,7 @@ template <unsigned WARPS> class Ring
 #pragma unroll 1
             for (unsigned i = 16 * lane; i < size; i += 16 * WARP)
                 copy_async(to + i, (const char *)from + i);
-        } else if (lane == 0) {
+        } else if (is_elected()) {
             barrier(filling).expect(size);
             barrier(filling).copy_bulk(to, from, size);
         }
@@ -69,7 +76,7 @@ template <unsigned WARPS> class Ring
     {
         if (!shape.bulk)
             barrier(filling).arrive_after_copies();
-        else if (lane == 0)
+        else if (is_elected())
             barrier(filling).arrive();
         filling = filling + 1 < shape.slots ? filling + 1 : 0;
     }

@@ -13,7 +13,6 @@ struct alignas(4) __half2 {
 };
 
 #define __ushort_as_half(value) (__half{(unsigned short)(value)})
-#define __halves2half2(low, high) (__half2{low, high})
 #define __half2float(half) _cvtsh_ss((half).bits)
 #define __low2float(pair) __half2float((pair).x)
 #define __high2float(pair) __half2float((pair).y)

@@ -16,6 +16,16 @@ constexpr auto cluster_sync = emulator::sync_cluster, cluster_sync_shared = clus
                cluster_arrive = emulator::arrive_in_cluster,
                cluster_wait = emulator::wait_in_cluster;
 
+inline uint4 load_whole(const void *from)
+{
+    return *(const uint4 *)from;
+}
+
+inline bool is_elected()
+{
+    return OWN_LANE == 0;
+}
+
 inline unsigned cluster_size()
 {
     return emulator::place->cluster_size;

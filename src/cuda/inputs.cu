@@ -52,19 +52,22 @@ __device__ void round_unit(const float (&x)[OWN], unsigned input, Rounded<> &to)
 /* Each block of an input sums all its squares, which takes less time than sharing the sum would. */
 __device__ float norm_factor(const Job &job, const float *in)
 {
-    constexpr unsigned AT_ONCE = 16, STRIDE = WARPS * WARP;
+    constexpr int AT_ONCE = 16, STRIDE = WARPS * WARP;
     float sum = 0;
-    for (unsigned first = threadIdx.x; first < job.columns; first += AT_ONCE * STRIDE) {
+    in += threadIdx.x;
+    for (int left = (int)(job.columns - threadIdx.x); left > 0;
+         left -= AT_ONCE * STRIDE, in += AT_ONCE * STRIDE) {
         float x[AT_ONCE];
-        for (unsigned i = 0; i < AT_ONCE; i++)
-            x[i] = first + i * STRIDE < job.columns ? in[first + i * STRIDE] : 0;
+        for (int i = 0; i < AT_ONCE; i++)
+            x[i] = i * STRIDE < left ? in[i * STRIDE] : 0;
         for (const float value : x)
             sum = fmaf(value, value, sum);
     }
     return job.scale / sqrtf(block_sum(sum) / (float)job.columns + job.epsilon);
 }
 
-__global__ __launch_bounds__(WARPS *WARP) void lay_out(Job job)
+/* The second bound grants the registers to have all loads on their way at once. */
+__global__ __launch_bounds__(WARPS *WARP, 4) void lay_out(Job job)
 {
     admit_next_kernel();
     const size_t input = blockIdx.x;

@@ -11,10 +11,11 @@ namespace lk
 namespace
 {
 
-/* What a multiprocessor of Hopper holds twice, with room for a small kernel between the two. The
- * warp that is never launched makes that room among the registers. */
-constexpr size_t NARROW_SHARED_BYTES = 108 << 10;
-#define NARROW_KERNEL __global__ __launch_bounds__(PRODUCT_THREADS + WARP, 2) void
+/* A multiprocessor holds two blocks, and a launch fills both places. If it left one for the next
+ * kernel, some multiprocessors would get two of that one's blocks, but no more bandwidth. The warp
+ * that is never launched leaves registers for the small kernel between two products. */
+constexpr size_t NARROW_PLACES = 2, NARROW_SHARED_BYTES = 54 << 10;
+#define NARROW_KERNEL __global__ __launch_bounds__(PRODUCT_THREADS + WARP, NARROW_PLACES) void
 constexpr unsigned PASS_TILES = 4; /* that narrow() takes for each reading of its inputs */
 constexpr unsigned WIDE_TILES = SLICES, WIDE_BUNDLES = SLICES; /* one of each for a warp to copy */
 
@@ -292,7 +293,7 @@ void launch_product_fast(const Product &p, const Launch &l)
     }
 
     /* The blocks of all bundles run at once, so they meet a tile while it is in the cache. */
-    const size_t places = p.bundles() > 1 ? 2 * gpu.multiprocessors : gpu.multiprocessors;
+    const size_t places = NARROW_PLACES * gpu.multiprocessors;
     const size_t share =
         lk_round_up(lk_div_up(p.tiles, lk_max(places / p.bundles(), 1)), 1 + p.paired);
     const size_t sums_size = lk_min(share, PASS_TILES) * SLICES * sizeof(Sums);

@@ -110,13 +110,14 @@ cudaError_t prepare_topk(const Gpu &)
     return load_kernels(topk);
 }
 
-/* Few rows get large teams, to spread their loads. A block has a chunk for each warp at least. */
+/* Few rows get large teams, to spread their loads. A block has a chunk for each warp at least. A
+ * cluster must fit one group of multiprocessors, so only pairs can fill both places of them all. */
 Shape row_shape(const lk_logits &logits, const Gpu &gpu)
 {
     const size_t teams = team_count(logits.rows, gpu);
     unsigned size = gpu.hopper ? MAX_TEAM : 1;
     while (size > 1 && (size / 2 * ROW_WARPS * CHUNK >= logits.vocab ||
-                        teams * size > (size == MAX_TEAM ? 1 : 2) * gpu.multiprocessors))
+                        teams * size > (size > 2 ? 1 : 2) * gpu.multiprocessors))
         size /= 2;
     return {(unsigned)teams * size, ROW_THREADS, 0, size};
 }

@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 /* A row goes to a cluster of up to 8 blocks: one for each 16,384 tokens, but at most 4, 2 and 1
- * past about 32, 64 and 128 rows. Past 264 rows, blocks loop. */
+ * past 16, 33 and 132 rows. Past 264 rows, blocks loop. */
 static const struct {
     size_t min_rows, max_rows, min_vocab, max_vocab;
 } shapes[SHAPES] = {

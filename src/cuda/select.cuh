@@ -25,7 +25,7 @@ template <class T> __device__ T past_cache(const T &from)
     return value;
 }
 
-/* One item's step. Candidate i is offer i % rules.offers of beam i / rules.offers. */
+/* One item's step. */
 struct Selection {
     const lk_search_rules &rules;
     const lk_search_item &item;
@@ -33,7 +33,7 @@ struct Selection {
     void *offers;
     double divisor;
 
-    static constexpr int KEY_BITS = 32 + 8 + 19 + 1;
+    static constexpr int VALUE_SHIFT = 8 + 19 + 1, KEY_BITS = 32 + VALUE_SHIFT;
     static_assert(LK_MAX_BEAMS == 1 << 8 && LK_MAX_VOCAB == 1 << 19);
 
     __device__ unsigned size() const
@@ -41,11 +41,11 @@ struct Selection {
         return rules.beams * rules.offers;
     }
 
-    __device__ lk_offer offer(unsigned i) const
+    __device__ lk_offer offer(unsigned parent, unsigned rank) const
     {
-        const lk_tip &beam = beams[i / rules.offers];
+        const lk_tip &beam = beams[parent];
         return beam.finish ? standing_offer(&beam)
-                           : lk_offers_at(&rules, offers, i / rules.offers)->list[i % rules.offers];
+                           : lk_offers_at(&rules, offers, parent)->list[rank];
     }
 
     /* Under a diversity rate a beam offers only as many tokens that go on as there are beams. */
@@ -60,38 +60,35 @@ struct Selection {
     }
 
     /* Distinct, and in the order of the candidates; 0 for none. Odd if it would go to the pool. */
-    __device__ u64 key(unsigned i) const
+    __device__ u64 key(unsigned parent, unsigned rank) const
     {
-        const unsigned parent = i / rules.offers, rank = i % rules.offers;
-        if (i >= size() || !in_use(&beams[parent]))
+        if (parent >= rules.beams || rank >= rules.offers || !in_use(&beams[parent]))
             return 0;
         const lk_tip &beam = beams[parent];
         const lk_offers &list = *lk_offers_at(&rules, offers, parent);
-        const lk_offer own = offer(i);
+        const lk_offer own = offer(parent, rank);
         if (beam.finish ? rank > 0 : rank >= list.count || is_surplus(list, rank))
             return 0;
         const float value = beam.finish ? own.key : offer_key(&rules, &beam, &own, rank, divisor);
         const bool ends = has_pool(&rules) && (own.is_eos || beam.length + 1 == item.max_tokens);
-        return (u64)lk_score_key(value + 0.0f) << 28 | (LK_MAX_BEAMS - 1 - parent) << 20 |
+        return (u64)lk_score_key(value + 0.0f) << VALUE_SHIFT | (LK_MAX_BEAMS - 1 - parent) << 20 |
                (unsigned)(LK_MAX_VOCAB - 1 - own.token) << 1 | ends;
     }
 
-    /* A key that the best `beams` candidates that go on reach, and as a rule few others. The stride
-     * keeps apart both a beam's first offers and all beams' best. */
-    __device__ u64 quick_bound() const
+    /* A key that the best `beams` candidates that go on reach, and as a rule few others. Each
+     * thread brings one of a beam's first offers. The stride keeps apart both those and all beams'
+     * best. */
+    __device__ u64 quick_bound(unsigned parent, unsigned rank, u64 own) const
     {
         constexpr unsigned STRIDE = 49;
         uint32_t *const groups = histogram.low;
         const unsigned sharers = rules.beams <= FEW_GROUPS_LIMIT ? ROW_THREADS / FEW_GROUPS : 1;
         histogram.clear();
-        EACH_OF_BLOCK (i, size()) {
-            const unsigned parent = (unsigned)i / rules.offers, rank = (unsigned)i % rules.offers;
-            if (const u64 own = key((unsigned)i); !(own & 1))
-                atomicMax(&groups[(STRIDE * parent + rank) * sharers % ROW_THREADS],
-                          (uint32_t)(own >> (KEY_BITS - 32)));
-        }
+        if (!(own & 1))
+            atomicMax(&groups[(STRIDE * parent + rank) * sharers % ROW_THREADS],
+                      (uint32_t)(own >> VALUE_SHIFT));
         __syncthreads();
-        return max((u64)heights_of(groups[threadIdx.x], rules.beams).threshold << (KEY_BITS - 32),
+        return max((u64)heights_of(groups[threadIdx.x], rules.beams).threshold << VALUE_SHIFT,
                    1ull);
     }
 
@@ -108,7 +105,8 @@ struct Selection {
                 unsigned bins[4];
                 u64 weights[4];
                 for (unsigned j = 0; j < 4; j++) {
-                    const u64 own = key(first + j * ROW_THREADS + threadIdx.x);
+                    const unsigned i = first + j * ROW_THREADS + threadIdx.x;
+                    const u64 own = key(i / rules.offers, i % rules.offers);
                     bins[j] = own >> shift & (BINS - 1);
                     weights[j] = own && (own & 1) <= ending && own >> shift >> BIN_BITS == prefix;
                     bins[j] = BINS - 1 - bins[j];
@@ -150,7 +148,7 @@ __device__ inline size_t select_item(const lk_search &search, size_t index, void
     static_assert(2 * LK_MAX_BEAMS <= ROW_THREADS && MOST_RANKED <= CAPACITY);
     __shared__ lk_tip beams[LK_MAX_BEAMS], finished[2 * LK_MAX_BEAMS];
     __shared__ u64 keys[CAPACITY];
-    __shared__ unsigned places[CAPACITY];
+    __shared__ ushort2 places[CAPACITY]; /* parent and rank */
     __shared__ struct {
         unsigned fault, listed, going, fresh, best_total;
     } counts;
@@ -167,10 +165,13 @@ __device__ inline size_t select_item(const lk_search &search, size_t index, void
         counts = {0, 0, 0, 0, lk_score_key(-INFINITY)};
     const size_t step = item.steps + 1;
     const Selection s = {rules, item, beams, offers, divisor_at(&rules, &item, step)};
+    /* The threads are dealt to the beams, and take their offers in turns. */
+    const unsigned turn = ROW_THREADS / width, own_parent = own / turn, own_rank = own % turn;
     __syncthreads();
     await_earlier_kernels();
     admit_next_kernel();
     const lk_status status = own < width ? lk_offers_at(&rules, offers, own)->status : LK_OK;
+    const u64 own_key = s.key(own_parent, own_rank);
     if (status != LK_OK && in_use(&beams[own]) && !beams[own].finish)
         atomicMax(&counts.fault, (width - own) << 8 | status); /* the first beam's */
     __syncthreads();
@@ -184,19 +185,24 @@ __device__ inline size_t select_item(const lk_search &search, size_t index, void
     }
 
     const auto list = [&](u64 least_going, u64 least_ending) {
-        for (unsigned i = own; i < s.size(); i += ROW_THREADS) {
-            const u64 key = s.key(i);
+        /* Unless the rate lifts them, a beam's later offers are worth no more. */
+        const u64 hopeless =
+            rules.diversity_rate > 0 ? 0 : min(least_going, least_ending) >> Selection::VALUE_SHIFT;
+        for (unsigned rank = own_rank; rank < rules.offers; rank += turn) {
+            const u64 key = rank == own_rank ? own_key : s.key(own_parent, rank);
+            if (!key || key >> Selection::VALUE_SHIFT < hopeless)
+                break;
             const bool reaches = key >= (key & 1 ? least_ending : least_going);
             const unsigned place = reaches ? atomicAdd(&counts.listed, 1) : CAPACITY;
             if (place < CAPACITY) {
                 keys[place] = key;
-                places[place] = i;
+                places[place] = {(uint16_t)own_parent, (uint16_t)rank};
             }
         }
         __syncthreads();
     };
     /* One quick bound serves for both kinds, unless many candidates end or are equal. */
-    const u64 least = s.size() > FEW_RANKED ? s.quick_bound() : 1;
+    const u64 least = s.size() > FEW_RANKED ? s.quick_bound(own_parent, own_rank, own_key) : 1;
     list(least, least);
     if (__syncthreads_or(counts.listed > MOST_RANKED)) {
         if (own == 0)
@@ -209,8 +215,8 @@ __device__ inline size_t select_item(const lk_search &search, size_t index, void
         const unsigned going = better & 0xffff, ending = better >> 16;
         if (going + (key & 1 ? ending : 0) >= width)
             return;
-        const unsigned parent = places[place] / rules.offers;
-        const lk_offer offer = s.offer(places[place]);
+        const unsigned parent = places[place].x;
+        const lk_offer offer = s.offer(parent, places[place].y);
         const lk_tip tip = extended(&item, beams[parent], parent, &offer, s.divisor);
         if (key & 1) {
             finished[item.pooled + ending] = tip;

@@ -3,7 +3,6 @@
 #ifndef LK_CUDA_CUT_CUH
 #define LK_CUDA_CUT_CUH
 
-#include "cuda/histogram.cuh"
 #include "cuda/row.cuh"
 
 #include "exact/draw.h"
@@ -67,8 +66,7 @@ struct Axis {
     static __device__ Axis between(Order order, u64 low, u64 high)
     {
         Axis axis = {order, low, high};
-        axis.shift =
-            (unsigned)max(64 - __clzll((long long)(axis.origin() - low)) - (int)BIN_BITS, 0);
+        axis.shift = bin_shift(axis.origin() - low);
         return axis;
     }
 
@@ -111,36 +109,15 @@ __device__ __noinline__ u64 tally(const Row row, const Axis axis, bool counting)
     return row.list.exists() ? histogram.close() : histogram.close_for_team();
 }
 
-/* The same for weights on an axis of gaps. A thread sums the last bin itself, as most fall there.
- */
-__device__ __noinline__ u64 tally_gaps(const Dense row, const Axis axis)
-{
-    u64 light = 0;
-    histogram.clear();
-    row.each([&](int, const uint32_t(&gaps)[4], u64(&weights)[4]) {
-        unsigned bins[4];
-        for (int i = 0; i < 4; i++) {
-            bins[i] = axis.bin_of_gap(gaps[i]);
-            light += bins[i] == BINS - 1 ? weights[i] : 0;
-            weights[i] = bins[i] == BINS - 1 ? 0 : weights[i];
-        }
-        if (__any_sync(ALL_LANES, (weights[0] | weights[1] | weights[2] | weights[3]) != 0))
-            histogram.add(bins, weights);
-    });
-    light = warp_reduce(light, Sum());
-    if (lane() == 0)
-        histogram.add_one(BINS - 1, light);
-    return histogram.close_for_team();
-}
-
 /* Tries to list the row's kept tokens: those of one bin, or for BINS all. */
 __device__ __noinline__ List gather_kept(const Row row, const Axis axis, unsigned bin)
 {
     const Kept &kept = row.kept;
     /* No token has min-p's weight beyond this gap. */
     const uint32_t reach = __float2uint_ru((44.01f - log2f((float)kept.least_weight)) * 0x1p25f);
-    const auto may = [&](float score) {
-        const u64 entry = entry_of(score, 0);
+    /* Whether any token from that id on may be wanted, if none has a higher score. */
+    const auto may = [&](float score, int id) {
+        const u64 entry = entry_of(score, id & (int)ID_MASK);
         const uint32_t gap = lk_gap_q25(&row.weigher, score);
         return entry >= kept.least && (gap <= reach || entry >= kept.spared) &&
                (!axis.factor || axis.bin_of_gap(gap) <= bin);
@@ -149,14 +126,14 @@ __device__ __noinline__ List gather_kept(const Row row, const Axis axis, unsigne
         listed_count = 0;
     __syncthreads();
     constexpr int N = 2;
-    bool goes_on = row.own_best > LK_BANNED && may(row.own_best);
+    bool goes_on = row.own_best > LK_BANNED && may(row.own_best, 0);
     for (int run = first_chunk(warp()); goes_on && run < row.scores.vocab; run = next_run(run, N)) {
         const int first[N] = {run + 4 * (int)lane(), run + QUAD_STRIDE + 4 * (int)lane()};
         alignas(16) float x[N][4];
         row.scores.load_masked(first, x);
 #pragma unroll
         for (int j = 0; j < N; j++) {
-            if (!may(candidate(fmaxf(fmaxf(x[j][0], x[j][1]), fmaxf(x[j][2], x[j][3])))))
+            if (!may(candidate(fmaxf(fmaxf(x[j][0], x[j][1]), fmaxf(x[j][2], x[j][3]))), first[j]))
                 continue;
             u64 entries[4];
             quad_entries(x[j], first[j], entries);
@@ -236,8 +213,7 @@ __device__ __noinline__ u64 cut_many(Row row, Order order, Goal goal)
 {
     const bool counting = goal.kind == Goal::COUNT;
     for (Axis axis = first_axis(row, order, goal);;) {
-        const u64 total = row.is_dense() && axis.factor && !counting ? tally_gaps(Dense(row), axis)
-                                                                     : tally(row, axis, counting);
+        const u64 total = tally(row, axis, counting);
         goal = {counting ? Goal::COUNT : Goal::MASS, goal.given(total)};
         if (total < goal.amount)
             return 0;
@@ -271,7 +247,9 @@ __device__ inline u64 cut(const Row &row, Order order, const Goal &goal)
 
 __device__ inline u64 kth(const Row &row, size_t k)
 {
-    return cut(row, BY_RANK, Goal::count(k));
+    const float least = score_of(row.kept.least);
+    const u64 tied = row.is_crowd() && least > LK_BANNED ? cut_ties(row.scores, least, k) : 0;
+    return tied ? tied : cut(row, BY_RANK, Goal::count(k));
 }
 
 /* sort_top() where the shortlist is long. */
@@ -280,7 +258,7 @@ __device__ __noinline__ unsigned sort_many(const Scores scores, const Survey fou
     Row row(scores, found, shortlist(scores, found));
     if (row.list.count > k) {
         row.weigher = lk_weigher_make(1, row.best);
-        row.kept.least = max(row.kept.least, cut_many(row, BY_RANK, Goal::count(k)));
+        row.kept.least = max(row.kept.least, kth(row, k));
         row.list = gather_kept(row, {}, BINS);
     }
     if (!leads())

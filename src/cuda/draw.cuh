@@ -2,7 +2,7 @@
 #ifndef LK_CUDA_DRAW_CUH
 #define LK_CUDA_DRAW_CUH
 
-#include "cuda/cut.cuh"
+#include "cuda/filter.cuh"
 
 namespace lk
 {
@@ -103,11 +103,6 @@ struct Walk {
     }
 };
 
-__device__ inline bool draws_by_rank(const lk_sample_params &p)
-{
-    return p.draw != LK_DRAW_STABLE && p.order == LK_ORDER_RANK;
-}
-
 /* A list of FEW, as one warp holds it. */
 struct Handful {
     static constexpr unsigned OWN = FEW / WARP;
@@ -164,7 +159,7 @@ __device__ inline int32_t draw_few(const Row &row, const lk_sample_params &p, do
 }
 
 constexpr int CHUNK_BITS = 10;
-static_assert(CHUNK == 1 << CHUNK_BITS && CHUNK == 2 * ROW_THREADS);
+static_assert(CHUNK == 1 << CHUNK_BITS);
 
 /* Draws a chunk, of which thread t brings the mass of number t, then a token in it. Only the leader
  * gets the token, but all get UNDECIDED where estimates are too close to call. */
@@ -178,50 +173,31 @@ __device__ __forceinline__ int32_t draw_by_chunks(const Row &row, u64 mass, bool
     const int chunk = walk.settle_ten({mass, 0}, CHUNK_BITS, estimated);
     if (chunk < 0 || !leads())
         return chunk;
-    const int ids[2] = {chunk * CHUNK + (int)threadIdx.x,
-                        chunk * CHUNK + (int)(ROW_THREADS + threadIdx.x)};
-    const Scores::Fetched tokens[2] = {row.scores.fetch(ids[0]), row.scores.fetch(ids[1])};
     u64 entries[2];
-    for (int j = 0; j < 2; j++)
-        entries[j] = entry_of(candidate(row.scores.score(ids[j], tokens[j])), ids[j]);
+    row.scores.fetch_chunk(chunk, entries);
     return chunk * CHUNK + walk.settle_ten(row.weigh(entries).weights, 0, false);
 }
 
-/* tally() by chunks. */
-__device__ __noinline__ void tally_chunks(const Dense row)
+__device__ __noinline__ int32_t draw_many(const Row row, u64 mass, const lk_sample_params &p,
+                                          double uniform)
 {
-    u64 sum = 0;
-    histogram.clear();
-    row.each([&](int run, const uint32_t(&)[4], const u64(&weights)[4]) {
-        sum += (weights[0] + weights[1]) + (weights[2] + weights[3]);
-        if ((run + QUAD_STRIDE) % CHUNK == 0 || run + QUAD_STRIDE >= row.scores.vocab) {
-            sum = warp_sum(sum);
-            if (lane() == 0)
-                histogram.add_one((unsigned)run / CHUNK, sum);
-            sum = 0;
-        }
-    });
-    histogram.close_for_team();
-}
-
-__device__ __noinline__ int32_t draw_many(const Row row, const lk_sample_params &p, double uniform)
-{
-    if (row.is_dense())
-        tally_chunks(Dense(row));
-    else
+    if (mass == UNWEIGHED && row.is_crowd()) {
+        mass = weigh_chunks(row.crowd());
+    } else if (mass == UNWEIGHED) {
         tally(row, {BY_ID, 0, ID_MASK, CHUNK_BITS}, false);
-    const u64 mass = histogram.before(threadIdx.x + 1) - histogram.before(threadIdx.x);
+        mass = histogram.own();
+    }
     return draw_by_chunks(row, mass, false, p, uniform);
 }
 
-/* Only the leader's thread 0 is sure to get the token. */
-__device__ inline int32_t draw(const Row &row, const lk_sample_params &p, double uniform)
+/* `mass` is what filter() returned. Only the leader's thread 0 is sure to get the token. */
+__device__ inline int32_t draw(const Row &row, u64 mass, const lk_sample_params &p, double uniform)
 {
     if (p.temperature <= 0)
         return id_of(row.kept.least);
     if (draws_by_rank(p))
         return id_of(cut(row, BY_RANK, {Goal::UNIFORM, 0, uniform}));
-    return row.list.count <= FEW ? draw_few(row, p, uniform) : draw_many(row, p, uniform);
+    return row.list.count <= FEW ? draw_few(row, p, uniform) : draw_many(row, mass, p, uniform);
 }
 
 } // namespace

@@ -46,7 +46,15 @@ __device__ inline bool is_worth_listing(const Scores &scores, const lk_sample_pa
     return (top_count(p) && top_count(p) <= THRESHOLD_LIMIT) || scores.vocab <= (int)LIST_CAPACITY;
 }
 
-__device__ inline void filter(Row &row, const lk_sample_params &p)
+__device__ inline bool draws_by_rank(const lk_sample_params &p)
+{
+    return p.draw != LK_DRAW_STABLE && p.order == LK_ORDER_RANK;
+}
+
+constexpr u64 UNWEIGHED = ~0ull;
+
+/* Returns the kept mass in chunk threadIdx.x if it has come by that, else UNWEIGHED. */
+__device__ inline u64 filter(Row &row, const lk_sample_params &p)
 {
     const bool greedy = p.temperature <= 0;
     const size_t k = top_count(p), min_keep = (size_t)p.min_keep;
@@ -60,9 +68,16 @@ __device__ inline void filter(Row &row, const lk_sample_params &p)
             row.list = gather_kept(row, {}, BINS);
     }
     if (greedy)
-        return;
+        return UNWEIGHED;
     if (p.top_p < 1) {
-        const u64 least = cut(row, BY_RANK, {Goal::SHARE, 0, p.top_p});
+        const Division quick = row.is_crowd() ? cut_share(row.crowd(), p.top_p, row.best,
+                                                          row.own_best, sharpness_at(p.temperature))
+                                              : Division{};
+        if (quick.least && min_keep <= 1 && p.min_p <= 0 && p.typical_p >= 1 && !draws_by_rank(p)) {
+            kept.least = quick.least;
+            return quick.own_mass;
+        }
+        const u64 least = quick.least ? quick.least : cut(row, BY_RANK, {Goal::SHARE, 0, p.top_p});
         kept.least = max(kept.least, min_keep > 1 ? min(least, kth(row, min_keep)) : least);
     }
     if (p.min_p > 0) {
@@ -74,6 +89,7 @@ __device__ inline void filter(Row &row, const lk_sample_params &p)
         row.list = gather_kept(row, {}, BINS);
     if (p.typical_p < 1)
         kept = apply_typical_p(row, p);
+    return UNWEIGHED;
 }
 
 } // namespace

@@ -12,6 +12,12 @@ namespace
 constexpr unsigned BIN_BITS = 9, BINS = 1 << BIN_BITS;
 static_assert(BINS == ROW_THREADS);
 
+/* By how many bits to shift the numbers up to `span` for their bins. */
+__device__ inline unsigned bin_shift(u64 span)
+{
+    return (unsigned)max(64 - __clzll((long long)span) - (int)BIN_BITS, 0);
+}
+
 struct Histogram {
     uint32_t low[BINS], high[BINS]; /* shared memory has atomic sums of only 32 bits */
     u64 running[BINS];
@@ -96,6 +102,12 @@ struct Histogram {
     __device__ u64 before(unsigned bin) const
     {
         return bin ? running[bin - 1] : 0;
+    }
+
+    /* Bin threadIdx.x alone. */
+    __device__ u64 own() const
+    {
+        return before(threadIdx.x + 1) - before(threadIdx.x);
     }
 
     /* The first bin whose running sum reaches the goal, which becomes the goal within it. */

@@ -5,9 +5,7 @@
 #ifndef LK_CUDA_ROW_CUH
 #define LK_CUDA_ROW_CUH
 
-#include "cuda/list.cuh"
-
-#include "exact/weight.h"
+#include "cuda/crowd.cuh"
 
 namespace lk
 {
@@ -94,56 +92,21 @@ struct Row {
         }
     }
 
-    /* Whether a Dense can stand for it. */
-    __device__ bool is_dense() const
+    /* Whether crowd() can stand for it. */
+    __device__ bool is_crowd() const
     {
-        return !list.exists() && !kept.further;
+        return !list.exists() && !kept.further && !(kept.least & ID_MASK);
+    }
+
+    __device__ Crowd crowd() const
+    {
+        return {scores, weigher, score_of(kept.least)};
     }
 
     /* Of what the threads found in each(). */
     template <class Combine> __device__ u64 reduce(u64 value, Combine combine) const
     {
         return list.exists() ? block_reduce(value, combine) : team_reduce(value, combine);
-    }
-};
-
-/* Top-p alone and temperature alone weigh every token, which takes half the work without entries.
- */
-struct Dense {
-    Scores scores;
-    lk_weigher weigher;
-    float least;
-    int last; /* the id up to which that score is kept */
-
-    __device__ explicit Dense(const Row &row)
-        : scores(row.scores), weigher(row.weigher), least(score_of(row.kept.least)),
-          last(id_of(row.kept.least))
-    {
-    }
-
-    /* Whole warps call visit(run, gaps, weights) for a quad each, of the run that starts at that
-     * id. */
-    template <class Visit> __device__ void each(Visit visit) const
-    {
-        constexpr int N = 2;
-        for (int run = first_chunk(warp()); run < scores.vocab; run = next_run(run, N)) {
-            const int first[N] = {run + 4 * (int)lane(), run + QUAD_STRIDE + 4 * (int)lane()};
-            alignas(16) float x[N][4];
-            scores.load_masked(first, x);
-#pragma unroll
-            for (int j = 0; j < N; j++) {
-                uint32_t gaps[4];
-                u64 weights[4];
-                for (int i = 0; i < 4; i++) {
-                    const float score = candidate(x[j][i]);
-                    const bool keeps =
-                        (score > least) | ((score == least) & (first[j] + i <= last));
-                    gaps[i] = keeps ? lk_gap_q25(&weigher, score) : UINT32_MAX;
-                    weights[i] = lk_gap_weight(gaps[i]);
-                }
-                visit(run + j * QUAD_STRIDE, gaps, weights);
-            }
-        }
     }
 };
 

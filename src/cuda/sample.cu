@@ -310,8 +310,8 @@ __device__ __noinline__ void go_the_long_way(const Job &job, Survey found)
     if (task.shortcut.kind == Shortcut::GUESSED)
         found.threshold = -INFINITY;
     Row row(scores, found, is_worth_listing(scores, p) ? shortlist(scores, found) : List());
-    filter(row, p);
-    const int32_t token = draw(row, p, task.uniform);
+    const u64 mass = filter(row, p);
+    const int32_t token = draw(row, mass, p, task.uniform);
     if (leads() && wants_kept(task.output))
         write_kept(row, task.output);
     report(job, {scores, found, token});

@@ -67,6 +67,12 @@ __device__ inline int chunk_stride()
     return (int)(team_size() * ROW_WARPS) * CHUNK;
 }
 
+/* The member of the team that reads that chunk. */
+__device__ inline unsigned owner_of(unsigned chunk)
+{
+    return chunk / ROW_WARPS & (team_size() - 1);
+}
+
 /* Where a warp goes on after that many quads a lane. */
 __device__ inline int next_run(int run, int quads)
 {
@@ -188,6 +194,16 @@ struct Scores {
     {
         const float x = type == LK_TYPE_F32 ? lk_bits_float(token.bits) : widen(token.bits);
         return (token.word ^ flip) >> (id & 31) & 1 ? x : -INFINITY;
+    }
+
+    /* For a block. Thread t gets the entries of the chunk's tokens t and t + ROW_THREADS. */
+    __device__ void fetch_chunk(int chunk, u64 (&entries)[2]) const
+    {
+        static_assert(CHUNK == 2 * ROW_THREADS);
+        const int first = chunk * CHUNK + (int)threadIdx.x, ids[2] = {first, first + CHUNK / 2};
+        const Fetched tokens[2] = {fetch(ids[0]), fetch(ids[1])};
+        for (int j = 0; j < 2; j++)
+            entries[j] = entry_of(candidate(score(ids[j], tokens[j])), ids[j]);
     }
 };
 

@@ -5,7 +5,6 @@
 #define LK_CUDA_SHORTCUT_CUH
 
 #include "cuda/draw.cuh"
-#include "cuda/filter.cuh"
 
 namespace lk
 {
@@ -32,7 +31,7 @@ struct Shortcut {
             return {NONE, k};
         if (k)
             return {k <= FEW ? TOP : NONE, k};
-        const float sharpness = (float)M_LOG2E / lk_temperature_clamp(p.temperature);
+        const float sharpness = sharpness_at(p.temperature);
         if (p.top_p < 1 || p.min_p > 0)
             return {GUESSED, GUESS, p.top_p < 1 ? sharpness : 0};
         return p.draw == LK_DRAW_STABLE ? Shortcut{WHOLE, 0, sharpness} : Shortcut{NONE};

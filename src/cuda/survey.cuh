@@ -4,6 +4,8 @@
 
 #include "cuda/scores.cuh"
 
+#include "exact/weight.h"
+
 namespace lk
 {
 namespace
@@ -100,7 +102,10 @@ struct ChunkSummary {
 __shared__ struct {
     uint32_t keys[ROW_THREADS];
     uint32_t nan;
-    u64 chunk_bests[LK_MAX_VOCAB / CHUNK];
+    union {
+        u64 chunk_bests[LK_MAX_VOCAB / CHUNK];
+        u64 chunk_masses[LK_MAX_VOCAB / CHUNK]; /* later, of a Census */
+    };
     float chunk_sums[LK_MAX_VOCAB / CHUNK];
 } findings;
 
@@ -153,8 +158,13 @@ __device__ __forceinline__ float stream(const Scores &scores, unsigned wanted, f
     return own_best;
 }
 
-/* For a k of 0, and past THRESHOLD_LIMIT, there is no threshold. `sharpness` is log2(e) over the
- * temperature, or 0. */
+/* What takes a difference of scores to bits. */
+__device__ inline float sharpness_at(float temperature)
+{
+    return (float)M_LOG2E / lk_temperature_clamp(temperature);
+}
+
+/* For a k of 0, and past THRESHOLD_LIMIT, there is no threshold. `sharpness` may be 0. */
 __device__ __forceinline__ Survey survey(const Scores &scores, size_t k, unsigned wanted,
                                          float sharpness = 0)
 {
@@ -174,7 +184,7 @@ __device__ __forceinline__ Survey survey(const Scores &scores, size_t k, unsigne
         findings.nan = block_nan;
     team_sync();
 
-    const unsigned last = team_size() - 1, owner = threadIdx.x / ROW_WARPS & last;
+    const unsigned last = team_size() - 1, owner = owner_of(threadIdx.x);
     const bool has_chunk = (int)threadIdx.x * CHUNK < scores.vocab;
     const uint32_t member_nan = lane() <= last ? of_member(findings.nan, lane()) : 0;
     const float2 powers =

@@ -29,7 +29,11 @@ LK_EXACT float lk_bits_float(uint32_t bits)
 
 LK_EXACT uint32_t lk_high32(uint32_t a, uint32_t b)
 {
+#ifdef __CUDA_ARCH__
+    return __umulhi(a, b);
+#else
     return (uint32_t)((uint64_t)a * b >> 32);
+#endif
 }
 
 LK_EXACT uint64_t lk_high64(uint64_t a, uint64_t b)

@@ -14,11 +14,9 @@
  * monotonic, which lets a maximum be taken first and normalised afterwards. */
 LK_EXACT float lk_score_normalize(float x)
 {
-    if (x <= LK_BANNED)
-        return -INFINITY;
-    if (fabsf(x) < FLT_MIN)
-        return 0;
-    return x > FLT_MAX ? FLT_MAX : x;
+    const float finite = x > FLT_MAX ? FLT_MAX : x;
+    const float flushed = fabsf(x) < FLT_MIN ? 0 : finite;
+    return x <= LK_BANNED ? -INFINITY : flushed;
 }
 
 /* The adjustments normalise their operand, not their result. A ban is for good. */

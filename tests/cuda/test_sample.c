@@ -279,6 +279,60 @@ static void close_calls_fall_as_on_the_cpu(void **state)
     run_cases(__func__, gpu_effort(3, 20, 200), close_case);
 }
 
+/* ---- Crowded rows ---- */
+
+/* A bell, which in turn is wide, so narrow that estimates need a second look, capped, coarse, or
+ * wholly flat. */
+static void fill_crowded(uint64_t *random, size_t kind, float *row, size_t vocab)
+{
+    static const struct {
+        float step, cap;
+        size_t levels;
+    } kinds[] = {{0.004F, 99, 1000}, {1e-5F, 99, 1000}, {0.004F, 8, 1000}, {1, 3, 3}, {0, 99, 1}};
+    kind %= COUNT(kinds);
+    const float origin = PICK(random, 0, -6, 1000);
+    for (size_t id = 0; id < vocab; id++) {
+        size_t level = 0;
+        for (int i = 0; i < 3; i++)
+            level += random_below(random, kinds[kind].levels);
+        row[id] = origin + fminf((float)level * kinds[kind].step, kinds[kind].cap);
+    }
+    for (size_t i = one_in(random, 3) ? 5 : 0; i > 0; i--)
+        row[random_below(random, vocab)] = origin + 13;
+}
+
+/* Filters keep more tokens than a list holds. Their count shows a cut that is off by one. */
+static void crowded_case(uint64_t *random)
+{
+    const size_t vocab = random_between(random, 9000, is_small_run() ? 20000 : 270000);
+    const size_t rows = is_small_run() ? 5 : (size_t)PICK(random, 5, 10, 10, 40);
+    float *values = scratch(rows * vocab, sizeof *values);
+    lk_sample_params *params = scratch(rows, sizeof *params);
+    for (size_t row = 0; row < rows; row++) {
+        fill_crowded(random, row, values + row * vocab, vocab);
+        params[row] = (lk_sample_params)LK_SAMPLE_PARAMS_INIT;
+        params[row].seed = random_bits(random) >> 1;
+        params[row].temperature = PICK(random, 0.7F, 1, 3);
+        params[row].top_p = PICK(random, 0.2F, 0.5F, 0.9F, 0.9F, 0.9999F);
+        params[row].top_k = row % 5 < 2 ? 0 : (int32_t)PICK(random, 0, 3, 50);
+        params[row].top_k_exact = one_in(random, 3);
+    }
+    const lk_logits logits = {sizeof logits, values, rows, vocab, .type = LK_TYPE_F32};
+    lk_sample_output wanted = LK_SAMPLE_OUTPUT_INIT;
+    wanted.kept_counts = current_case() % 2 ? NULL : scratch(rows, sizeof *wanted.kept_counts);
+    call c;
+    prepare(&c, (batch){logits, params}, output_like(&wanted, rows), 0);
+    give_rows(&c, params);
+    enqueue(&c);
+    check(&c);
+}
+
+static void crowded_rows_are_cut_as_on_the_cpu(void **state)
+{
+    (void)state;
+    run_cases(__func__, gpu_effort(3, 12, 200), crowded_case);
+}
+
 /* ---- Faulty rows ---- */
 
 static lk_sequences one_sequence(uint32_t length)
@@ -455,6 +509,7 @@ int run_sample_tests(void)
         TEST(sampling_with_a_shared_struct_and_arrays),
         TEST(sampling_with_seeds_alone),
         TEST(close_calls_fall_as_on_the_cpu),
+        TEST(crowded_rows_are_cut_as_on_the_cpu),
         TEST(a_bad_or_unseeded_row_fails_alone),
         TEST(a_row_has_the_same_bits_in_any_batch),
         TEST(a_graph_reads_new_seeds_and_positions),

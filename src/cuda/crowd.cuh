@@ -1,0 +1,272 @@
+/* Cuts among tokens that are too many for a list, as in a flat row or one with many ties.
+ *
+ * Estimates suggest the *edge*, a narrow range of scores. One exact pass then sums what lies above
+ * it, and lists what lies in it. That also checks the suggestion, and leaves the masses of the
+ * chunks for the draw. */
+#ifndef LK_CUDA_CROWD_CUH
+#define LK_CUDA_CROWD_CUH
+
+#include "cuda/histogram.cuh"
+#include "cuda/list.cuh"
+
+#include "exact/weight.h"
+
+namespace lk
+{
+namespace
+{
+
+/* The tokens whose score is `least` or more. */
+struct Crowd {
+    Scores scores;
+    lk_weigher weigher;
+    float least;
+
+    /* Calls visit(score) for this thread's tokens, kept or not, and then pick(id) for those where
+     * that was true, which keeps branches out of the way. After each chunk whole warps call
+     * close(its number). */
+    template <class Visit, class Pick, class Close>
+    __device__ void each(Visit visit, Pick pick, Close close) const
+    {
+        constexpr int N = 4;
+        for (int run = first_chunk(warp()); run < scores.vocab; run = next_run(run, N)) {
+            int first[N];
+            for (int j = 0; j < N; j++)
+                first[j] = run + j * QUAD_STRIDE + 4 * (int)lane();
+            alignas(16) float x[N][4];
+            scores.load_masked(first, x);
+            unsigned picked = 0;
+#pragma unroll
+            for (int i = 0; i < 4 * N; i++)
+                picked |= (unsigned)visit(candidate(x[i / 4][i % 4])) << i;
+            for (; picked; picked &= picked - 1)
+                pick(first[0] +
+                     (int)(lowest_bit(picked) / 4 * QUAD_STRIDE + lowest_bit(picked) % 4));
+            if (const int end = run + N * QUAD_STRIDE; end % CHUNK == 0 || end >= scores.vocab)
+                close((unsigned)run / CHUNK);
+        }
+    }
+
+    template <bool COUNTING> __device__ u64 weight(float score) const
+    {
+        const uint32_t gap = lk_gap_q25(&weigher, score);
+        return COUNTING ? score >= least : lk_gap_weight(score >= least ? gap : UINT32_MAX);
+    }
+};
+
+struct Edge {
+    float low, high;
+};
+
+/* Narrows an edge to where that share of the crowd's mass seems to end. The outer bins take what
+ * lies beyond it. Atomics on one address take turns, so a thread itself sums the last bin, and that
+ * of its best score. */
+__device__ __forceinline__ Edge narrow_edge(const Crowd &crowd, Edge edge, float share, float best,
+                                            float own_best, float sharpness)
+{
+    const float scale = (BINS - 3) / (edge.high - edge.low);
+    const auto bin_of = [&](float score) {
+        return min(__float2uint_rz(fmaf(edge.high - score, scale, 1)), BINS - 1);
+    };
+    const unsigned own_bin = bin_of(own_best);
+    float own = 0, light = 0;
+    histogram.clear();
+    crowd.each(
+        [&](float score) {
+            const unsigned bin = bin_of(score);
+            const float power = fast_exp2(fmaf(score - best, sharpness, 31));
+            const float weight = score >= crowd.least ? power : 0;
+            light += bin == BINS - 1 ? weight : 0;
+            own += bin == own_bin ? weight : 0;
+            if (bin != BINS - 1 && bin != own_bin)
+                histogram.add_one(bin, __float2uint_rz(weight));
+            return false;
+        },
+        [](int) {}, [](unsigned) {});
+    if (own_bin != BINS - 1)
+        histogram.add_one(own_bin, (u64)own);
+    light = warp_reduce(light, Sum());
+    if (lane() == 0)
+        histogram.add_one(BINS - 1, (u64)light);
+
+    const u64 total = histogram.close_for_team(), goal = lk_share_of_mass(share, total);
+    u64 early = goal - (goal >> 16), late = min(goal + (goal >> 16), total);
+    const float first = (float)histogram.search(early), last = (float)histogram.search(late);
+    return {fmaxf(edge.high - (last + 0.0625f) / scale, edge.low),
+            fminf(edge.high - (first - 1.0625f) / scale, edge.high)};
+}
+
+/* What the exact pass finds. It leaves the edge's mass in the histogram, by chunks, and the block's
+ * share of the edge's tokens on their way to a list. */
+struct Census {
+    u64 total, on_edge;
+    u64 own_above; /* the mass above the edge in chunk threadIdx.x */
+    Edge occupied; /* the part of the edge that has tokens */
+
+    template <bool COUNTING> static __device__ Census take(const Crowd &crowd, Edge edge)
+    {
+        __shared__ struct Totals {
+            u64 mass;
+            uint32_t highest, inverted_lowest; /* keys */
+        } totals;
+        if (threadIdx.x == 0) {
+            totals = {};
+            listed_count = 0;
+        }
+        histogram.clear();
+        u64 mass = 0, above = 0, within = 0;
+        Edge seen = {INFINITY, -INFINITY};
+        bool fits = true;
+        crowd.each(
+            [&](float score) {
+                const u64 weight = crowd.weight<COUNTING>(score);
+                const bool inside = score >= edge.low && score <= edge.high;
+                mass += weight;
+                above += score > edge.high ? weight : 0;
+                within += inside ? weight : 0;
+                seen.low = inside ? fminf(seen.low, score) : seen.low;
+                seen.high = inside ? fmaxf(seen.high, score) : seen.high;
+                return inside && fits;
+            },
+            [&](int id) {
+                const float score = crowd.scores[(size_t)id];
+                fits = add_to_list(entry_of(candidate(score), id));
+            },
+            [&](unsigned chunk) {
+                above = warp_sum(above);
+                within = warp_sum(within);
+                if (lane() == 0) {
+                    findings.chunk_masses[chunk] = above;
+                    histogram.add_one(chunk, within);
+                }
+                above = within = 0;
+            });
+        Totals all = {warp_reduce(mass, Sum()),
+                      __reduce_max_sync(ALL_LANES, lk_score_key(seen.high)),
+                      __reduce_max_sync(ALL_LANES, ~lk_score_key(seen.low))};
+        if (lane() == 0) {
+            atomicAdd(&totals.mass, all.mass);
+            atomicMax(&totals.highest, all.highest);
+            atomicMax(&totals.inverted_lowest, all.inverted_lowest);
+        }
+        team_sync();
+
+        Census census = {};
+        all = lane() < team_size() ? of_member(totals, lane()) : Totals{};
+        if ((int)threadIdx.x * CHUNK < crowd.scores.vocab)
+            census.own_above = of_member(findings.chunk_masses[threadIdx.x], owner_of(threadIdx.x));
+        census.total = warp_reduce(all.mass, Sum());
+        census.occupied = {lk_key_score(~__reduce_max_sync(ALL_LANES, all.inverted_lowest)),
+                           lk_key_score(__reduce_max_sync(ALL_LANES, all.highest))};
+        (void)__syncthreads_or(census.own_above > census.total); /* as in join_lists() */
+        census.on_edge = histogram.close_for_team();
+        return census;
+    }
+};
+
+/* The entry from `high` down to `low` at which a block's weights add up to the goal. */
+__device__ inline u64 cut_entries(const u64 (&entries)[4], const u64 (&weights)[4], u64 low,
+                                  u64 high, u64 goal)
+{
+    for (u64 span = high - low;;) {
+        const unsigned shift = bin_shift(span);
+        unsigned bins[4];
+        u64 inside[4];
+        for (int i = 0; i < 4; i++) {
+            bins[i] = (unsigned)((high - entries[i]) >> shift);
+            inside[i] = high - entries[i] <= span ? weights[i] : 0;
+        }
+        histogram.clear();
+        histogram.add(bins, inside);
+        histogram.close();
+        high -= (u64)histogram.search(goal) << shift;
+        if (!shift)
+            return high;
+        span = (1ull << shift) - 1;
+    }
+}
+
+struct Division {
+    u64 least;     /* the last entry that is kept; 0 if it was not found */
+    u64 own_mass;  /* of the kept tokens in chunk threadIdx.x */
+    bool too_wide; /* the edge held the cut, but too many tokens with different scores */
+};
+
+/* Looks for the cut on that edge, which it shrinks to its tokens. goal_of() takes the total. */
+template <bool COUNTING, class GoalOf>
+__device__ __forceinline__ Division divide(const Crowd &crowd, Edge &edge, GoalOf goal_of)
+{
+    const Census census = Census::take<COUNTING>(crowd, edge);
+    u64 goal = goal_of(census.total) - block_sum(census.own_above);
+    if (!goal || goal > census.on_edge) /* also if it has wrapped */
+        return {};
+    edge = census.occupied;
+    List list = join_lists();
+    Division result = {0, census.own_above};
+    u64 low = least_entry(edge.low), high = entry_of(edge.high, 0);
+    if (!list.exists()) {
+        if (edge.low < edge.high)
+            return {0, 0, true};
+        /* Ties go by id, so one chunk has the cut. */
+        const unsigned chunk = histogram.search(goal);
+        result.own_mass += threadIdx.x < chunk ? histogram.own() : 0;
+        high -= (u64)chunk * CHUNK;
+        low = high - (CHUNK - 1);
+        u64 entries[2];
+        crowd.scores.fetch_chunk((int)chunk, entries);
+        list = {{entries[0], entries[1]}};
+    }
+
+    u64 weights[4];
+    unsigned chunks[4];
+    for (int i = 0; i < 4; i++) {
+        const bool on_edge = list.own[i] >= low && list.own[i] <= high;
+        weights[i] = on_edge ? crowd.weight<COUNTING>(score_of(list.own[i])) : 0;
+        chunks[i] = (unsigned)id_of(list.own[i]) / CHUNK;
+    }
+    result.least = cut_entries(list.own, weights, low, high, goal);
+    if (!COUNTING) {
+        for (int i = 0; i < 4; i++)
+            weights[i] = list.own[i] >= result.least ? weights[i] : 0;
+        histogram.clear();
+        histogram.add(chunks, weights);
+        histogram.close();
+        result.own_mass += histogram.own();
+    }
+    return result;
+}
+
+/* The k-th entry, if it has the crowd's least score; else 0. */
+__device__ __noinline__ u64 cut_ties(const Scores scores, float least, u64 k)
+{
+    Edge edge = {least, least};
+    return divide<true>({scores, {}, least}, edge, [&](u64) { return k; }).least;
+}
+
+/* Top-p. `own_best` and `sharpness` are as in a survey. */
+__device__ __noinline__ Division cut_share(const Crowd crowd, float share, float best,
+                                           float own_best, float sharpness)
+{
+    /* All tokens beyond that many bits weigh less than the share leaves out. */
+    const float bits = log2f((float)crowd.scores.vocab / (1 - share));
+    Edge edge = {fmaxf(best - bits / sharpness, crowd.least), best};
+    for (int tries = 1;; tries++) {
+        if (edge.low < edge.high)
+            edge = narrow_edge(crowd, edge, share, best, own_best, sharpness);
+        const Division result =
+            divide<false>(crowd, edge, [&](u64 total) { return lk_share_of_mass(share, total); });
+        if (!result.too_wide || tries == 3)
+            return result;
+    }
+}
+
+/* The crowd's mass in chunk threadIdx.x. */
+__device__ __noinline__ u64 weigh_chunks(const Crowd crowd)
+{
+    return Census::take<false>(crowd, {INFINITY, -INFINITY}).own_above;
+}
+
+} // namespace
+} // namespace lk
+
+#endif

@@ -71,6 +71,37 @@ __device__ __noinline__ double uniform_of(const lk_sample_params &p)
     return lk_draw_uniform(&p, &room.mt);
 }
 
+template <class T> __device__ T own_or(const T *array, size_t row, T otherwise)
+{
+    return array ? __ldca(array + row) : otherwise;
+}
+
+/* Where a row's random numbers come from. */
+struct Source {
+    uint64_t seed, position;
+    uint32_t stream;
+
+    static __device__ Source of(const lk_cuda_params &own, size_t row)
+    {
+        const lk_sample_params &p = task.params;
+        return {own_or(own.seeds, row, p.seed), own_or(own.positions, row, p.position),
+                own_or(own.streams, row, p.stream)};
+    }
+
+    __device__ void take() const
+    {
+        task.params.seed = seed;
+        task.params.position = position;
+        task.params.stream = stream;
+    }
+
+    __device__ void check() const
+    {
+        if (task.status == LK_OK && seed == LK_SEED_RANDOM && lk_params_use_seed(&task.params))
+            task.status = LK_ERR_ARGUMENT;
+    }
+};
+
 /* The first warp. Puts the row's own parameters over the shared ones, which have been checked. */
 __device__ void take_params(const Job &job, size_t row)
 {
@@ -84,24 +115,18 @@ __device__ void take_params(const Job &job, size_t row)
     }
     if (lane())
         return;
-    const auto read = [&](const auto *array, auto otherwise) {
-        return array ? __ldca(array + row) : otherwise;
-    };
-    const float temperature = read(own.temperatures, p.temperature),
-                top_p = read(own.top_ps, p.top_p), min_p = read(own.min_ps, p.min_p);
-    const int32_t top_k = read(own.top_ks, p.top_k);
-    const uint64_t seed = read(own.seeds, p.seed), position = read(own.positions, p.position);
-    p.stream = read(own.streams, p.stream);
+    const float temperature = own_or(own.temperatures, row, p.temperature),
+                top_p = own_or(own.top_ps, row, p.top_p), min_p = own_or(own.min_ps, row, p.min_p);
+    const int32_t top_k = own_or(own.top_ks, row, p.top_k);
+    const Source source = Source::of(own, row);
     p.temperature = temperature;
     p.top_p = top_p;
     p.min_p = min_p;
     p.top_k = top_k;
-    p.seed = seed;
-    p.position = position;
+    source.take();
     if (own.rows || own.temperatures || own.top_ps || own.min_ps || p.draw == LK_DRAW_MT19937)
         task.status = check_params(&p);
-    if (task.status == LK_OK && seed == LK_SEED_RANDOM && lk_params_use_seed(&p))
-        task.status = LK_ERR_ARGUMENT;
+    source.check();
 }
 
 /* One thread. */
@@ -152,18 +177,46 @@ __device__ void choose_way(size_t vocab)
         wants_kept(task.output) ? Shortcut{Shortcut::NONE, top_count(p)} : Shortcut::of(p, vocab);
 }
 
-/* The rest of the block waits for this, so warps share it, and what the job itself holds is taken
- * while earlier kernels still run. */
-__device__ void take_task(const Job &job, size_t row)
+/* Whether the row is read as it stands. */
+__device__ bool is_plain()
 {
-    if (threadIdx.x == 0 && !job.batch.rows) {
-        task.params = job.shared;
-        task.status = check_params(&task.params);
-        take_arrays(job, row);
-    }
-    __syncwarp();
+    return task.status == LK_OK && task.mask_is_valid && !task.edited && !needs_copy(task.logits);
+}
+
+/* One thread. Takes what the job itself holds. Returns whether the row is plain, and all that it
+ * lacks is its Source. */
+__device__ bool take_job(const Job &job, size_t row)
+{
+    const lk_cuda_params &own = job.params;
+    task.params = job.shared;
+    task.status = check_params(&task.params);
+    take_arrays(job, row);
+    if (own.rows || own.temperatures || own.top_ks || own.top_ps || own.min_ps ||
+        job.logits.mask_modes || job.shared.draw != LK_DRAW_STABLE || job.shared.min_new_tokens)
+        return false;
+    task.logits = job.logits;
+    task.mask_is_valid = select_row(task.logits, row);
+    choose_way(job.logits.vocab);
+    return is_plain();
+}
+
+/* Returns whether the row is plain. What the job holds is taken while earlier kernels still run,
+ * and if that is enough, the Source and its status come during the survey. Else the rest of the
+ * block waits, so two warps share the work. */
+__device__ bool take_task(const Job &job, size_t row)
+{
+    const bool settled =
+        __syncthreads_or(threadIdx.x == 0 && !job.batch.rows && take_job(job, row));
     await_earlier_kernels();
     admit_next_kernel();
+    if (settled) {
+        if (threadIdx.x == 0) {
+            const Source source = Source::of(job.params, row);
+            source.take();
+            source.check();
+        }
+        return true;
+    }
     if (warp() == 0) {
         if (!job.batch.rows)
             take_params(job, row);
@@ -179,6 +232,7 @@ __device__ void take_task(const Job &job, size_t row)
         task.logits = logits;
     }
     __syncthreads();
+    return is_plain();
 }
 
 /* The leader goes through the row in order. */
@@ -301,6 +355,8 @@ __device__ __noinline__ void go_the_long_way(const Job &job, Survey found)
 {
     const lk_sample_params &p = task.params;
     const Scores scores = scores_of(task.logits, task.edited, job.scratch);
+    if (task.status != LK_OK) /* its Source has come since */
+        return fail(job, {{}, {}, -1, task.status, false});
     while (found.best <= LK_BANNED) {
         if (!task.yields || !yield_bans(task.params))
             return fail(job, {{}, found, -1, LK_ERR_EMPTY});
@@ -317,29 +373,28 @@ __device__ __noinline__ void go_the_long_way(const Job &job, Survey found)
     report(job, {scores, found, token});
 }
 
-__device__ __forceinline__ void sample_row(const Job &job)
+__device__ __forceinline__ void sample_row(const Job &job, bool plain)
 {
-    const bool plain =
-        task.status == LK_OK && task.mask_is_valid && !task.edited && !needs_copy(task.logits);
     if (!plain && !open_task(job))
         return;
     const Scores scores = scores_of(task.logits, task.edited, job.scratch);
     const Survey found = survey(scores, task.shortcut.k, wanted(), task.shortcut.sharpness);
-    const int32_t token = found.best > LK_BANNED ? take_shortcut(task.shortcut.kind, scores, found,
-                                                                 task.params, task.uniform)
-                                                 : UNDECIDED;
+    const bool goes_on = found.best > LK_BANNED && task.status == LK_OK;
+    const int32_t token =
+        goes_on ? take_shortcut(task.shortcut.kind, scores, found, task.params, task.uniform)
+                : UNDECIDED;
     if (token == UNDECIDED)
         go_the_long_way(job, found);
     else
-        report(job, {scores, found, token});
+        report(job, {scores_of(task.logits, task.edited, job.scratch), found, token});
 }
 
 ROW_KERNEL sample(const __grid_constant__ Job job)
 {
     EACH_ROW (row, job.logits.rows) {
-        take_task(job, row);
+        const bool plain = take_task(job, row);
         if (!task.skipped)
-            sample_row(job);
+            sample_row(job, plain);
         __syncthreads();
     }
 }

@@ -391,10 +391,33 @@ static void faults_case(uint64_t *random)
     check(&c);
 }
 
+/* With no other array, the kernel has begun the row by the time that it sees the seed. */
+static void unseeded_case(uint64_t *random)
+{
+    batch b = random_batch(random, true);
+    const size_t rows = b.logits.rows;
+    b.logits.bias = NULL;
+    b.logits.mask_modes = NULL;
+    lk_sample_params *values = scratch_copy(b.params, rows, sizeof *values);
+    for (size_t row = 0; row < rows; row += 2)
+        values[row].seed = LK_SEED_RANDOM;
+    lk_sample_params shared = LK_SAMPLE_PARAMS_INIT;
+    shared.top_k = (int32_t)PICK(random, 0, 50);
+    call c;
+    prepare(&c, b, full_output(rows, 3, 5), 0);
+    give_shared(&c, shared);
+    c.params.seeds = twin(override(&c, offsetof(lk_sample_params, seed), sizeof(uint64_t), values));
+    for (size_t row = 0; row < rows; row += 2)
+        c.host.params[row].min_keep = 0;
+    enqueue(&c);
+    check(&c);
+}
+
 static void a_bad_or_unseeded_row_fails_alone(void **state)
 {
     (void)state;
     run_cases(__func__, gpu_effort(4, SHAPES, 20 * SHAPES), faults_case);
+    run_cases(__func__, gpu_effort(4, SHAPES, 5 * SHAPES), unseeded_case);
 }
 
 /* ---- Batches, graphs and streams ---- */

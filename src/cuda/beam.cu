@@ -29,18 +29,30 @@ struct Job : lk_beam_job {
     }
 };
 
-/* One thread. Returns whether the row runs. */
+/* The first warp. Its first lane learns whether the row runs. */
 __device__ bool take_params(const Job &job, size_t input, lk_sample_params &p)
 {
     const lk_beam_search &search = job.search;
     if (!search.state.items) {
-        p = job.params;
+        if (lane() == 0)
+            p = job.params;
         return true;
     }
+    /* The lanes' words of the parameters travel together with the state of the beam. */
+    static_assert(sizeof p <= WARP * sizeof(u64));
+    const bool copies = !job.batch.rows && lane() < sizeof p / sizeof(u64);
+    const unsigned item = (unsigned)input / search.state.rules.beams;
+    const u64 word = copies ? ((const u64 *)&search.sampling[item])[lane()] : 0;
+    const size_t row = job.row_of(input);
+    const bool runs = lk_search_row_runs(&search.state, row);
+    if (copies)
+        memcpy((u64 *)&p + lane(), &word, sizeof word);
+    __syncwarp();
+    if (lane() || !runs)
+        return false;
     if (job.batch.rows) {
         p = lk_sequence_params(&job.batch.sequence(input), job.batch.pool);
     } else {
-        p = search.sampling[(unsigned)input / search.state.rules.beams];
         p.history = search.histories + input * search.stride;
         job.move(p.eos_ids);
         job.move(p.biases);
@@ -49,7 +61,7 @@ __device__ bool take_params(const Job &job, size_t input, lk_sample_params &p)
             job.move(list->lengths);
         }
     }
-    return lk_search_prepare(&search.state, job.row_of(input), &p,
+    return lk_search_prepare(&search.state, row, &p,
                              leads() ? const_cast<int32_t *>(p.history) : nullptr);
 }
 
@@ -113,7 +125,7 @@ ROW_KERNEL offer(const __grid_constant__ Job job)
             logits = own;
             origin = 0;
         }
-        if (!__syncthreads_or(threadIdx.x == 0 && take_params(job, input, params)))
+        if (!__syncthreads_or(warp() == 0 && take_params(job, input, params)))
             continue;
         unsigned count;
         const lk_status status = rank_row(job, logits, params, origin, count);

@@ -49,7 +49,10 @@ LK_SHARED void lk_search_begin(const lk_search *search, size_t item, size_t max_
 LK_SHARED int lk_search_row_runs(const lk_search *search, size_t row)
 {
     const lk_tip *beam = &search->beams[row];
-    return !search->items[row / search->rules.beams].done && in_use(beam) && !beam->finish;
+    /* All are read before any is tested, which on a GPU takes one trip to memory. */
+    const int done = search->items[row / search->rules.beams].done != 0, used = in_use(beam),
+              finished = beam->finish != LK_FINISH_NONE;
+    return !done && used && !finished;
 }
 
 LK_SHARED int lk_search_prepare(const lk_search *search, size_t row, lk_sample_params *params,

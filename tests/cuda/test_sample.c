@@ -282,7 +282,7 @@ static void close_calls_fall_as_on_the_cpu(void **state)
 /* ---- Crowded rows ---- */
 
 /* A bell, which in turn is wide, so narrow that estimates need a second look, capped, coarse, or
- * wholly flat. */
+ * wholly flat. Some have a few tokens above it. */
 static void fill_crowded(uint64_t *random, size_t kind, float *row, size_t vocab)
 {
     static const struct {
@@ -297,8 +297,9 @@ static void fill_crowded(uint64_t *random, size_t kind, float *row, size_t vocab
             level += random_below(random, kinds[kind].levels);
         row[id] = origin + fminf((float)level * kinds[kind].step, kinds[kind].cap);
     }
-    for (size_t i = one_in(random, 3) ? 5 : 0; i > 0; i--)
-        row[random_below(random, vocab)] = origin + 13;
+    if (one_in(random, 3))
+        for (size_t id = random_below(random, 9000); id < vocab; id += 9000)
+            row[id] = origin + 13;
 }
 
 /* Filters keep more tokens than a list holds. Their count shows a cut that is off by one. */

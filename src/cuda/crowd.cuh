@@ -209,7 +209,7 @@ __device__ __forceinline__ Division divide(const Crowd &crowd, Edge &edge, GoalO
             return {0, 0, true};
         /* Ties go by id, so one chunk has the cut. */
         const unsigned chunk = histogram.search(goal);
-        result.own_mass += threadIdx.x < chunk ? histogram.own() : 0;
+        result.own_mass += threadIdx.x < chunk ? histogram.at(threadIdx.x) : 0;
         high -= (u64)chunk * CHUNK;
         low = high - (CHUNK - 1);
         u64 entries[2];
@@ -231,7 +231,7 @@ __device__ __forceinline__ Division divide(const Crowd &crowd, Edge &edge, GoalO
         histogram.clear();
         histogram.add(chunks, weights);
         histogram.close();
-        result.own_mass += histogram.own();
+        result.own_mass += histogram.at(threadIdx.x);
     }
     return result;
 }
@@ -243,12 +243,17 @@ __device__ __noinline__ u64 cut_ties(const Scores scores, float least, u64 k)
     return divide<true>({scores, {}, least}, edge, [&](u64) { return k; }).least;
 }
 
+/* All tokens beyond this gap, in bits, together weigh less than the share leaves out. */
+__device__ inline float reach_of_share(float share, int vocab)
+{
+    return log2f((float)vocab / (1 - share));
+}
+
 /* Top-p. `own_best` and `sharpness` are as in a survey. */
 __device__ __noinline__ Division cut_share(const Crowd crowd, float share, float best,
                                            float own_best, float sharpness)
 {
-    /* All tokens beyond that many bits weigh less than the share leaves out. */
-    const float bits = log2f((float)crowd.scores.vocab / (1 - share));
+    const float bits = reach_of_share(share, crowd.scores.vocab);
     Edge edge = {fmaxf(best - bits / sharpness, crowd.least), best};
     for (int tries = 1;; tries++) {
         if (edge.low < edge.high)

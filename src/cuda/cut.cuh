@@ -202,7 +202,7 @@ __device__ inline Axis first_axis(const Row &row, Order order, const Goal &goal)
     /* The last bin takes all that is too light to hold a share's cut, which spares most atomics. */
     float bits = 64;
     if (goal.kind == Goal::SHARE)
-        bits = log2f((float)row.scores.vocab / (1 - (float)goal.fraction));
+        bits = reach_of_share((float)goal.fraction, row.scores.vocab);
     const float reach =
         fminf(bits * 0x1p25f, (float)lk_gap_q25(&row.weigher, score_of(row.kept.least)));
     axis.factor = __float2uint_rz((BINS - 1) * 0x1p32f / reach);

@@ -185,7 +185,7 @@ __device__ __noinline__ int32_t draw_many(const Row row, u64 mass, const lk_samp
         mass = weigh_chunks(row.crowd());
     } else if (mass == UNWEIGHED) {
         tally(row, {BY_ID, 0, ID_MASK, CHUNK_BITS}, false);
-        mass = histogram.own();
+        mass = histogram.at(threadIdx.x);
     }
     return draw_by_chunks(row, mass, false, p, uniform);
 }

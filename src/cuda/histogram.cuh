@@ -104,10 +104,9 @@ struct Histogram {
         return bin ? running[bin - 1] : 0;
     }
 
-    /* Bin threadIdx.x alone. */
-    __device__ u64 own() const
+    __device__ u64 at(unsigned bin) const
     {
-        return before(threadIdx.x + 1) - before(threadIdx.x);
+        return before(bin + 1) - before(bin);
     }
 
     /* The first bin whose running sum reaches the goal, which becomes the goal within it. */

@@ -73,6 +73,11 @@ __device__ inline __half2 as_halves(uint32_t bits)
     return halves;
 }
 
+__device__ inline float half_of(uint32_t bits, unsigned i)
+{
+    return i ? __high2float(as_halves(bits)) : __low2float(as_halves(bits));
+}
+
 __device__ inline uint32_t as_word(const __half2 &halves)
 {
     return reinterpret_cast<const uint32_t &>(halves);
@@ -138,9 +143,8 @@ template <lk_type TYPE> struct Unit {
         const unsigned group = step / 2;
         if (TYPE == LK_TYPE_Q6_K)
             return (int8_t)(head(side, step / 4) >> step % 4 * 8);
-        const __half2 scales =
-            as_halves(has_mins(TYPE) ? two_sixes(side, false, group / 2) : head(side, group / 2));
-        return group % 2 ? __high2float(scales) : __low2float(scales);
+        return half_of(has_mins(TYPE) ? two_sixes(side, false, group / 2) : head(side, group / 2),
+                       group % 2);
     }
 
     __device__ float common(unsigned side) const
@@ -150,13 +154,13 @@ template <lk_type TYPE> struct Unit {
         if (TYPE == LK_TYPE_Q6_K)
             return normal * __half2float(last[lane / 4 + 8 * side]);
         if (has_mins(TYPE))
-            return normal * 0x1p24f * __low2float(as_halves(head(side, 0)));
+            return normal * 0x1p24f * half_of(head(side, 0), 0);
         return lk_type_is_float(TYPE) ? 1 : normal;
     }
 
     __device__ float common_min(unsigned side) const
     {
-        return 0x1p24f * __high2float(as_halves(head(side, 0)));
+        return 0x1p24f * half_of(head(side, 0), 1);
     }
 
     /* What lk_dequantize() gives for that column of the lane's four. */
@@ -167,14 +171,13 @@ template <lk_type TYPE> struct Unit {
         const uint32_t two = pair(step, side, column % 2);
         if (TYPE == LK_TYPE_BF16)
             return __uint_as_float(column / 2 ? two & 0xffff0000 : two << 16);
-        const float value = column / 2 ? __high2float(as_halves(two)) : __low2float(as_halves(two));
+        const float value = half_of(two, column / 2);
         if (TYPE == LK_TYPE_F16)
             return value;
         const float factor = scale(step, side) * common(side);
         if (!has_mins(TYPE))
             return value * factor;
-        const __half2 mins = as_halves(two_sixes(side, true, step / 4));
-        const float min = step / 2 % 2 ? __high2float(mins) : __low2float(mins);
+        const float min = half_of(two_sixes(side, true, step / 4), step / 2 % 2);
         return fmaf(value, factor, -min * common_min(side));
     }
 };

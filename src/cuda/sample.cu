@@ -385,7 +385,7 @@ __device__ __forceinline__ void sample_row(const Job &job, bool plain)
                 : UNDECIDED;
     if (token == UNDECIDED)
         go_the_long_way(job, found);
-    else
+    else /* keeping `scores` until now would spill registers in the survey */
         report(job, {scores_of(task.logits, task.edited, job.scratch), found, token});
 }
 

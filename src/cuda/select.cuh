@@ -117,7 +117,7 @@ struct Selection {
                 return 1;
             const unsigned bin = histogram.search(goal);
             prefix = prefix << BIN_BITS | (BINS - 1 - bin);
-            if (histogram.before(bin + 1) - histogram.before(bin) <= SLACK)
+            if (histogram.at(bin) <= SLACK)
                 return max(prefix << shift, 1ull);
         }
     }

@@ -49,7 +49,7 @@ LK_SHARED void lk_search_begin(const lk_search *search, size_t item, size_t max_
 LK_SHARED int lk_search_row_runs(const lk_search *search, size_t row)
 {
     const lk_tip *beam = &search->beams[row];
-    /* All are read before any is tested, which on a GPU takes one trip to memory. */
+    /* All are read before any is tested, so that a GPU's loads can travel together. */
     const int done = search->items[row / search->rules.beams].done != 0, used = in_use(beam),
               finished = beam->finish != LK_FINISH_NONE;
     return !done && used && !finished;

@@ -205,6 +205,17 @@ static void sampling_with_seeds_alone(void **state)
     run_cases(__func__, gpu_effort(1, SMALL_SHAPES, 5 * SHAPES), defaults_case);
 }
 
+static void check_f32_rows(const float *values, size_t rows, size_t vocab, lk_sample_params *params,
+                           const lk_sample_output *wanted)
+{
+    const lk_logits logits = {sizeof logits, values, rows, vocab, .type = LK_TYPE_F32};
+    call c;
+    prepare(&c, (batch){logits, params}, output_like(wanted, rows), 0);
+    give_rows(&c, params);
+    enqueue(&c);
+    check(&c);
+}
+
 /* ---- Close calls ---- */
 
 static int32_t token_on_cpu(const float *row, size_t vocab, const lk_sample_params *p)
@@ -264,13 +275,8 @@ static void close_case(uint64_t *random)
         row += close_in(values, vocab, params + row, offsets[field]) ? 2 : 0;
     }
 
-    const lk_logits logits = {sizeof logits, values, rows, vocab, .type = LK_TYPE_F32};
     const lk_sample_output bare = LK_SAMPLE_OUTPUT_INIT;
-    call c;
-    prepare(&c, (batch){logits, params}, output_like(&bare, rows), 0);
-    give_rows(&c, params);
-    enqueue(&c);
-    check(&c);
+    check_f32_rows(values, rows, vocab, params, &bare);
 }
 
 static void close_calls_fall_as_on_the_cpu(void **state)
@@ -318,14 +324,9 @@ static void crowded_case(uint64_t *random)
         params[row].top_k = row % 5 < 2 ? 0 : (int32_t)PICK(random, 0, 3, 50);
         params[row].top_k_exact = one_in(random, 3);
     }
-    const lk_logits logits = {sizeof logits, values, rows, vocab, .type = LK_TYPE_F32};
     lk_sample_output wanted = LK_SAMPLE_OUTPUT_INIT;
     wanted.kept_counts = current_case() % 2 ? NULL : scratch(rows, sizeof *wanted.kept_counts);
-    call c;
-    prepare(&c, (batch){logits, params}, output_like(&wanted, rows), 0);
-    give_rows(&c, params);
-    enqueue(&c);
-    check(&c);
+    check_f32_rows(values, rows, vocab, params, &wanted);
 }
 
 static void crowded_rows_are_cut_as_on_the_cpu(void **state)
@@ -409,7 +410,7 @@ static void unseeded_case(uint64_t *random)
     give_shared(&c, shared);
     c.params.seeds = twin(override(&c, offsetof(lk_sample_params, seed), sizeof(uint64_t), values));
     for (size_t row = 0; row < rows; row += 2)
-        c.host.params[row].min_keep = 0;
+        c.host.params[row].min_keep = 0; /* the CPU's fault, as above */
     enqueue(&c);
     check(&c);
 }

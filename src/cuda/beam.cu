@@ -29,13 +29,32 @@ struct Job : lk_beam_job {
     }
 };
 
-/* The first warp. Its first lane learns whether the row runs. */
-__device__ bool take_params(const Job &job, size_t input, lk_sample_params &p)
+/* The row in hand. */
+__shared__ struct {
+    lk_logits logits;
+    lk_sample_params params;
+    double origin; /* what its scores lie above their log-probabilities */
+    bool plain;    /* it has no edits at any step */
+    Scores scores;
+    unsigned wanted;
+} task;
+
+/* Whether any step of a search with those parameters has edits. */
+__device__ bool ever_edits(const lk_sample_params &p)
 {
+    return lk_reads_history(&p) || p.min_length || p.min_new_tokens;
+}
+
+/* The first warp. Its first lane learns whether the row runs. */
+__device__ bool take_params(const Job &job, size_t input)
+{
+    lk_sample_params &p = task.params;
     const lk_beam_search &search = job.search;
     if (!search.state.items) {
-        if (lane() == 0)
+        if (lane() == 0) {
             p = job.params;
+            task.plain = !has_edits(p);
+        }
         return true;
     }
     /* The lanes' words of the parameters travel together with the state of the beam. */
@@ -50,11 +69,14 @@ __device__ bool take_params(const Job &job, size_t input, lk_sample_params &p)
     __syncwarp();
     if (lane() || !runs)
         return false;
-    if (job.batch.rows) {
+    if (job.batch.rows)
         p = lk_sequence_params(&job.batch.sequence(input), job.batch.pool);
-    } else {
-        p.history = search.histories + input * search.stride;
+    else
         job.move(p.eos_ids);
+    if ((task.plain = !ever_edits(p)))
+        return true;
+    if (!job.batch.rows) {
+        p.history = search.histories + input * search.stride;
         job.move(p.biases);
         for (lk_sequences *list : {&p.biased, &p.banned}) {
             job.move(list->ids);
@@ -65,75 +87,85 @@ __device__ bool take_params(const Job &job, size_t input, lk_sample_params &p)
                              leads() ? const_cast<int32_t *>(p.history) : nullptr);
 }
 
-/* Sets `origin` to what a row's scores lie above their log-probabilities. */
-__device__ void take_origin(const Survey &found, double &origin)
+/* One thread. */
+__device__ void take_logits(const Job &job, size_t input)
 {
-    if (threadIdx.x == 0 && score_of(found.raw_best) > LK_BANNED)
-        origin = (double)score_of(found.raw_best) + found.log_sum;
+    lk_logits logits = job.logits;
+    const bool valid = select_row(logits, input);
+    if (job.batch.rows && job.batch.sequence(input).frontier != LK_UNGUARDED)
+        logits.masks = job.batch.mask(input, logits.vocab);
+    task.logits = logits;
+    task.scores = valid && !needs_copy(logits) ? Scores::of(logits) : Scores{};
+    task.wanted = job.search.state.rules.flags & LK_BEAM_LOGPROBS ? 0 : LOG_SUM;
+    task.origin = 0;
 }
 
-/* Penalties act on log-probabilities, so a row that has any is surveyed before them too. */
-__device__ __noinline__ void edit_row(const Job &job, const lk_logits &logits,
-                                      const lk_sample_params &p, double &origin)
+__device__ void take_origin(const Survey &found)
 {
-    if (!(job.search.state.rules.flags & LK_BEAM_LOGPROBS))
-        take_origin(survey_again(scores_of(logits, true, job.scratch), 0, LOG_SUM), origin);
+    if (threadIdx.x == 0 && score_of(found.raw_best) > LK_BANNED)
+        task.origin = (double)score_of(found.raw_best) + found.log_sum;
+}
+
+/* Checks the row, and makes its copy if it needs one. Penalties act on log-probabilities, so a row
+ * that has any is surveyed before them too. Returns whether the row is valid. */
+__device__ __noinline__ bool open_task(const Job &job)
+{
+    const lk_logits &logits = task.logits;
+    const bool edited = has_edits(task.params);
+    const bool normalizes = !(job.search.state.rules.flags & LK_BEAM_LOGPROBS);
+    if ((unsigned)logits.mask_mode > LK_MASK_ALLOW || open_row(logits, edited, job.scratch) >= 0)
+        return false;
+    const Scores scores = scores_of(logits, edited, job.scratch);
+    if (edited && normalizes)
+        take_origin(survey_again(scores, 0, LOG_SUM));
     __syncthreads();
-    Copy(job.scratch, logits.vocab).edit(p, origin);
+    if (edited)
+        Copy(job.scratch, logits.vocab).edit(task.params, task.origin);
+    if (threadIdx.x == 0) {
+        task.scores = scores;
+        task.wanted = normalizes && !edited ? LOG_SUM : 0;
+    }
+    __syncthreads();
+    return true;
 }
 
 /* Returns the row's status, and the leader the number of its ranked() tokens. */
-__device__ __forceinline__ lk_status rank_row(const Job &job, const lk_logits &logits,
-                                              lk_sample_params &p, double &origin, unsigned &count)
+__device__ __forceinline__ lk_status rank_row(const Job &job, unsigned &count)
 {
-    const lk_search_rules &rules = job.search.state.rules;
+    const unsigned k = job.search.state.rules.offers;
     count = 0;
-    if ((unsigned)logits.mask_mode > LK_MASK_ALLOW)
-        return LK_ERR_ARGUMENT;
-    for (;;) {
-        if (open_row(logits, has_edits(p), job.scratch) >= 0)
+    for (bool is_open = task.plain && task.scores.data;; is_open = false) {
+        if (!is_open && !open_task(job))
             return LK_ERR_ARGUMENT;
-        if (has_edits(p))
-            edit_row(job, logits, p, origin);
-        const bool normalizes = !(rules.flags & LK_BEAM_LOGPROBS) && !has_edits(p);
-        const Scores scores = scores_of(logits, has_edits(p), job.scratch);
-        const Survey found = survey(scores, rules.offers, normalizes ? LOG_SUM : 0);
+        const Scores scores = task.scores;
+        const Survey found = survey(scores, k, task.wanted);
         if (found.nan)
             return LK_ERR_NAN;
-        if (found.best <= LK_BANNED && scores.mask && yield_bans(p))
+        if (found.best <= LK_BANNED && scores.mask && yield_bans(task.params))
             continue;
-        if (normalizes)
-            take_origin(found, origin);
-        count = sort_top(scores, found, rules.offers);
+        if (task.wanted)
+            take_origin(found);
+        count = sort_top(scores, found, k);
         return LK_OK;
     }
 }
 
 ROW_KERNEL offer(const __grid_constant__ Job job)
 {
-    __shared__ lk_logits logits;
-    __shared__ lk_sample_params params;
-    __shared__ double origin;
     await_earlier_kernels();
     admit_next_kernel();
     EACH_ROW (input, job.logits.rows) {
-        if (threadIdx.x == WARP) {
-            lk_logits own = job.logits;
-            select_row(own, input);
-            if (job.batch.rows && job.batch.sequence(input).frontier != LK_UNGUARDED)
-                own.masks = job.batch.mask(input, own.vocab);
-            logits = own;
-            origin = 0;
-        }
-        if (!__syncthreads_or(warp() == 0 && take_params(job, input, params)))
+        if (threadIdx.x == WARP)
+            take_logits(job, input);
+        if (!__syncthreads_or(warp() == 0 && take_params(job, input)))
             continue;
         unsigned count;
-        const lk_status status = rank_row(job, logits, params, origin, count);
+        const lk_status status = rank_row(job, count);
         lk_offers &offers = *lk_offers_at(&job.search.state.rules, job.search.offers, input);
         for (unsigned rank = threadIdx.x; leads() && rank < count; rank += ROW_THREADS) {
             const int id = id_of(ranked(rank));
-            offers.list[rank] = {id, (float)(score_of(ranked(rank)) - origin),
-                                 (uint32_t)lk_is_eos(&params, id), 0};
+            offers.list[rank] = {id, (float)(score_of(ranked(rank)) - task.origin),
+                                 (uint32_t)lk_is_eos(&task.params, id), 0};
         }
         if (leads() && threadIdx.x == ROW_THREADS - 1) {
             offers.count = count;

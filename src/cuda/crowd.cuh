@@ -23,8 +23,8 @@ struct Crowd {
     float least;
 
     /* Calls visit(score) for this thread's tokens, kept or not, and then pick(id) for those where
-     * that was true, which keeps branches out of the way. After each chunk whole warps call
-     * close(its number). */
+     * that was true, until it returns false. That keeps branches out of the way. After each chunk
+     * whole warps call close(its number). */
     template <class Visit, class Pick, class Close>
     __device__ void each(Visit visit, Pick pick, Close close) const
     {
@@ -39,18 +39,18 @@ struct Crowd {
 #pragma unroll
             for (int i = 0; i < 4 * N; i++)
                 picked |= (unsigned)visit(candidate(x[i / 4][i % 4])) << i;
-            for (; picked; picked &= picked - 1)
-                pick(first[0] +
-                     (int)(lowest_bit(picked) / 4 * QUAD_STRIDE + lowest_bit(picked) % 4));
+            while (picked && pick(first[0] + (int)(lowest_bit(picked) / 4 * QUAD_STRIDE +
+                                                   lowest_bit(picked) % 4)))
+                picked &= picked - 1;
             if (const int end = run + N * QUAD_STRIDE; end % CHUNK == 0 || end >= scores.vocab)
                 close((unsigned)run / CHUNK);
         }
     }
 
-    template <bool COUNTING> __device__ u64 weight(float score) const
+    __device__ u64 weight(float score) const
     {
         const uint32_t gap = lk_gap_q25(&weigher, score);
-        return COUNTING ? score >= least : lk_gap_weight(score >= least ? gap : UINT32_MAX);
+        return lk_gap_weight(score >= least ? gap : UINT32_MAX);
     }
 };
 
@@ -82,7 +82,7 @@ __device__ __forceinline__ Edge narrow_edge(const Crowd &crowd, Edge edge, float
                 histogram.add_one(bin, __float2uint_rz(weight));
             return false;
         },
-        [](int) {}, [](unsigned) {});
+        [](int) { return false; }, [](unsigned) {});
     if (own_bin != BINS - 1)
         histogram.add_one(own_bin, (u64)own);
     light = warp_reduce(light, Sum());
@@ -96,14 +96,22 @@ __device__ __forceinline__ Edge narrow_edge(const Crowd &crowd, Edge edge, float
             fminf(edge.high - (first - 1.0625f) / scale, edge.high)};
 }
 
+/* What the owner of chunk threadIdx.x has found for it. */
+__device__ inline u64 chunk_mass(int vocab)
+{
+    const unsigned chunk = threadIdx.x;
+    return (int)chunk * CHUNK < vocab ? of_member(findings.chunk_masses[chunk], owner_of(chunk))
+                                      : 0;
+}
+
 /* What the exact pass finds. It leaves the edge's mass in the histogram, by chunks, and the block's
- * share of the edge's tokens on their way to a list. */
+ * share of the edge's tokens on their way to a list, unless those can only be equal. */
 struct Census {
     u64 total, on_edge;
     u64 own_above; /* the mass above the edge in chunk threadIdx.x */
     Edge occupied; /* the part of the edge that has tokens */
 
-    template <bool COUNTING> static __device__ Census take(const Crowd &crowd, Edge edge)
+    static __device__ Census take(const Crowd &crowd, Edge edge)
     {
         __shared__ struct Totals {
             u64 mass;
@@ -116,10 +124,10 @@ struct Census {
         histogram.clear();
         u64 mass = 0, above = 0, within = 0;
         Edge seen = {INFINITY, -INFINITY};
-        bool fits = true;
+        bool fits = edge.low < edge.high;
         crowd.each(
             [&](float score) {
-                const u64 weight = crowd.weight<COUNTING>(score);
+                const u64 weight = crowd.weight(score);
                 const bool inside = score >= edge.low && score <= edge.high;
                 mass += weight;
                 above += score > edge.high ? weight : 0;
@@ -130,7 +138,7 @@ struct Census {
             },
             [&](int id) {
                 const float score = crowd.scores[(size_t)id];
-                fits = add_to_list(entry_of(candidate(score), id));
+                return fits = add_to_list(entry_of(candidate(score), id));
             },
             [&](unsigned chunk) {
                 above = warp_sum(above);
@@ -153,8 +161,7 @@ struct Census {
 
         Census census = {};
         all = lane() < team_size() ? of_member(totals, lane()) : Totals{};
-        if ((int)threadIdx.x * CHUNK < crowd.scores.vocab)
-            census.own_above = of_member(findings.chunk_masses[threadIdx.x], owner_of(threadIdx.x));
+        census.own_above = chunk_mass(crowd.scores.vocab);
         census.total = warp_reduce(all.mass, Sum());
         census.occupied = {lk_key_score(~__reduce_max_sync(ALL_LANES, all.inverted_lowest)),
                            lk_key_score(__reduce_max_sync(ALL_LANES, all.highest))};
@@ -186,61 +193,89 @@ __device__ inline u64 cut_entries(const u64 (&entries)[4], const u64 (&weights)[
     }
 }
 
+/* The entry of the chunk's nth token with that score, from 1. */
+__device__ inline u64 nth_tie(const Scores &scores, unsigned chunk, float score, u64 n)
+{
+    u64 entries[2];
+    scores.fetch_chunk((int)chunk, entries);
+    const u64 early = block_sum<unsigned>(score_of(entries[0]) == score);
+    const bool late = n > early;
+    n -= late ? early : 0;
+    histogram.accumulate(score_of(late ? entries[1] : entries[0]) == score);
+    return entry_of(score, (int)(chunk * CHUNK + late * CHUNK / 2 + histogram.search(n)));
+}
+
+/* The k-th entry, if it has that score; else 0. */
+__device__ __noinline__ u64 cut_ties(const Scores scores, float score, u64 k)
+{
+    unsigned counts = 0; /* of the better tokens, above that of the equal */
+    Crowd{scores}.each(
+        [&](float own) {
+            counts += own > score ? 1 << 16 : own == score;
+            return false;
+        },
+        [](int) { return false; },
+        [&](unsigned chunk) {
+            counts = __reduce_add_sync(ALL_LANES, counts);
+            if (lane() == 0)
+                findings.chunk_masses[chunk] = (u64)(counts >> 16) << 32 | (counts & 0xffff);
+            counts = 0;
+        });
+    team_sync();
+    const u64 own = chunk_mass(scores.vocab), better = block_sum(own) >> 32;
+    team_release();
+    const u64 equal = histogram.accumulate((uint32_t)own);
+    team_rejoin();
+    if (k <= better || k - better > equal)
+        return 0;
+    k -= better;
+    const unsigned chunk = histogram.search(k);
+    return nth_tie(scores, chunk, score, k);
+}
+
 struct Division {
     u64 least;     /* the last entry that is kept; 0 if it was not found */
     u64 own_mass;  /* of the kept tokens in chunk threadIdx.x */
     bool too_wide; /* the edge held the cut, but too many tokens with different scores */
 };
 
-/* Looks for the cut on that edge, which it shrinks to its tokens. goal_of() takes the total. */
-template <bool COUNTING, class GoalOf>
-__device__ __forceinline__ Division divide(const Crowd &crowd, Edge &edge, GoalOf goal_of)
+/* Looks for the cut at that share on that edge, which it shrinks to its tokens. */
+__device__ __forceinline__ Division divide(const Crowd &crowd, Edge &edge, float share)
 {
-    const Census census = Census::take<COUNTING>(crowd, edge);
-    u64 goal = goal_of(census.total) - block_sum(census.own_above);
+    const Census census = Census::take(crowd, edge);
+    u64 goal = lk_share_of_mass(share, census.total) - block_sum(census.own_above);
     if (!goal || goal > census.on_edge) /* also if it has wrapped */
         return {};
     edge = census.occupied;
-    List list = join_lists();
     Division result = {0, census.own_above};
-    u64 low = least_entry(edge.low), high = entry_of(edge.high, 0);
-    if (!list.exists()) {
-        if (edge.low < edge.high)
-            return {0, 0, true};
-        /* Ties go by id, so one chunk has the cut. */
+    if (edge.low == edge.high) { /* ties go by id, so one chunk has the cut */
         const unsigned chunk = histogram.search(goal);
-        result.own_mass += threadIdx.x < chunk ? histogram.at(threadIdx.x) : 0;
-        high -= (u64)chunk * CHUNK;
-        low = high - (CHUNK - 1);
-        u64 entries[2];
-        crowd.scores.fetch_chunk((int)chunk, entries);
-        list = {{entries[0], entries[1]}};
+        const u64 weight = crowd.weight(edge.low), count = (goal + weight - 1) / weight;
+        result.own_mass += threadIdx.x < chunk    ? histogram.at(threadIdx.x)
+                           : threadIdx.x == chunk ? count * weight
+                                                  : 0;
+        result.least = nth_tie(crowd.scores, chunk, edge.low, count);
+        return result;
     }
+    const List list = join_lists();
+    if (!list.exists())
+        return {0, 0, true};
 
     u64 weights[4];
     unsigned chunks[4];
     for (int i = 0; i < 4; i++) {
-        const bool on_edge = list.own[i] >= low && list.own[i] <= high;
-        weights[i] = on_edge ? crowd.weight<COUNTING>(score_of(list.own[i])) : 0;
+        weights[i] = list.own[i] ? crowd.weight(score_of(list.own[i])) : 0;
         chunks[i] = (unsigned)id_of(list.own[i]) / CHUNK;
     }
-    result.least = cut_entries(list.own, weights, low, high, goal);
-    if (!COUNTING) {
-        for (int i = 0; i < 4; i++)
-            weights[i] = list.own[i] >= result.least ? weights[i] : 0;
-        histogram.clear();
-        histogram.add(chunks, weights);
-        histogram.close();
-        result.own_mass += histogram.at(threadIdx.x);
-    }
+    result.least =
+        cut_entries(list.own, weights, least_entry(edge.low), entry_of(edge.high, 0), goal);
+    for (int i = 0; i < 4; i++)
+        weights[i] = list.own[i] >= result.least ? weights[i] : 0;
+    histogram.clear();
+    histogram.add(chunks, weights);
+    histogram.close();
+    result.own_mass += histogram.at(threadIdx.x);
     return result;
-}
-
-/* The k-th entry, if it has the crowd's least score; else 0. */
-__device__ __noinline__ u64 cut_ties(const Scores scores, float least, u64 k)
-{
-    Edge edge = {least, least};
-    return divide<true>({scores, {}, least}, edge, [&](u64) { return k; }).least;
 }
 
 /* All tokens beyond this gap, in bits, together weigh less than the share leaves out. */
@@ -258,8 +293,7 @@ __device__ __noinline__ Division cut_share(const Crowd crowd, float share, float
     for (int tries = 1;; tries++) {
         if (edge.low < edge.high)
             edge = narrow_edge(crowd, edge, share, best, own_best, sharpness);
-        const Division result =
-            divide<false>(crowd, edge, [&](u64 total) { return lk_share_of_mass(share, total); });
+        const Division result = divide(crowd, edge, share);
         if (!result.too_wide || tries == 3)
             return result;
     }
@@ -268,7 +302,7 @@ __device__ __noinline__ Division cut_share(const Crowd crowd, float share, float
 /* The crowd's mass in chunk threadIdx.x. */
 __device__ __noinline__ u64 weigh_chunks(const Crowd crowd)
 {
-    return Census::take<false>(crowd, {INFINITY, -INFINITY}).own_above;
+    return Census::take(crowd, {INFINITY, -INFINITY}).own_above;
 }
 
 } // namespace

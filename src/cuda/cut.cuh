@@ -255,7 +255,7 @@ __device__ inline u64 kth(const Row &row, size_t k)
 /* sort_top() where the shortlist is long. */
 __device__ __noinline__ unsigned sort_many(const Scores scores, const Survey found, size_t k)
 {
-    Row row(scores, found, shortlist(scores, found));
+    Row row(scores, found, join_lists());
     if (row.list.count > k) {
         row.weigher = lk_weigher_make(1, row.best);
         row.kept.least = max(row.kept.least, kth(row, k));
@@ -267,15 +267,15 @@ __device__ __noinline__ unsigned sort_many(const Scores scores, const Survey fou
         if (row.list.own[j])
             room.entries[j * ROW_THREADS + threadIdx.x] = row.list.own[j];
     __syncthreads();
-    sort_entries(room.entries, row.list.count);
+    sort_entries(room.entries, row.list.count, [](unsigned, u64) {});
     return row.list.count;
 }
 
-/* Leaves the first k candidates ranked() in the leader, which gets their number. The survey was for
- * that k. */
+/* Leaves the first k candidates ranked() in the leader, which gets their number. It comes right
+ * after a survey for that k. */
 __device__ __forceinline__ unsigned sort_top(const Scores &scores, const Survey &found, size_t k)
 {
-    unsigned count = k <= SHORT_LIST ? sort_shortlist(scores, found, leads()) : LIST_CAPACITY;
+    unsigned count = sort_shortlist(scores, found, leads(), [](unsigned, u64) {});
     count = count <= SHORT_LIST ? min(count, (unsigned)k) : sort_many(scores, found, k);
     __syncthreads();
     return count;

@@ -11,40 +11,58 @@ namespace
 
 constexpr int32_t UNDECIDED = -2; /* in place of a token */
 
-/* The most by which a sum of a survey's masses is off, if is_estimable(). As shares of the sum:
+/* The most by which sums of estimate_mass() are off. As shares of the sum:
  * - A gap has up to 45 bits and four roundings in f32, which makes 7.5e-6.
- * - The powers, their sums and the weights' polynomial add under 2e-6: with that, below 2^-16.
+ * - The powers, their sums and the weights' polynomial add under 2e-6: with that, below 80 / 2^23.
  * - Scores in fixed point make less than 2^(shift - 23).
  * And each weight is rounded down to an integer. */
-__device__ inline u64 doubt_of(u64 estimate)
-{
-    return (estimate >> 15) + 2 * LK_MAX_VOCAB;
-}
+struct Doubt {
+    uint32_t share; /* of 2^23; 0 for exact masses */
 
-__device__ inline bool is_estimable(const lk_weigher &weigher)
-{
-    return weigher.shift <= 7;
-}
+    static __device__ bool is_small(const lk_weigher &weigher)
+    {
+        return weigher.shift <= 16;
+    }
+
+    static __device__ Doubt at(const lk_weigher &weigher)
+    {
+        return {80 + (1u << weigher.shift)};
+    }
+
+    __device__ u64 of(u64 mass) const
+    {
+        return share ? (mass >> 23) * share + 2 * LK_MAX_VOCAB : 0;
+    }
+
+    __device__ u64 least(u64 mass) const
+    {
+        return mass - min(mass, of(mass));
+    }
+
+    __device__ u64 most(u64 mass) const
+    {
+        return mass + of(mass);
+    }
+};
+
+/* The stable draw's random number for each bit of the id. */
+__shared__ u64 draw_bits[WARP];
 
 /* One warp's way down the tree of ids, for the stable draw and for an inverse CDF alike. */
 struct Walk {
     bool stable;
-    u64 random; /* for the bit of this lane's number */
     double uniform;
-    u64 goal; /* 0 until the total is known */
-
-    Walk() = default;
+    u64 goal = 0; /* until the total is known */
 
     __device__ Walk(const lk_sample_params &p, double given)
-        : stable(p.draw == LK_DRAW_STABLE),
-          random(lk_draw_bits(p.seed, p.position, p.stream, lane())), uniform(given), goal()
+        : stable(p.draw == LK_DRAW_STABLE), uniform(given)
     {
     }
 
     __device__ bool goes_right(int bit, u64 left, u64 mass)
     {
         if (stable)
-            return __ballot_sync(ALL_LANES, lk_draw_goes_right(random, left, mass)) >> bit & 1;
+            return lk_draw_goes_right(draw_bits[bit], left, mass);
         goal = goal ? goal : lk_draw_goal(uniform, mass);
         const bool right = goal > left;
         goal -= right ? left : 0;
@@ -53,48 +71,52 @@ struct Walk {
 
     /* Settles five bits at once, from `bit` up. Each lane brings the mass of the ids that have its
      * number there. Only the stable draw takes estimates. */
-    __device__ int settle(u64 mass, int bit, bool estimated)
+    __device__ int settle(u64 mass, int bit, Doubt doubt)
     {
+        const u64 running = warp_running_sum(mass), before = running - mass;
         if (!stable) {
-            const u64 running = warp_running_sum(mass);
             goal = goal ? goal : lk_draw_goal(uniform, __shfl_sync(ALL_LANES, running, WARP - 1));
             const int winner = __popc(__ballot_sync(ALL_LANES, running < goal));
-            goal -= __shfl_sync(ALL_LANES, running - mass, winner);
+            goal -= __shfl_sync(ALL_LANES, before, winner);
             return winner;
         }
-        bool wins = true;
-#pragma unroll
-        for (int i = 0; i < 5; i++) {
-            const bool right = lane() >> i & 1;
-            const u64 other = __shfl_xor_sync(ALL_LANES, mass, 1 << i), left = right ? other : mass;
-            const u64 number = __shfl_sync(ALL_LANES, random, bit + i);
-            mass += other;
-            const u64 doubt = estimated ? doubt_of(mass) : 0;
-            wins &= right ? lk_draw_goes_right(number, left + doubt, mass)
-                          : left > doubt && !lk_draw_goes_right(number, left - doubt, mass);
+        /* A lane decides at the fork whose right branch starts with it. */
+        const unsigned level = lowest_bit(lane() | WARP / 2), half = 1 << level;
+        const u64 left = before - __shfl_sync(ALL_LANES, before, (int)((lane() - half) % WARP));
+        const u64 right = __shfl_sync(ALL_LANES, running, (int)(lane() + half - 1)) - before;
+        const auto lanes_going_right = [&](u64 a, u64 b) {
+            return __ballot_sync(ALL_LANES,
+                                 lk_draw_goes_right(draw_bits[(unsigned)bit + level], a, a + b));
+        };
+        const unsigned surely = lanes_going_right(doubt.most(left), doubt.least(right));
+        const unsigned maybe =
+            doubt.share ? lanes_going_right(doubt.least(left), doubt.most(right)) : surely;
+        unsigned winner = 0, forks = 0;
+        for (unsigned step = WARP / 2; step; step /= 2) {
+            const unsigned fork = 1u << (winner + step);
+            forks |= fork;
+            winner += surely & fork ? step : 0;
         }
-        const unsigned winners = __ballot_sync(ALL_LANES, wins);
-        return winners ? (int)lowest_bit(winners) : UNDECIDED;
+        return (surely ^ maybe) & forks ? UNDECIDED : (int)winner;
     }
 
     /* The same for ten bits, by a block. Thread t brings the masses for t and t + ROW_THREADS. Only
      * the first warp's Walk is used. */
-    __device__ __forceinline__ int settle_ten(const u64 (&masses)[2], int bit, bool estimated)
+    __device__ __forceinline__ int settle_ten(const u64 (&masses)[2], int bit, Doubt doubt)
     {
         __shared__ int settled;
         u64 *const sums = room.entries + 2 * ROW_THREADS;
         for (unsigned j = 0; j < 2; j++) {
             room.entries[j * ROW_THREADS + threadIdx.x] = masses[j];
-            const u64 sum = warp_reduce(masses[j], Sum());
+            const u64 sum = warp_sum<true>(masses[j]);
             if (lane() == 0)
                 sums[j * ROW_WARPS + warp()] = sum;
         }
         __syncthreads();
         if (warp() == 0) {
-            const int high = settle(sums[lane()], bit + 5, estimated);
+            const int high = settle(sums[lane()], bit + 5, doubt);
             const int low =
-                high < 0 ? high
-                         : settle(room.entries[(unsigned)high * WARP + lane()], bit, estimated);
+                high < 0 ? high : settle(room.entries[(unsigned)high * WARP + lane()], bit, doubt);
             if (lane() == 0)
                 settled = low < 0 ? low : high * (int)WARP + low;
         }
@@ -163,19 +185,16 @@ static_assert(CHUNK == 1 << CHUNK_BITS);
 
 /* Draws a chunk, of which thread t brings the mass of number t, then a token in it. Only the leader
  * gets the token, but all get UNDECIDED where estimates are too close to call. */
-__device__ __forceinline__ int32_t draw_by_chunks(const Row &row, u64 mass, bool estimated,
+__device__ __forceinline__ int32_t draw_by_chunks(const Row &row, u64 mass, Doubt doubt,
                                                   const lk_sample_params &p, double uniform)
 {
-    Walk walk = {};
-    if (warp() == 0)
-        walk = Walk(p, uniform);
-    __syncthreads(); /* a survey may still be reading the room */
-    const int chunk = walk.settle_ten({mass, 0}, CHUNK_BITS, estimated);
+    Walk walk(p, uniform);
+    const int chunk = walk.settle_ten({mass, 0}, CHUNK_BITS, doubt);
     if (chunk < 0 || !leads())
         return chunk;
     u64 entries[2];
     row.scores.fetch_chunk(chunk, entries);
-    return chunk * CHUNK + walk.settle_ten(row.weigh(entries).weights, 0, false);
+    return chunk * CHUNK + walk.settle_ten(row.weigh(entries).weights, 0, {});
 }
 
 __device__ __noinline__ int32_t draw_many(const Row row, u64 mass, const lk_sample_params &p,
@@ -187,7 +206,8 @@ __device__ __noinline__ int32_t draw_many(const Row row, u64 mass, const lk_samp
         tally(row, {BY_ID, 0, ID_MASK, CHUNK_BITS}, false);
         mass = histogram.at(threadIdx.x);
     }
-    return draw_by_chunks(row, mass, false, p, uniform);
+    __syncthreads();
+    return draw_by_chunks(row, mass, {}, p, uniform);
 }
 
 /* `mass` is what filter() returned. Only the leader's thread 0 is sure to get the token. */

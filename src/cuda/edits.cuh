@@ -11,12 +11,12 @@ namespace lk
 namespace
 {
 
-__device__ inline bool needs_copy(const lk_logits &logits)
+__host__ __device__ inline bool needs_copy(const lk_logits &logits)
 {
     return logits.ids || logits.bias;
 }
 
-__device__ inline bool has_edits(const lk_sample_params &p)
+__host__ __device__ inline bool has_edits(const lk_sample_params &p)
 {
     return lk_reads_history(&p) || (p.eos_count && lk_bans_eos(&p));
 }

@@ -35,9 +35,9 @@ __device__ __noinline__ Kept apply_typical_p(Row row, const lk_sample_params &p)
 }
 
 /* The number of tokens that top-k keeps, ties aside; 0 for all. */
-__device__ inline size_t top_count(const lk_sample_params &p)
+__host__ __device__ inline size_t top_count(const lk_sample_params &p)
 {
-    return p.temperature <= 0 ? 1 : p.top_k > 0 ? (size_t)max(p.top_k, p.min_keep) : 0;
+    return p.temperature <= 0 ? 1 : p.top_k > 0 ? lk_max((size_t)p.top_k, (size_t)p.min_keep) : 0;
 }
 
 /* Whether to try shortlist(). A short row always has a list. */
@@ -46,7 +46,7 @@ __device__ inline bool is_worth_listing(const Scores &scores, const lk_sample_pa
     return (top_count(p) && top_count(p) <= THRESHOLD_LIMIT) || scores.vocab <= (int)LIST_CAPACITY;
 }
 
-__device__ inline bool draws_by_rank(const lk_sample_params &p)
+__host__ __device__ inline bool draws_by_rank(const lk_sample_params &p)
 {
     return p.draw != LK_DRAW_STABLE && p.order == LK_ORDER_RANK;
 }
@@ -54,12 +54,12 @@ __device__ inline bool draws_by_rank(const lk_sample_params &p)
 constexpr u64 UNWEIGHED = ~0ull;
 
 /* Returns the kept mass in chunk threadIdx.x if it has come by that, else UNWEIGHED. */
-__device__ inline u64 filter(Row &row, const lk_sample_params &p)
+__device__ inline u64 filter(Row &row, const lk_sample_params &p, lk_rate rate)
 {
     const bool greedy = p.temperature <= 0;
     const size_t k = top_count(p), min_keep = (size_t)p.min_keep;
     Kept &kept = row.kept;
-    row.weigher = lk_weigher_make(greedy ? 1 : p.temperature, row.best);
+    row.weigher = lk_weigher_at(rate, row.best);
 
     const bool exact = greedy || p.top_k_exact;
     if (k && (exact || score_of(kept.least) < row.best)) {

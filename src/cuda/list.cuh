@@ -24,9 +24,6 @@ struct List {
     }
 };
 
-/* While a list is being made, the block's share is that many of room.entries. */
-__shared__ unsigned listed_count;
-
 /* Where entries are left in the order of their ranks. */
 constexpr unsigned RANKED = LIST_CAPACITY / 2;
 static_assert(LK_MAX_TOP <= RANKED);
@@ -36,11 +33,15 @@ __device__ inline u64 ranked(unsigned rank)
     return room.entries[RANKED + rank];
 }
 
-__device__ inline void sort_entries(const u64 *entries, unsigned count)
+/* Calls also(rank, entry) for each. */
+template <class Also> __device__ void sort_entries(const u64 *entries, unsigned count, Also also)
 {
+    const auto place = [&](unsigned, u64 entry, unsigned rank) {
+        room.entries[RANKED + rank] = entry;
+        also(rank, entry);
+    };
     rank_each(
-        entries, count, [](u64) { return 1u; },
-        [](unsigned, u64 entry, unsigned rank) { room.entries[RANKED + rank] = entry; });
+        entries, count, [](u64) { return 1u; }, place);
 }
 
 /* Returns whether there was room. */
@@ -53,7 +54,7 @@ __device__ inline bool add_to_list(u64 entry)
 }
 
 /* Joins the members' shares. */
-__device__ inline List join_lists()
+__device__ __noinline__ List join_lists()
 {
     team_sync();
     const unsigned end =
@@ -79,28 +80,31 @@ __device__ inline List join_lists()
     return list;
 }
 
-/* Makes the block's share the tokens that reach the survey's threshold. Few parts hold any as a
- * rule, so whole warps take them in turn, and each lane reads one token of a part's chunk. */
+/* Right after a survey. Makes the block's share the tokens that reach its threshold. Few parts hold
+ * any as a rule, so whole warps take them in turn, and each lane reads one token of a part's chunk.
+ */
 __device__ __forceinline__ void list_own(const Scores &scores, const Survey &found)
 {
     constexpr unsigned N = 4, MOST = 2 * ROW_THREADS;
     __shared__ uint16_t hot[MOST]; /* thread + ROW_THREADS * part */
-    __shared__ unsigned count;
-    if (threadIdx.x == 0)
-        count = listed_count = 0;
-    __syncthreads();
-    for (unsigned parts = found.own_parts; parts; parts &= parts - 1)
-        if (const unsigned place = atomicAdd(&count, 1); place < MOST)
-            hot[place] = (uint16_t)(lowest_bit(parts) * ROW_THREADS + threadIdx.x);
+    const float threshold = fmaxf(found.threshold, LK_BANNED);
+    if (found.own_best >= threshold) {
+        unsigned own = 0;
+#pragma unroll
+        for (int i = 0; i < PARTS && first_chunk(warp()) + i * chunk_stride() < scores.vocab; i++)
+            own |= (unsigned)(room.bests[i][threadIdx.x] >= threshold) << i;
+        for (; own; own &= own - 1)
+            if (const unsigned place = atomicAdd(&hot_count, 1); place < MOST)
+                hot[place] = (uint16_t)(lowest_bit(own) * ROW_THREADS + threadIdx.x);
+    }
     __syncthreads();
 
-    const unsigned parts = count;
-    const float threshold = fmaxf(found.threshold, LK_BANNED);
+    const unsigned parts = hot_count;
     bool fits = parts <= MOST;
     if (!fits && threadIdx.x == 0)
         listed_count = LIST_CAPACITY + 1;
     for (int origin = first_chunk(0) + (int)(lane() / 4 * QUAD_STRIDE + lane() % 4);
-         origin < scores.vocab; origin += PARTS * chunk_stride()) {
+         warp() < parts && origin < scores.vocab; origin += PARTS * chunk_stride()) {
         for (unsigned first = warp(); first < parts && fits; first += N * ROW_WARPS) {
             int ids[N] = {};
             Scores::Fetched tokens[N] = {};
@@ -121,7 +125,7 @@ __device__ __forceinline__ void list_own(const Scores &scores, const Survey &fou
     }
 }
 
-/* Tries to list the tokens that reach the survey's threshold. */
+/* Right after a survey. Tries to list the tokens that reach its threshold. */
 __device__ __noinline__ List shortlist(const Scores scores, const Survey found)
 {
     list_own(scores, found);
@@ -131,29 +135,35 @@ __device__ __noinline__ List shortlist(const Scores scores, const Survey found)
 constexpr unsigned SHORT_LIST = 2 * FEW;
 
 /* The same by a shorter way. Returns their number. If that is at most SHORT_LIST, a block that
- * `wants` them has them ranked() after its next barrier. */
+ * `wants` them has them ranked() after its next barrier, by sort_entries() with `also`. In any case
+ * join_lists() can follow. */
+template <class Also>
 __device__ __forceinline__ unsigned sort_shortlist(const Scores &scores, const Survey &found,
-                                                   bool wants)
+                                                   bool wants, Also also)
 {
+    __shared__ unsigned total;
     u64 *const joined = room.entries + SHORT_LIST;
     list_own(scores, found);
     team_sync();
-    const bool copies = wants && warp() < team_size(); /* the share of that member */
-    const u64 *share = &of_member(room.entries[0], copies ? warp() : 0);
-    const u64 early = copies ? share[lane()] : 0; /* before it is known how many there are */
-    const unsigned counts = lane() < team_size() ? of_member(listed_count, lane()) : 0;
-    const unsigned count = __reduce_add_sync(ALL_LANES, counts);
-    if (copies && count <= SHORT_LIST) {
+    u64 early = 0;
+    if (warp() < (wants ? team_size() : 1)) { /* it takes the share of that member */
+        const u64 *share = &of_member(room.entries[0], warp());
+        early = wants ? share[lane()] : 0; /* before it is known how many there are */
+        const unsigned counts = lane() < team_size() ? of_member(listed_count, lane()) : 0;
+        const unsigned count = __reduce_add_sync(ALL_LANES, counts);
         const unsigned start = __reduce_add_sync(ALL_LANES, lane() < warp() ? counts : 0);
         const unsigned size = __shfl_sync(ALL_LANES, counts, (int)warp());
 #pragma unroll 1
-        for (unsigned i = lane(); i < size; i += WARP)
+        for (unsigned i = lane(); wants && count <= SHORT_LIST && i < size; i += WARP)
             joined[start + i] = i < WARP ? early : share[i];
+        if (threadIdx.x == 0)
+            total = count;
     }
     (void)__syncthreads_or(early != 0); /* as in join_lists() */
     team_release();
+    const unsigned count = total;
     if (wants && count <= SHORT_LIST)
-        sort_entries(joined, count);
+        sort_entries(joined, count, also);
     team_rejoin();
     return count;
 }

@@ -57,10 +57,11 @@ __device__ inline unsigned cluster_size()
     return size;
 }
 
-/* That block's copy of a shared variable. The block must have started, and may not have ended. */
+/* That block's copy of a shared variable. The block must have started, and may not have ended.
+ * This is volatile so that the addresses are not worked out early, and spilled. */
 template <class T> __device__ T *in_block(T *own, [[maybe_unused]] unsigned block)
 {
-    ON_HOPPER(own = (T *)__cluster_map_shared_rank(own, block);)
+    ON_HOPPER(asm volatile("mapa.u64 %0, %0, %1;" : "+l"(own) : "r"(block));)
     return own;
 }
 

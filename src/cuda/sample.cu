@@ -16,6 +16,12 @@ struct Job : lk_sample_job {
     int logprobs;
     int32_t *repeated_id;
     char *scratch;
+
+    /* What the host makes of the shared parameters. */
+    lk_status status;
+    bool settled; /* all rows are plain, and take them but for their Source */
+    Shortcut shortcut;
+    unsigned wanted;
 };
 
 /* The row in hand, as the first of each array. */
@@ -24,18 +30,19 @@ __shared__ struct {
     lk_sample_params params;
     lk_sample_output output;
     double uniform;
+    lk_rate rate;
     Shortcut shortcut;
     lk_status status; /* of the parameters, but for the contents of their lists */
     bool mask_is_valid, skipped, yields, edited;
 } task;
 
-__device__ lk_status check_list(const void *list, size_t count)
+__host__ __device__ lk_status check_list(const void *list, size_t count)
 {
     return count > LK_MAX_HISTORY ? LK_ERR_LIMIT : count && !list ? LK_ERR_ARGUMENT : LK_OK;
 }
 
 /* All but the seed. */
-__device__ __noinline__ lk_status check_params(const lk_sample_params *p)
+__host__ __device__ __noinline__ lk_status check_params(const lk_sample_params *p)
 {
     bool valid = true;
 #define EXPECT(field, format, condition, expected) valid &= condition;
@@ -129,9 +136,11 @@ __device__ void take_params(const Job &job, size_t row)
     source.check();
 }
 
-/* One thread. */
-__device__ void take_arrays(const Job &job, size_t row)
+/* One thread. Takes what the job itself holds. */
+__device__ void take_job(const Job &job, size_t row)
 {
+    task.params = job.shared;
+    task.status = job.status;
     lk_sample_output out = job.output;
     const auto advance = [&](auto *&array, size_t width) {
         array = array ? array + row * width : nullptr;
@@ -162,77 +171,66 @@ __device__ __noinline__ void take_sequence(const Job &job, size_t input)
     task.yields = sequence.generated == sequence.frontier;
 }
 
-__device__ bool wants_kept(const lk_sample_output &out)
+__host__ __device__ bool wants_kept(const lk_sample_output &out)
 {
     return out.kept_counts || out.kept_ids || out.kept_probs;
 }
 
+__host__ __device__ unsigned wanted_for(const lk_sample_output &out)
+{
+    return out.logprobs || out.top_logprobs ? LOG_SUM : 0;
+}
+
 /* One thread. */
-__device__ void choose_way(size_t vocab)
+__device__ void take_logits(const Job &job, size_t row)
 {
-    const lk_sample_params &p = task.params;
-    task.uniform = task.status == LK_OK && p.draw != LK_DRAW_STABLE ? uniform_of(p) : -1;
-    task.edited = has_edits(p);
-    task.shortcut =
-        wants_kept(task.output) ? Shortcut{Shortcut::NONE, top_count(p)} : Shortcut::of(p, vocab);
+    lk_logits logits = job.logits;
+    task.mask_is_valid = select_row(logits, row);
+    if (job.batch.rows && job.batch.sequence(row).generated == job.batch.sequence(row).frontier)
+        logits.masks = job.batch.mask(row, logits.vocab);
+    task.logits = logits;
 }
 
-/* Whether the row is read as it stands. */
-__device__ bool is_plain()
+/* Of a job that is not settled. The rest of the block waits, so two warps share the work. */
+__device__ void complete_task(const Job &job, size_t row)
 {
-    return task.status == LK_OK && task.mask_is_valid && !task.edited && !needs_copy(task.logits);
-}
-
-/* One thread. Takes what the job itself holds. Returns whether the row is plain, and all that it
- * lacks is its Source. */
-__device__ bool take_job(const Job &job, size_t row)
-{
-    const lk_cuda_params &own = job.params;
-    task.params = job.shared;
-    task.status = check_params(&task.params);
-    take_arrays(job, row);
-    if (own.rows || own.temperatures || own.top_ks || own.top_ps || own.min_ps ||
-        job.logits.mask_modes || job.shared.draw != LK_DRAW_STABLE || job.shared.min_new_tokens)
-        return false;
-    task.logits = job.logits;
-    task.mask_is_valid = select_row(task.logits, row);
-    choose_way(job.logits.vocab);
-    return is_plain();
-}
-
-/* Returns whether the row is plain. What the job holds is taken while earlier kernels still run,
- * and if that is enough, the Source and its status come during the survey. Else the rest of the
- * block waits, so two warps share the work. */
-__device__ bool take_task(const Job &job, size_t row)
-{
-    const bool settled =
-        __syncthreads_or(threadIdx.x == 0 && !job.batch.rows && take_job(job, row));
-    await_earlier_kernels();
-    admit_next_kernel();
-    if (settled) {
-        if (threadIdx.x == 0) {
-            const Source source = Source::of(job.params, row);
-            source.take();
-            source.check();
-        }
-        return true;
-    }
     if (warp() == 0) {
+        __syncwarp();
         if (!job.batch.rows)
             take_params(job, row);
         else if (lane() == 0)
             take_sequence(job, row);
-        if (lane() == 0)
-            choose_way(job.logits.vocab);
+        if (lane() == 0) {
+            const lk_sample_params &p = task.params;
+            task.uniform = task.status == LK_OK && p.draw != LK_DRAW_STABLE ? uniform_of(p) : -1;
+            task.edited = has_edits(p);
+            task.shortcut = Shortcut::of(p, job.logits.vocab, !wants_kept(task.output));
+        }
     } else if (threadIdx.x == WARP) {
-        lk_logits logits = job.logits;
-        task.mask_is_valid = select_row(logits, row);
-        if (job.batch.rows && job.batch.sequence(row).generated == job.batch.sequence(row).frontier)
-            logits.masks = job.batch.mask(row, logits.vocab);
-        task.logits = logits;
+        take_logits(job, row);
     }
     __syncthreads();
-    return is_plain();
+}
+
+/* For the warps that a survey leaves idle: what only the draw needs. */
+__device__ void prepare_draw(const Job &job, size_t row)
+{
+    if (warp() == IDLE_WARP) {
+        const Source source = Source::of(job.params, row);
+        draw_bits[lane()] = lk_draw_bits(source.seed, source.position, source.stream, lane());
+        __syncwarp();
+        if (job.settled && lane() == 0) {
+            source.take();
+            source.check();
+        }
+    } else if (threadIdx.x == (IDLE_WARP + 1) * WARP) {
+        task.rate = lk_rate_make(task.params.temperature > 0 ? task.params.temperature : 1);
+    } else if (threadIdx.x == (IDLE_WARP + 2) * WARP && job.settled) {
+        take_logits(job, row);
+        task.uniform = -1;
+        task.edited = false;
+        task.shortcut = job.shortcut;
+    }
 }
 
 /* The leader goes through the row in order. */
@@ -320,11 +318,6 @@ __device__ __forceinline__ void report(const Job &job, const Outcome &o)
         write_alternatives(o.scores, o.found, out);
 }
 
-__device__ unsigned wanted()
-{
-    return task.output.logprobs || task.output.top_logprobs ? LOG_SUM : 0;
-}
-
 __device__ __noinline__ void fail(const Job &job, const Outcome outcome)
 {
     if (leads() && wants_kept(task.output))
@@ -357,44 +350,65 @@ __device__ __noinline__ void go_the_long_way(const Job &job, Survey found)
     const Scores scores = scores_of(task.logits, task.edited, job.scratch);
     if (task.status != LK_OK) /* its Source has come since */
         return fail(job, {{}, {}, -1, task.status, false});
-    while (found.best <= LK_BANNED) {
+    bool listed = task.shortcut.kind == Shortcut::TOP;
+    for (; found.best <= LK_BANNED; listed = false) {
         if (!task.yields || !yield_bans(task.params))
             return fail(job, {{}, found, -1, LK_ERR_EMPTY});
         open_task(job);
-        found = survey_again(scores, top_count(p), wanted());
+        found = survey_again(scores, top_count(p), wanted_for(task.output));
     }
     if (task.shortcut.kind == Shortcut::GUESSED)
         found.threshold = -INFINITY;
-    Row row(scores, found, is_worth_listing(scores, p) ? shortlist(scores, found) : List());
-    const u64 mass = filter(row, p);
+    Row row(scores, found,
+            listed                        ? join_lists()
+            : is_worth_listing(scores, p) ? shortlist(scores, found)
+                                          : List());
+    const u64 mass = filter(row, p, task.rate);
     const int32_t token = draw(row, mass, p, task.uniform);
     if (leads() && wants_kept(task.output))
         write_kept(row, task.output);
     report(job, {scores, found, token});
 }
 
-__device__ __forceinline__ void sample_row(const Job &job, bool plain)
+/* A settled job's rows are read as soon as the earlier kernels are done. */
+__device__ __forceinline__ void sample_row(const Job &job, size_t row)
 {
-    if (!plain && !open_task(job))
-        return;
-    const Scores scores = scores_of(task.logits, task.edited, job.scratch);
-    const Survey found = survey(scores, task.shortcut.k, wanted(), task.shortcut.sharpness);
+    if (threadIdx.x == 0 && !job.batch.rows)
+        take_job(job, row);
+    lk_logits logits = job.logits;
+    select_row(logits, row);
+    Scores scores = Scores::of(logits);
+    Shortcut shortcut = job.shortcut;
+    unsigned wanted = job.wanted;
+    await_earlier_kernels();
+    admit_next_kernel();
+    if (!job.settled) {
+        complete_task(job, row);
+        const bool plain =
+            task.status == LK_OK && task.mask_is_valid && !task.edited && !needs_copy(task.logits);
+        if (task.skipped || (!plain && !open_task(job)))
+            return;
+        scores = scores_of(task.logits, task.edited, job.scratch);
+        shortcut = task.shortcut;
+        wanted = wanted_for(task.output);
+    }
+
+    const Survey found =
+        survey(scores, shortcut.k, wanted, shortcut.sharpness, [&] { prepare_draw(job, row); });
     const bool goes_on = found.best > LK_BANNED && task.status == LK_OK;
     const int32_t token =
-        goes_on ? take_shortcut(task.shortcut.kind, scores, found, task.params, task.uniform)
+        goes_on ? take_shortcut(task.shortcut, scores, found, task.params, task.rate, task.uniform)
                 : UNDECIDED;
     if (token == UNDECIDED)
         go_the_long_way(job, found);
-    else /* keeping `scores` until now would spill registers in the survey */
+    else /* keeping `scores` until now would spill registers */
         report(job, {scores_of(task.logits, task.edited, job.scratch), found, token});
 }
 
 ROW_KERNEL sample(const __grid_constant__ Job job)
 {
     EACH_ROW (row, job.logits.rows) {
-        const bool plain = take_task(job, row);
-        if (!task.skipped)
-            sample_row(job, plain);
+        sample_row(job, row);
         __syncthreads();
     }
 }
@@ -414,9 +428,19 @@ cudaError_t prepare_sample(const Gpu &)
     return load_kernels(sample);
 }
 
-void launch_sample(const lk_sample_job &job, int32_t *repeated_id, const Launch &l)
+void launch_sample(const lk_sample_job &given, int32_t *repeated_id, const Launch &l)
 {
-    enqueue(sample, row_shape(job.logits, l.gpu), l, Job{job, {}, 0, repeated_id, l.scratch});
+    const lk_cuda_params &own = given.params;
+    const lk_sample_params &p = given.shared;
+    const lk_logits &logits = given.logits;
+    Job job = {given, {}, 0, repeated_id, l.scratch, check_params(&p)};
+    const bool varies = own.rows || own.temperatures || own.top_ks || own.top_ps || own.min_ps ||
+                        logits.mask_modes || p.min_new_tokens;
+    job.settled = !varies && job.status == LK_OK && p.draw == LK_DRAW_STABLE && !has_edits(p) &&
+                  !needs_copy(logits) && (unsigned)logits.mask_mode <= LK_MASK_ALLOW;
+    job.shortcut = Shortcut::of(p, logits.vocab, !wants_kept(job.output));
+    job.wanted = wanted_for(job.output);
+    enqueue(sample, row_shape(logits, l.gpu), l, job);
 }
 
 void launch_sample(const lk_op &general, const Launch &l)

@@ -77,19 +77,22 @@ struct Selection {
 
     /* A key that the best `beams` candidates that go on reach, and as a rule few others. Each
      * thread brings one of a beam's first offers. The stride keeps apart both those and all beams'
-     * best. */
+     * best. The histogram must be clear. */
     __device__ u64 quick_bound(unsigned parent, unsigned rank, u64 own) const
     {
         constexpr unsigned STRIDE = 49;
         uint32_t *const groups = histogram.low;
-        const unsigned sharers = rules.beams <= FEW_GROUPS_LIMIT ? ROW_THREADS / FEW_GROUPS : 1;
-        histogram.clear();
+        __shared__ uint32_t threshold;
+        const unsigned count = rules.beams <= FEW_GROUPS_LIMIT ? FEW_GROUPS : ROW_THREADS;
         if (!(own & 1))
-            atomicMax(&groups[(STRIDE * parent + rank) * sharers % ROW_THREADS],
+            atomicMax(&groups[(STRIDE * parent + rank) & (count - 1)],
                       (uint32_t)(own >> VALUE_SHIFT));
         __syncthreads();
-        return max((u64)heights_of(groups[threadIdx.x], rules.beams).threshold << VALUE_SHIFT,
-                   1ull);
+        if (warp() == 0)
+            if (const uint32_t key = threshold_of(groups, rules.beams); lane() == 0)
+                threshold = key;
+        __syncthreads();
+        return max((u64)threshold << VALUE_SHIFT, 1ull);
     }
 
     /* A key that the best `beams` candidates reach, and fewer than SLACK others. Those that end
@@ -167,7 +170,7 @@ __device__ inline size_t select_item(const lk_search &search, size_t index, void
     const Selection s = {rules, item, beams, offers, divisor_at(&rules, &item, step)};
     /* The threads are dealt to the beams, and take their offers in turns. */
     const unsigned turn = ROW_THREADS / width, own_parent = own / turn, own_rank = own % turn;
-    __syncthreads();
+    histogram.clear();
     await_earlier_kernels();
     admit_next_kernel();
     const lk_status status = own < width ? lk_offers_at(&rules, offers, own)->status : LK_OK;

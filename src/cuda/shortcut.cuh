@@ -18,16 +18,16 @@ struct Shortcut {
         GUESSED, /* top-p or min-p may leave few, as they do of most of a model's rows */
         WHOLE    /* there is no filter */
     } kind;
-    size_t k; /* these two are for the survey */
+    unsigned k; /* these two are for the survey */
     float sharpness;
 
-    static __device__ Shortcut of(const lk_sample_params &p, size_t vocab)
+    static __host__ __device__ Shortcut of(const lk_sample_params &p, size_t vocab, bool allowed)
     {
-        constexpr size_t GUESS = FEW / 2;
-        const size_t k = top_count(p);
+        constexpr unsigned GUESS = FEW / 2;
+        const auto k = (unsigned)top_count(p);
         if (p.temperature <= 0)
-            return {TOP, k};
-        if (p.typical_p < 1 || draws_by_rank(p) || (!k && vocab <= LIST_CAPACITY))
+            return {allowed ? TOP : NONE, k};
+        if (!allowed || p.typical_p < 1 || draws_by_rank(p) || (!k && vocab <= LIST_CAPACITY))
             return {NONE, k};
         if (k)
             return {k <= FEW ? TOP : NONE, k};
@@ -38,11 +38,17 @@ struct Shortcut {
     }
 };
 
+/* Of the ranked() tokens. */
+__device__ inline u64 &ranked_weight(unsigned rank)
+{
+    return room.entries[RANKED + SHORT_LIST + rank];
+}
+
 /* For one warp, from the first `count` of the row's ranked() tokens. With `more`, top-k has left
  * others too, and `estimate` is of the mass of them all. */
 __device__ __forceinline__ int32_t choose_few(unsigned count, bool more, u64 estimate,
-                                              const lk_sample_params &p, const lk_weigher &weigher,
-                                              const Walk &walk)
+                                              const lk_sample_params &p, Doubt doubt,
+                                              double uniform)
 {
     const size_t k = top_count(p);
     const u64 least =
@@ -52,13 +58,15 @@ __device__ __forceinline__ int32_t choose_few(unsigned count, bool more, u64 est
     for (unsigned i = 0; i < Handful::OWN; i++) {
         const u64 entry = first + i < count ? ranked(first + i) : 0;
         all.ids[i] = (unsigned)id_of(entry);
-        all.weights[i] = entry >= least ? lk_gap_weight(lk_gap_q25(&weigher, score_of(entry))) : 0;
+        all.weights[i] = entry >= least ? ranked_weight(first + i) : 0;
     }
     const u64 running = warp_running_sum(all.own_mass());
     const u64 mass = __shfl_sync(ALL_LANES, running, WARP - 1);
-    const u64 total = more ? estimate : mass, doubt = more ? doubt_of(estimate) : 0;
-    const u64 least_goal = p.top_p < 1 ? lk_share_of_mass(p.top_p, total - doubt) : ~0ull;
-    const u64 most_goal = p.top_p < 1 ? lk_share_of_mass(p.top_p, total + doubt) : ~0ull;
+    const auto goal = [&](u64 total) {
+        return p.top_p < 1 ? lk_share_of_mass(p.top_p, total) : ~0ull;
+    };
+    const u64 least_goal = goal(more ? doubt.least(estimate) : mass);
+    const u64 most_goal = more ? goal(doubt.most(estimate)) : least_goal;
     const u64 least_weight = lk_min_p_weight(p.min_p);
 
     unsigned kept = 0, doubtful = 0; /* a bit for each of the lane's tokens */
@@ -75,8 +83,7 @@ __device__ __forceinline__ int32_t choose_few(unsigned count, bool more, u64 est
         before += weight;
     }
     const unsigned doubts = more ? __reduce_add_sync(ALL_LANES, (unsigned)__popc(doubtful)) : 0;
-    if (more && (doubts > 1 || count < (unsigned)p.min_keep || !__any_sync(ALL_LANES, ends) ||
-                 (p.top_p < 1 && !is_estimable(weigher))))
+    if (more && (doubts > 1 || count < (unsigned)p.min_keep || !__any_sync(ALL_LANES, ends)))
         return UNDECIDED;
 
     /* It seldom matters whether the one token at the edge is kept. */
@@ -86,44 +93,51 @@ __device__ __forceinline__ int32_t choose_few(unsigned count, bool more, u64 est
         Handful tokens = all;
         for (unsigned i = 0; i < Handful::OWN; i++)
             tokens.weights[i] = kept >> i & 1 ? all.weights[i] : 0;
-        const int32_t drawn = tokens.draw(walk);
+        const int32_t drawn = tokens.draw(Walk(p, uniform));
         token = !turn || drawn == token ? drawn : UNDECIDED;
     }
     return token;
 }
 
-/* All get UNDECIDED, or else the leader's thread 0 gets the token. */
-__device__ __forceinline__ int32_t take_shortcut(Shortcut::Kind kind, const Scores &scores,
+/* Right after the survey. All get UNDECIDED, or else the leader's thread 0 gets the token. */
+__device__ __forceinline__ int32_t take_shortcut(const Shortcut &way, const Scores &scores,
                                                  const Survey &found, const lk_sample_params &p,
-                                                 double uniform)
+                                                 lk_rate rate, double uniform)
 {
-    if (kind == Shortcut::NONE)
+    if (way.kind == Shortcut::NONE)
         return UNDECIDED;
-    if (kind == Shortcut::WHOLE) {
+    const auto weigher = [&] { return lk_weigher_at(rate, found.best); };
+    const auto estimate = [&](unsigned chunk) {
+        return estimate_mass(chunk, scores.vocab, found.best, way.sharpness);
+    };
+    if (way.sharpness > 0 && !Doubt::is_small(weigher()))
+        return UNDECIDED;
+    if (way.kind == Shortcut::WHOLE) {
         Row row(scores, found, {});
-        row.weigher = lk_weigher_make(p.temperature, found.best);
-        return is_estimable(row.weigher) ? draw_by_chunks(row, found.own_mass, true, p, uniform)
-                                         : UNDECIDED;
+        row.weigher = weigher();
+        return draw_by_chunks(row, estimate(threadIdx.x), Doubt::at(row.weigher), p, uniform);
     }
 
-    const bool more = kind == Shortcut::GUESSED && found.threshold > LK_BANNED;
-    const u64 estimate = more && p.top_p < 1 ? block_sum(found.own_mass) : 0;
+    const bool more = way.kind == Shortcut::GUESSED && found.threshold > LK_BANNED;
     const bool chooses = more || leads(); /* all must know whether the guess held */
-    const unsigned count = sort_shortlist(scores, found, chooses);
+    const unsigned count = sort_shortlist(scores, found, chooses, [&](unsigned rank, u64 entry) {
+        const lk_weigher own = weigher();
+        ranked_weight(rank) = lk_gap_weight(lk_gap_q25(&own, score_of(entry)));
+    });
     if (count > FEW)
         return UNDECIDED;
     if (!chooses)
         return 0;
-    lk_weigher weigher = {};
-    Walk walk = {};
-    if (warp() == 0 && p.temperature > 0) { /* while the others rank */
-        weigher = lk_weigher_make(p.temperature, found.best);
-        walk = Walk(p, uniform);
+    u64 total = 0;
+    if (warp() == 0 && way.sharpness > 0) { /* while the others rank */
+        for (unsigned chunk = lane(); (int)chunk * CHUNK < scores.vocab; chunk += WARP)
+            total += estimate(chunk);
+        total = warp_sum<true>(total);
     }
     __syncthreads();
     int32_t token = id_of(ranked(0));
     if (warp() == 0 && p.temperature > 0)
-        token = choose_few(count, more, estimate, p, weigher, walk);
+        token = choose_few(count, more, total, p, Doubt::at(weigher()), uniform);
     return more && __syncthreads_or(token == UNDECIDED) ? UNDECIDED : token;
 }
 

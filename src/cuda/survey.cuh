@@ -19,22 +19,24 @@ constexpr int PARTS = 8;
 
 /* Shared memory that serves in turn, with a barrier between. */
 __shared__ union {
-    float bests[PARTS][ROW_THREADS]; /* during a survey */
+    float bests[PARTS][ROW_THREADS]; /* from a survey, until its tokens are listed */
     u64 entries[4 * ROW_THREADS];
     lk_mt mt;
 } room;
 
+/* While a list is being made, the block's share is that many of room.entries. The other count is of
+ * the parts that they come from. A survey leaves both at 0. */
+__shared__ unsigned listed_count, hot_count;
+
 struct Survey {
-    float best, own_best; /* normalised; the second is of this thread's tokens */
-    float threshold;      /* the k-th best candidate has at least this score */
-    unsigned own_parts;   /* a bit for each that has a candidate at the threshold or above */
-    bool nan;             /* a token that the mask allows is */
+    float best;      /* normalised */
+    float threshold; /* the k-th best candidate has at least this score */
+    float own_best;  /* of this thread's tokens */
+    bool nan;        /* a token that the mask allows is */
 
     /* Without the mask, and only if anything was wanted. */
     u64 raw_best;  /* an entry, with its id under RAW_ID */
     float log_sum; /* ln(sum(exp(score - that score))) */
-
-    u64 own_mass; /* given a sharpness, an estimate of the weights in chunk threadIdx.x */
 };
 
 using Chunk = float[CHUNK_QUADS][4];
@@ -85,22 +87,11 @@ struct ChunkSummary {
         }
         return {entry_of(best, id), wanted & LOG_SUM ? sum_powers(x, best, (float)M_LOG2E) : 0};
     }
-
-    /* Of the lanes' summaries. */
-    __device__ ChunkSummary joined(unsigned wanted) const
-    {
-        const auto own_key = (uint32_t)(best >> ID_BITS);
-        const uint32_t key = __reduce_max_sync(ALL_LANES, own_key);
-        const uint32_t low =
-            __reduce_max_sync(ALL_LANES, own_key == key ? (uint32_t)(best & ID_MASK) : 0);
-        const float scaled = sum > 0 ? sum * expf(score_of(best) - lk_key_score(key)) : 0;
-        return {(u64)key << ID_BITS | low, wanted & LOG_SUM ? warp_reduce(scaled, Sum()) : 0};
-    }
 };
 
 /* What the members of a team show each other of a survey. */
 __shared__ struct {
-    uint32_t keys[ROW_THREADS];
+    alignas(16) uint32_t keys[ROW_THREADS];
     uint32_t nan;
     union {
         u64 chunk_bests[LK_MAX_VOCAB / CHUNK];
@@ -109,7 +100,8 @@ __shared__ struct {
     float chunk_sums[LK_MAX_VOCAB / CHUNK];
 } findings;
 
-/* With the mask: each chunk's best score, and its sum_powers(). */
+/* With the mask: each chunk's best score, and its sum_powers(). A survey that has a sharpness
+ * leaves them all in each block. */
 __shared__ float2 chunk_powers[LK_MAX_VOCAB / CHUNK];
 
 /* Reads this thread's tokens, for the best of each part. Returns the best of all, and sets `nan` if
@@ -159,70 +151,140 @@ __device__ __forceinline__ float stream(const Scores &scores, unsigned wanted, f
 }
 
 /* What takes a difference of scores to bits. */
-__device__ inline float sharpness_at(float temperature)
+__host__ __device__ inline float sharpness_at(float temperature)
 {
     return (float)M_LOG2E / lk_temperature_clamp(temperature);
 }
 
-/* For a k of 0, and past THRESHOLD_LIMIT, there is no threshold. `sharpness` may be 0. */
-__device__ __forceinline__ Survey survey(const Scores &scores, size_t k, unsigned wanted,
-                                         float sharpness = 0)
+/* About the sum of a chunk's weights, after a survey with that sharpness. */
+__device__ inline u64 estimate_mass(unsigned chunk, int vocab, float best, float sharpness)
 {
-    __shared__ ChunkSummary of_warps[ROW_WARPS];
-    Survey s = {};
+    const float2 powers = (int)chunk * CHUNK < vocab ? chunk_powers[chunk] : float2{};
+    return powers.y > 0 ? (u64)(powers.y * fast_exp2((powers.x - best) * sharpness) * 0x1p44f) : 0;
+}
+
+/* One warp. Joins the summaries of the team's chunks. */
+__device__ inline void join_chunks(int vocab, Survey &joined)
+{
+    constexpr unsigned N = 4;
+    u64 best = 0;
+    float sum = 0;
+#pragma unroll 1
+    for (unsigned first = 0; (int)first * CHUNK < vocab; first += N * WARP) {
+        ChunkSummary chunks[N] = {};
+        u64 own = best;
+        for (unsigned j = 0, i = first + lane(); j < N; j++, i += WARP)
+            if ((int)i * CHUNK < vocab)
+                chunks[j] = {of_member(findings.chunk_bests[i], owner_of(i)),
+                             of_member(findings.chunk_sums[i], owner_of(i))};
+        for (const ChunkSummary &chunk : chunks)
+            own = max(own, chunk.best);
+        const auto own_key = (uint32_t)(own >> ID_BITS);
+        const uint32_t key = __reduce_max_sync(ALL_LANES, own_key);
+        const auto scaled = [&](ChunkSummary part) {
+            const float gap = score_of(part.best) - lk_key_score(key);
+            return part.sum > 0 ? part.sum * fast_exp2(gap * (float)M_LOG2E) : 0;
+        };
+        sum = scaled({best, sum});
+        for (const ChunkSummary &chunk : chunks)
+            sum += scaled(chunk);
+        best = (u64)key << ID_BITS |
+               __reduce_max_sync(ALL_LANES, own_key == key ? (uint32_t)(own & ID_MASK) : 0);
+    }
+    sum = warp_reduce(sum, Sum());
+    if (lane() == 0) {
+        joined.raw_best = best;
+        joined.log_sum = logf(sum);
+    }
+}
+
+/* One warp. Joins the members' keys of FEW_GROUPS groups, from that one on. Returns the largest of
+ * the lane's four. */
+__device__ inline uint32_t join_groups(unsigned first, uint32_t *groups)
+{
+    first += 4 * lane();
+    uint4 theirs[MAX_TEAM] = {}, most = {};
+#pragma unroll
+    for (unsigned m = 0; m < MAX_TEAM && m < team_size(); m++)
+        theirs[m] = of_member((uint4 &)findings.keys[first], m);
+    for (const uint4 &k : theirs)
+        most = {max(most.x, k.x), max(most.y, k.y), max(most.z, k.z), max(most.w, k.w)};
+    (uint4 &)groups[first] = most;
+    return max(max(most.x, most.y), max(most.z, most.w));
+}
+
+/* For a k of 0, and past THRESHOLD_LIMIT, there is no threshold. `sharpness` may be 0.
+ *
+ * What all warps run costs four times its length, so single warps join the team's findings. Those
+ * from IDLE_WARP on call meanwhile(), whose writes all threads see afterwards. */
+constexpr unsigned IDLE_WARP = 2;
+
+template <class Meanwhile>
+__device__ __forceinline__ Survey survey(const Scores &scores, unsigned k, unsigned wanted,
+                                         float sharpness, Meanwhile meanwhile)
+{
+    alignas(16) __shared__ uint32_t groups[ROW_THREADS];
+    __shared__ Survey joined;
     bool nan = false;
-    s.own_best = stream(scores, wanted, sharpness, nan);
-    uint32_t key = findings.keys[threadIdx.x] = lk_score_key(s.own_best);
-    const bool block_nan = __syncthreads_or(nan), few = k <= FEW_GROUPS_LIMIT;
+    const float own_best = stream(scores, wanted, sharpness, nan);
+    uint32_t key = findings.keys[threadIdx.x] = lk_score_key(own_best);
+    const bool block_nan = __syncthreads_or(nan);
+    const bool few = k <= FEW_GROUPS_LIMIT || k > THRESHOLD_LIMIT;
     /* Threads that share a group are four warps apart, so even a short row fills all groups. */
     if (few && threadIdx.x < FEW_GROUPS) {
         for (unsigned i = FEW_GROUPS; i < ROW_THREADS; i += FEW_GROUPS)
             key = max(key, findings.keys[threadIdx.x + i]);
         findings.keys[threadIdx.x] = key;
     }
-    if (threadIdx.x == ROW_THREADS - 1)
+    if (threadIdx.x == ROW_THREADS - 1) {
         findings.nan = block_nan;
+        listed_count = hot_count = 0;
+    }
     team_sync();
 
-    const unsigned last = team_size() - 1, owner = owner_of(threadIdx.x);
-    const bool has_chunk = (int)threadIdx.x * CHUNK < scores.vocab;
-    const uint32_t member_nan = lane() <= last ? of_member(findings.nan, lane()) : 0;
-    const float2 powers =
-        sharpness > 0 && has_chunk ? of_member(chunk_powers[threadIdx.x], owner) : float2{};
-    ChunkSummary chunk = {};
-    if (wanted && has_chunk)
-        chunk = {of_member(findings.chunk_bests[threadIdx.x], owner),
-                 of_member(findings.chunk_sums[threadIdx.x], owner)};
-    if (few)
-        key = max(of_member(findings.keys[threadIdx.x / 4], threadIdx.x % 4 & last),
-                  of_member(findings.keys[threadIdx.x / 4], (threadIdx.x % 4 + 4) & last));
-    else
-#pragma unroll
-        for (unsigned i = 0; i < MAX_TEAM; i++)
-            key = max(key, of_member(findings.keys[threadIdx.x], i & last));
-    if (wanted && (int)(warp() * WARP) * CHUNK < scores.vocab)
-        chunk = chunk.joined(wanted);
-    if (wanted && lane() == 0)
-        of_warps[warp()] = chunk;
-    s.nan = __any_sync(ALL_LANES, member_nan != 0);
-
-    const Heights heights = heights_of(key, k);
-    s.best = lk_key_score(heights.top);
-    s.threshold = lk_key_score(max(heights.threshold, lk_score_key(-INFINITY)));
-    if (powers.y > 0)
-        s.own_mass = (u64)(powers.y * fast_exp2((powers.x - s.best) * sharpness) * 0x1p44f);
-    team_release();
-    if (wanted) {
-        chunk = (lane() < ROW_WARPS ? of_warps[lane()] : ChunkSummary{}).joined(wanted);
-        s.raw_best = chunk.best;
-        s.log_sum = logf(chunk.sum);
+    if (warp() == 0) {
+        uint32_t top = 0;
+#pragma unroll 1
+        for (unsigned first = 0; first < (few ? FEW_GROUPS : ROW_THREADS); first += FEW_GROUPS)
+            top = max(top, join_groups(first, groups));
+        __syncwarp();
+        team_release();
+        top = __reduce_max_sync(ALL_LANES, top);
+        const uint32_t threshold = max(threshold_of(groups, k), lk_score_key(-INFINITY));
+        if (lane() == 0) {
+            joined.best = lk_key_score(top);
+            joined.threshold = lk_key_score(threshold);
+        }
+    } else {
+        if (warp() == 1) {
+            const uint32_t met = lane() < team_size() ? of_member(findings.nan, lane()) : 0;
+            if (wanted)
+                join_chunks(scores.vocab, joined);
+            if (const bool any = __any_sync(ALL_LANES, met != 0); lane() == 0)
+                joined.nan = any;
+        } else {
+            meanwhile();
+        }
+        const auto share = [&](unsigned chunk) {
+            if ((int)chunk * CHUNK < scores.vocab && owner_of(chunk) != member())
+                chunk_powers[chunk] = of_member(chunk_powers[chunk], owner_of(chunk));
+        };
+        if (sharpness > 0 && threadIdx.x >= ROW_THREADS / 2) {
+            share(threadIdx.x - ROW_THREADS / 2);
+            share(threadIdx.x);
+        }
+        team_release();
     }
-    const float least = fmaxf(s.threshold, LK_BANNED);
-#pragma unroll
-    for (int i = 0; i < PARTS && first_chunk(warp()) + i * chunk_stride() < scores.vocab; i++)
-        s.own_parts |= (unsigned)(room.bests[i][threadIdx.x] >= least) << i;
+    __syncthreads();
     team_rejoin();
+    Survey s = joined;
+    s.own_best = own_best;
     return s;
+}
+
+__device__ __forceinline__ Survey survey(const Scores &scores, size_t k, unsigned wanted)
+{
+    return survey(scores, (unsigned)k, wanted, 0, [] {});
 }
 
 /* The same as a call, for where time matters less than the size of the code. */

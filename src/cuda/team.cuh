@@ -101,11 +101,13 @@ template <class T, class Combine> __device__ T team_reduce(T value, Combine comb
     return value;
 }
 
-/* Of values below 2^51. */
-__device__ inline u64 warp_sum(u64 value)
+/* Of values below 2^51, or if WIDE of any. */
+template <bool WIDE = false> __device__ u64 warp_sum(u64 value)
 {
-    return __reduce_add_sync(ALL_LANES, (unsigned)value & 0xffffff) +
-           ((u64)__reduce_add_sync(ALL_LANES, (unsigned)(value >> 24)) << 24);
+    const auto sum = [](u64 part) -> u64 { return __reduce_add_sync(ALL_LANES, (unsigned)part); };
+    const u64 low = sum(value & 0xffffff);
+    return WIDE ? low + (sum(value >> 24 & 0xffffff) << 24) + (sum(value >> 48) << 48)
+                : low + (sum(value >> 24) << 24);
 }
 
 template <class T> __device__ T warp_running_sum(T value)
@@ -122,43 +124,42 @@ template <class T> __device__ T warp_running_sum(T value)
  * the number of groups. That is FEW_GROUPS, or for a larger k one for each thread. */
 constexpr unsigned FEW_GROUPS = ROW_THREADS / 4, FEW_GROUPS_LIMIT = 80, THRESHOLD_LIMIT = 400;
 
-struct Heights {
-    uint32_t top, threshold; /* the second is 0 for a k of 0, or past THRESHOLD_LIMIT */
-};
-
-/* For a block. With few groups, each is four neighbouring threads. */
-__device__ inline Heights heights_of(uint32_t key, size_t k)
+/* For one warp. Returns a key that k of the groups reach, and few more unless they are equal. */
+template <unsigned GROUPS> __device__ uint32_t threshold_of(const uint32_t *groups, unsigned k)
 {
-    __shared__ uint4 groups[ROW_THREADS / 4];
-    __shared__ Heights of_warps[ROW_WARPS];
-    const bool few = k <= FEW_GROUPS_LIMIT;
-    if (few)
-        key = four_lanes(key, Max());
-    if (!few || threadIdx.x % 4 == 0)
-        ((uint32_t *)groups)[few ? threadIdx.x / 4 : threadIdx.x] = key;
-    __syncthreads();
-    const auto reaching = [&](uint4 four) -> unsigned {
-        return (four.x >= key) + (four.y >= key) + (four.z >= key) + (four.w >= key);
-    };
-    unsigned reached = k == 1;
-    if (k > 1 && few) {
-#pragma unroll
-        for (unsigned i = 0; i < FEW_GROUPS / 4; i += 4)
-            reached += reaching(groups[i + threadIdx.x % 4]);
-        reached = four_lanes(reached, Sum());
-    } else if (!few && k <= THRESHOLD_LIMIT) {
-#pragma unroll 8
-        for (const uint4 &four : groups)
-            reached += reaching(four);
+    uint32_t keys[GROUPS / WARP], low = UINT32_MAX, high = 0;
+    for (unsigned i = 0; i < GROUPS / WARP; i++) {
+        keys[i] = groups[i * WARP + lane()];
+        low = min(low, keys[i]);
+        high = max(high, keys[i]);
     }
-    Heights heights = {__reduce_max_sync(ALL_LANES, key),
-                       __reduce_max_sync(ALL_LANES, k && reached >= k ? key : 0)};
-    if (lane() == 0)
-        of_warps[warp()] = heights;
-    __syncthreads();
-    heights = of_warps[lane() % ROW_WARPS];
-    return {__reduce_max_sync(ALL_LANES, heights.top),
-            __reduce_max_sync(ALL_LANES, heights.threshold)};
+    high = __reduce_max_sync(ALL_LANES, high);
+    low = k == 1 ? high : __reduce_min_sync(ALL_LANES, low);
+    /* Each turn halves the range, and shrinks it to the keys in it. */
+    for (unsigned reached = GROUPS; low < high && reached > k + k / 16;) {
+        const uint32_t middle = high - (high - low) / 2;
+        uint32_t count = 0, above = UINT32_MAX, below = 0; /* distances, which wrap */
+        for (const uint32_t key : keys) {
+            count += key >= middle;
+            above = min(above, key - middle);
+            below = max(below, key - middle);
+        }
+        count = __reduce_add_sync(ALL_LANES, count);
+        above = middle + __reduce_min_sync(ALL_LANES, above);
+        below = middle + __reduce_max_sync(ALL_LANES, below);
+        low = count >= k ? above : low;
+        high = count >= k ? high : below;
+        reached = count >= k ? count : reached;
+    }
+    return low;
+}
+
+/* The same with the number of groups that suits k. It is 0 for a k of 0, or past the limit. */
+__device__ inline uint32_t threshold_of(const uint32_t *groups, unsigned k)
+{
+    return !k || k > THRESHOLD_LIMIT ? 0
+           : k <= FEW_GROUPS_LIMIT   ? threshold_of<FEW_GROUPS>(groups, k)
+                                     : threshold_of<ROW_THREADS>(groups, k);
 }
 
 /* Ranks distinct keys in shared memory by counting, which for a few hundred is faster than sorting.

@@ -111,13 +111,16 @@ cudaError_t prepare_topk(const Gpu &)
 }
 
 /* Few rows get large teams, to spread their loads. A block has a chunk for each warp at least. A
- * cluster must fit one group of multiprocessors, so only pairs can fill both places of them all. */
+ * cluster must fit one group of multiprocessors, so only pairs can fill both places of them all,
+ * and the largest leave some out. */
 Shape row_shape(const lk_logits &logits, const Gpu &gpu)
 {
     const size_t teams = team_count(logits.rows, gpu);
     unsigned size = gpu.hopper ? MAX_TEAM : 1;
-    while (size > 1 && (size / 2 * ROW_WARPS * CHUNK >= logits.vocab ||
-                        teams * size > (size > 2 ? 1 : 2) * gpu.multiprocessors))
+    const auto fit = [&] {
+        return (size == 2 ? 16 : size < MAX_TEAM ? 8 : 7) * gpu.multiprocessors / 8;
+    };
+    while (size > 1 && (size / 2 * ROW_WARPS * CHUNK >= logits.vocab || teams * size > fit()))
         size /= 2;
     return {(unsigned)teams * size, ROW_THREADS, 0, size};
 }

@@ -15,12 +15,18 @@
 #define LK_WEIGHT_C4 0x012d4323u
 #define LK_WEIGHT_C5 0x001eca6fu
 
+/* log2(e) / temperature. */
+typedef struct lk_rate {
+    uint32_t factor; /* its leading 32 bits */
+    int32_t exponent;
+} lk_rate;
+
 /* What a row's temperature and best score fix for all of its tokens. */
 typedef struct lk_weigher {
     float scale;     /* a power of two that takes scores to fixed point */
     uint32_t best;   /* the best score in fixed point */
     uint32_t shift;  /* with `factor`, takes a difference of those to a gap */
-    uint32_t factor; /* the leading 32 bits of log2(e) / temperature */
+    uint32_t factor; /* the rate's */
 } lk_weigher;
 
 LK_EXACT uint32_t lk_score_fixed(float score, float scale)
@@ -34,24 +40,34 @@ LK_EXACT float lk_temperature_clamp(float temperature)
     return temperature < 0x1p-20f ? 0x1p-20f : temperature > 0x1p20f ? 0x1p20f : temperature;
 }
 
-LK_EXACT lk_weigher lk_weigher_make(float temperature, float best)
+LK_EXACT lk_rate lk_rate_make(float temperature)
 {
     const uint32_t bits = lk_float_bits(lk_temperature_clamp(temperature));
     const uint64_t quotient = 0xB8AA3B295C17F0BBu / ((bits & 0x7fffff) | 0x800000);
     const int32_t longer = (int32_t)(quotient >> 40); /* it has 40 or 41 bits */
-    const int32_t factor_exponent = longer + 127 - (int32_t)(bits >> 23);
+    const lk_rate rate = {(uint32_t)(quotient >> (8 + longer)),
+                          longer + 127 - (int32_t)(bits >> 23)};
+    return rate;
+}
 
+LK_EXACT lk_weigher lk_weigher_at(lk_rate rate, float best)
+{
     int32_t exponent = (int32_t)(lk_float_bits(best) >> 23 & 0xff) - 126;
-    if (exponent < 7 - factor_exponent)
-        exponent = 7 - factor_exponent;
-    const int32_t shift = factor_exponent + exponent - 5;
+    if (exponent < 7 - rate.exponent)
+        exponent = 7 - rate.exponent;
+    const int32_t shift = rate.exponent + exponent - 5;
 
     lk_weigher weigher;
     weigher.scale = lk_bits_float((uint32_t)(127 + 30 - exponent) << 23);
     weigher.best = lk_score_fixed(best, weigher.scale);
     weigher.shift = (uint32_t)(shift < 28 ? shift : 28);
-    weigher.factor = (uint32_t)(quotient >> (8 + longer));
+    weigher.factor = rate.factor;
     return weigher;
+}
+
+LK_EXACT lk_weigher lk_weigher_make(float temperature, float best)
+{
+    return lk_weigher_at(lk_rate_make(temperature), best);
 }
 
 /* How many bits less likely than the best a score is. NaN and banned scores saturate it. */

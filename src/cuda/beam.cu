@@ -15,6 +15,7 @@ struct Job : lk_beam_job {
     Batch batch;
     lk_sample_params params;
     char *scratch;
+    bool hasty; /* rows are surveyed as they stand, before it is known whether that is of use */
 
     template <class T> __host__ __device__ void move(T *&pointer) const
     {
@@ -33,10 +34,9 @@ struct Job : lk_beam_job {
 __shared__ struct {
     lk_logits logits;
     lk_sample_params params;
-    double origin; /* what its scores lie above their log-probabilities */
-    bool plain;    /* it has no edits at any step */
-    Scores scores;
-    unsigned wanted;
+    double origin;    /* what its scores lie above their log-probabilities */
+    bool runs, plain; /* the second if no step has edits */
+    Scores scores;    /* without data unless the row can be read as it stands */
 } task;
 
 /* Whether any step of a search with those parameters has edits. */
@@ -45,17 +45,18 @@ __device__ bool ever_edits(const lk_sample_params &p)
     return lk_reads_history(&p) || p.min_length || p.min_new_tokens;
 }
 
-/* The first warp. Its first lane learns whether the row runs. */
-__device__ bool take_params(const Job &job, size_t input)
+/* One warp. */
+__device__ void take_params(const Job &job, size_t input)
 {
     lk_sample_params &p = task.params;
     const lk_beam_search &search = job.search;
     if (!search.state.items) {
         if (lane() == 0) {
             p = job.params;
-            task.plain = !has_edits(p);
+            task.runs = true;
+            task.plain = !ever_edits(p);
         }
-        return true;
+        return;
     }
     /* The lanes' words of the parameters travel together with the state of the beam. */
     static_assert(sizeof p <= WARP * sizeof(u64));
@@ -67,14 +68,14 @@ __device__ bool take_params(const Job &job, size_t input)
     if (copies)
         memcpy((u64 *)&p + lane(), &word, sizeof word);
     __syncwarp();
-    if (lane() || !runs)
-        return false;
+    if (lane() || !(task.runs = runs))
+        return;
     if (job.batch.rows)
         p = lk_sequence_params(&job.batch.sequence(input), job.batch.pool);
     else
         job.move(p.eos_ids);
     if ((task.plain = !ever_edits(p)))
-        return true;
+        return;
     if (!job.batch.rows) {
         p.history = search.histories + input * search.stride;
         job.move(p.biases);
@@ -83,8 +84,7 @@ __device__ bool take_params(const Job &job, size_t input)
             job.move(list->lengths);
         }
     }
-    return lk_search_prepare(&search.state, row, &p,
-                             leads() ? const_cast<int32_t *>(p.history) : nullptr);
+    lk_search_prepare(&search.state, row, &p, leads() ? const_cast<int32_t *>(p.history) : nullptr);
 }
 
 /* One thread. */
@@ -96,8 +96,13 @@ __device__ void take_logits(const Job &job, size_t input)
         logits.masks = job.batch.mask(input, logits.vocab);
     task.logits = logits;
     task.scores = valid && !needs_copy(logits) ? Scores::of(logits) : Scores{};
-    task.wanted = job.search.state.rules.flags & LK_BEAM_LOGPROBS ? 0 : LOG_SUM;
     task.origin = 0;
+}
+
+/* What take_origin() needs of a survey. */
+__device__ unsigned wanted_for(const Job &job)
+{
+    return job.search.state.rules.flags & LK_BEAM_LOGPROBS ? 0 : LOG_SUM;
 }
 
 __device__ void take_origin(const Survey &found)
@@ -106,70 +111,81 @@ __device__ void take_origin(const Survey &found)
         task.origin = (double)score_of(found.raw_best) + found.log_sum;
 }
 
-/* Checks the row, and makes its copy if it needs one. Penalties act on log-probabilities, so a row
- * that has any is surveyed before them too. Returns whether the row is valid. */
-__device__ __noinline__ bool open_task(const Job &job)
+struct Ranking {
+    lk_status status;
+    unsigned count; /* of the leader's ranked() tokens */
+};
+
+/* Penalties act on log-probabilities, so the origin is that of the row before its edits. */
+__device__ __noinline__ Ranking go_the_long_way(const Job &job, bool lacks_origin)
 {
     const lk_logits &logits = task.logits;
-    const bool edited = has_edits(task.params);
-    const bool normalizes = !(job.search.state.rules.flags & LK_BEAM_LOGPROBS);
-    if ((unsigned)logits.mask_mode > LK_MASK_ALLOW || open_row(logits, edited, job.scratch) >= 0)
-        return false;
-    const Scores scores = scores_of(logits, edited, job.scratch);
-    if (edited && normalizes)
-        take_origin(survey_again(scores, 0, LOG_SUM));
-    __syncthreads();
-    if (edited)
-        Copy(job.scratch, logits.vocab).edit(task.params, task.origin);
-    if (threadIdx.x == 0) {
-        task.scores = scores;
-        task.wanted = normalizes && !edited ? LOG_SUM : 0;
+    const unsigned k = job.search.state.rules.offers;
+    for (;; lacks_origin = false) {
+        const bool edited = has_edits(task.params);
+        if ((unsigned)logits.mask_mode > LK_MASK_ALLOW ||
+            open_row(logits, edited, job.scratch) >= 0)
+            return {LK_ERR_ARGUMENT};
+        const Scores scores = scores_of(logits, edited, job.scratch);
+        Survey found;
+        if (lacks_origin)
+            take_origin(found = survey_again(scores, k, LOG_SUM));
+        __syncthreads();
+        if (edited)
+            Copy(job.scratch, logits.vocab).edit(task.params, task.origin);
+        if (edited || !lacks_origin)
+            found = survey_again(scores, k, 0);
+        if (found.nan)
+            return {LK_ERR_NAN};
+        if (found.best > LK_BANNED || !scores.mask || !yield_bans(task.params))
+            return {LK_OK, sort_top(scores, found, k)};
     }
-    __syncthreads();
-    return true;
 }
 
-/* Returns the row's status, and the leader the number of its ranked() tokens. */
-__device__ __forceinline__ lk_status rank_row(const Job &job, unsigned &count)
+__device__ __forceinline__ Ranking rank_row(const Job &job, size_t input)
 {
-    const unsigned k = job.search.state.rules.offers;
-    count = 0;
-    for (bool is_open = task.plain && task.scores.data;; is_open = false) {
-        if (!is_open && !open_task(job))
-            return LK_ERR_ARGUMENT;
-        const Scores scores = task.scores;
-        const Survey found = survey(scores, k, task.wanted);
-        if (found.nan)
-            return LK_ERR_NAN;
-        if (found.best <= LK_BANNED && scores.mask && yield_bans(task.params))
-            continue;
-        if (task.wanted)
+    const unsigned k = job.search.state.rules.offers, wanted = wanted_for(job);
+    const bool surveys = task.plain && task.scores.data;
+    if (surveys) {
+        const Survey found = survey(Scores(task.scores), k, wanted, 0, [&] {
+            if (job.hasty && warp() == IDLE_WARP)
+                take_params(job, input);
+        });
+        if (!task.runs)
+            return {};
+        if (wanted)
             take_origin(found);
-        count = sort_top(scores, found, k);
-        return LK_OK;
+        if (task.plain)
+            return found.nan ? Ranking{LK_ERR_NAN}
+                             : Ranking{LK_OK, sort_top(task.scores, found, k)};
     }
+    return go_the_long_way(job, wanted && !surveys);
 }
 
 ROW_KERNEL offer(const __grid_constant__ Job job)
 {
-    await_earlier_kernels();
-    admit_next_kernel();
     EACH_ROW (input, job.logits.rows) {
+        if (!job.hasty)
+            await_earlier_kernels();
         if (threadIdx.x == WARP)
             take_logits(job, input);
-        if (!__syncthreads_or(warp() == 0 && take_params(job, input)))
-            continue;
-        unsigned count;
-        const lk_status status = rank_row(job, count);
+        else if (warp() == 0 && !job.hasty)
+            take_params(job, input);
+        else if (threadIdx.x == 0)
+            task.runs = task.plain = true;
+        __syncthreads();
+        await_earlier_kernels();
+        admit_next_kernel();
+        const Ranking row = task.runs ? rank_row(job, input) : Ranking{};
         lk_offers &offers = *lk_offers_at(&job.search.state.rules, job.search.offers, input);
-        for (unsigned rank = threadIdx.x; leads() && rank < count; rank += ROW_THREADS) {
+        for (unsigned rank = threadIdx.x; leads() && rank < row.count; rank += ROW_THREADS) {
             const int id = id_of(ranked(rank));
             offers.list[rank] = {id, (float)(score_of(ranked(rank)) - task.origin),
                                  (uint32_t)lk_is_eos(&task.params, id), 0};
         }
         if (leads() && threadIdx.x == ROW_THREADS - 1) {
-            offers.count = count;
-            offers.status = status;
+            offers.count = row.count;
+            offers.status = row.status;
         }
         __syncthreads();
     }
@@ -180,17 +196,18 @@ __global__ __launch_bounds__(ROW_THREADS) void select(const __grid_constant__ Jo
     const lk_search &search = job.search.state;
     const size_t first = (size_t)blockIdx.x * search.rules.beams;
     const size_t item = (unsigned)job.row_of(first) / search.rules.beams;
-    const size_t step =
-        select_item(search, item, lk_offers_at(&search.rules, job.search.offers, first));
-    __syncthreads();
-    if (threadIdx.x < search.rules.beams)
-        lk_search_report(&search, item, threadIdx.x, step, &job.output, blockIdx.x);
+    select_item(search, item, lk_offers_at(&search.rules, job.search.offers, first), job.output);
 }
 
 void launch(Job job, bool selects, const Launch &l)
 {
     job.scratch = l.scratch;
-    enqueue(offer, row_shape(job.logits, l.gpu), l, job);
+    /* While rows are few, it costs less to read one in vain than to wait. */
+    const Shape shape = row_shape(job.logits, l.gpu);
+    job.hasty = shape.grid.x <= l.gpu.multiprocessors / 2 && !job.batch.rows &&
+                !job.logits.mask_modes && (unsigned)job.logits.mask_mode <= LK_MASK_ALLOW &&
+                !needs_copy(job.logits);
+    enqueue(offer, shape, l, job);
     if (selects)
         enqueue(select, {(unsigned)job.logits.rows / job.search.state.rules.beams, ROW_THREADS}, l,
                 job);

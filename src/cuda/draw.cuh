@@ -12,10 +12,10 @@ namespace
 constexpr int32_t UNDECIDED = -2; /* in place of a token */
 
 /* The most by which sums of estimate_mass() are off. As shares of the sum:
- * - A gap has up to 45 bits and four roundings in f32, which makes 7.5e-6.
- * - The powers, their sums and the weights' polynomial add under 2e-6: with that, below 80 / 2^23.
+ * - A gap has four roundings in f32, which for its first 18 bits make 3e-6.
+ * - The powers, their sums and the weights' polynomial add under 2e-6: with that, 42 / 2^23.
  * - Scores in fixed point make less than 2^(shift - 23).
- * And each weight is rounded down to an integer. */
+ * Besides, a token's weight is off by under 6 for the rest of its gap, and by 1 for being whole. */
 struct Doubt {
     uint32_t share; /* of 2^23; 0 for exact masses */
 
@@ -26,12 +26,12 @@ struct Doubt {
 
     static __device__ Doubt at(const lk_weigher &weigher)
     {
-        return {80 + (1u << weigher.shift)};
+        return {42 + (1u << weigher.shift)};
     }
 
     __device__ u64 of(u64 mass) const
     {
-        return share ? (mass >> 23) * share + 2 * LK_MAX_VOCAB : 0;
+        return share ? (mass >> 23) * share + 8ull * LK_MAX_VOCAB : 0;
     }
 
     __device__ u64 least(u64 mass) const

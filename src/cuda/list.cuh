@@ -100,7 +100,8 @@ __device__ __forceinline__ void list_own(const Scores &scores, const Survey &fou
     __syncthreads();
 
     const unsigned parts = hot_count;
-    bool fits = parts <= MOST;
+    /* If the other members have anything like as many, they cannot fit. */
+    bool fits = parts <= MOST && parts * team_size() <= 3 * LIST_CAPACITY / 2;
     if (!fits && threadIdx.x == 0)
         listed_count = LIST_CAPACITY + 1;
     for (int origin = first_chunk(0) + (int)(lane() / 4 * QUAD_STRIDE + lane() % 4);

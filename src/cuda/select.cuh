@@ -28,7 +28,7 @@ template <class T> __device__ T past_cache(const T &from)
 /* One item's step. */
 struct Selection {
     const lk_search_rules &rules;
-    const lk_search_item &item;
+    uint32_t max_tokens;
     const lk_tip *beams;
     void *offers;
     double divisor;
@@ -70,7 +70,7 @@ struct Selection {
         if (beam.finish ? rank > 0 : rank >= list.count || is_surplus(list, rank))
             return 0;
         const float value = beam.finish ? own.key : offer_key(&rules, &beam, &own, rank, divisor);
-        const bool ends = has_pool(&rules) && (own.is_eos || beam.length + 1 == item.max_tokens);
+        const bool ends = has_pool(&rules) && (own.is_eos || beam.length + 1 == max_tokens);
         return (u64)lk_score_key(value + 0.0f) << VALUE_SHIFT | (LK_MAX_BEAMS - 1 - parent) << 20 |
                (unsigned)(LK_MAX_VOCAB - 1 - own.token) << 1 | ends;
     }
@@ -99,17 +99,17 @@ struct Selection {
      * count only if `ending` is 1. */
     static constexpr unsigned SLACK = 32;
 
-    __device__ __noinline__ u64 bound(u64 ending) const
+    static __device__ __noinline__ u64 bound(const Selection s, u64 ending)
     {
-        u64 goal = rules.beams, prefix = 0;
+        u64 goal = s.rules.beams, prefix = 0;
         for (int shift = KEY_BITS - (int)BIN_BITS;; shift -= (int)BIN_BITS) {
             histogram.clear();
-            for (unsigned first = 0; first < size(); first += 4 * ROW_THREADS) {
+            for (unsigned first = 0; first < s.size(); first += 4 * ROW_THREADS) {
                 unsigned bins[4];
                 u64 weights[4];
                 for (unsigned j = 0; j < 4; j++) {
                     const unsigned i = first + j * ROW_THREADS + threadIdx.x;
-                    const u64 own = key(i / rules.offers, i % rules.offers);
+                    const u64 own = s.key(i / s.rules.offers, i % s.rules.offers);
                     bins[j] = own >> shift & (BINS - 1);
                     weights[j] = own && (own & 1) <= ending && own >> shift >> BIN_BITS == prefix;
                     bins[j] = BINS - 1 - bins[j];
@@ -142,9 +142,10 @@ __device__ inline unsigned merge_pool(const lk_tip *tips, unsigned pooled, unsig
     return min(count, capacity);
 }
 
-/* Returns the number of the step, for lk_search_report(). It reads the search's state before it
- * awaits the offers, whose kernel admits this one only once all before it are done. */
-__device__ inline size_t select_item(const lk_search &search, size_t index, void *offers)
+/* Takes a step, and reports it as item blockIdx.x of the output. It reads the search's state before
+ * it awaits the offers, whose kernel admits this one only once all before it are done. */
+__device__ inline void select_item(const lk_search &search, size_t index, void *offers,
+                                   const lk_beam_output &output)
 {
     constexpr unsigned CAPACITY = 2 * (LK_MAX_BEAMS + Selection::SLACK);
     constexpr unsigned FEW_RANKED = 200, MOST_RANKED = 320;
@@ -166,8 +167,8 @@ __device__ inline size_t select_item(const lk_search &search, size_t index, void
     }
     if (own == 0)
         counts = {0, 0, 0, 0, lk_score_key(-INFINITY)};
-    const size_t step = item.steps + 1;
-    const Selection s = {rules, item, beams, offers, divisor_at(&rules, &item, step)};
+    const Selection s = {rules, item.max_tokens, beams, offers,
+                         divisor_at(&rules, &item, item.steps + 1)};
     /* The threads are dealt to the beams, and take their offers in turns. */
     const unsigned turn = ROW_THREADS / width, own_parent = own / turn, own_rank = own % turn;
     histogram.clear();
@@ -184,7 +185,10 @@ __device__ inline size_t select_item(const lk_search &search, size_t index, void
         item.done = 1;
         if (own == 0)
             search.items[index] = item;
-        return step;
+        if (own < width)
+            report_beam(width, index, &item, own, &beams[own], unused_beam(own).last, &output,
+                        blockIdx.x);
+        return;
     }
 
     const auto list = [&](u64 least_going, u64 least_ending) {
@@ -210,7 +214,7 @@ __device__ inline size_t select_item(const lk_search &search, size_t index, void
     if (__syncthreads_or(counts.listed > MOST_RANKED)) {
         if (own == 0)
             counts.listed = 0;
-        list(s.bound(0), s.bound(1));
+        list(Selection::bound(s, 0), Selection::bound(s, 1));
     }
 
     lk_link *links = search.trail + item.steps * row_count(&rules) + index * width;
@@ -236,17 +240,23 @@ __device__ inline size_t select_item(const lk_search &search, size_t index, void
         keys, counts.listed, [](u64 key) { return key & 1 ? 1u << 16 : 1u; }, take);
     __syncthreads();
 
-    if (own >= counts.going && own < width) {
-        next[own] = unused_beam(own);
-        links[own] = unused_beam(own).last;
+    lk_tip tip = unused_beam(own);
+    lk_link link = tip.last;
+    if (own < counts.going) {
+        tip = next[own];
+        link = links[own];
+    } else if (own < width) {
+        next[own] = tip;
+        links[own] = link;
     }
     item.pooled = merge_pool(finished, item.pooled, counts.fresh, width, pool);
     __syncthreads();
-    if (own == 0) {
-        conclude(&rules, &item, pool, counts.going, lk_key_score(counts.best_total), s.divisor);
+    if (own >= width)
+        return;
+    conclude(&rules, &item, pool, counts.going, lk_key_score(counts.best_total), s.divisor);
+    if (own == 0)
         search.items[index] = item;
-    }
-    return step;
+    report_beam(width, index, &item, own, &tip, link, &output, blockIdx.x);
 }
 
 } // namespace

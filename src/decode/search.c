@@ -110,8 +110,12 @@ static lk_status select_on_host(searcher *s)
         reorder_guards(s, item);
         LK_TRY(write_masks(s, item));
     }
-    for (size_t i = 0; i < group->running; i++)
-        lk_search_next(&s->state, group->rows[i], s->steps, &group->tokens[i], &s->parents[i]);
+    for (size_t i = 0; i < group->running; i++) {
+        const uint32_t row = group->rows[i];
+        const lk_link link = lk_search_link(&s->state, row, s->steps);
+        group->tokens[i] = link.token;
+        s->parents[i] = row - row % rules->beams + link.parent;
+    }
     LK_TRY(write_state(s, 0, lk_search_size(rules, 0)));
     LK_TRY(write_state(s, lk_search_size(rules, s->steps - 1), lk_search_size(rules, s->steps)));
     LK_TRY(lk_group_write_inputs(group));

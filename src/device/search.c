@@ -46,13 +46,17 @@ LK_SHARED void lk_search_begin(const lk_search *search, size_t item, size_t max_
     beams->total = 0;
 }
 
-LK_SHARED int lk_search_row_runs(const lk_search *search, size_t row)
+static LK_SHARED int beam_runs(const lk_search_item *item, const lk_tip *beam)
 {
-    const lk_tip *beam = &search->beams[row];
     /* All are read before any is tested, so that a GPU's loads can travel together. */
-    const int done = search->items[row / search->rules.beams].done != 0, used = in_use(beam),
+    const int done = item->done != 0, used = in_use(beam),
               finished = beam->finish != LK_FINISH_NONE;
     return !done && used && !finished;
+}
+
+LK_SHARED int lk_search_row_runs(const lk_search *search, size_t row)
+{
+    return beam_runs(&search->items[row / search->rules.beams], &search->beams[row]);
 }
 
 LK_SHARED int lk_search_prepare(const lk_search *search, size_t row, lk_sample_params *params,
@@ -276,48 +280,44 @@ LK_SHARED void lk_search_select(const lk_search *search, size_t index, void *off
     conclude(s.rules, item, pool, count, best_total, s.divisor);
 }
 
-LK_SHARED void lk_search_next(const lk_search *search, size_t row, size_t steps, int32_t *token,
-                              uint32_t *parent)
+LK_SHARED lk_link lk_search_link(const lk_search *search, size_t row, size_t steps)
 {
     const size_t width = search->rules.beams;
-    lk_link link = unused_beam(row % width).last;
-    if (search->items[row / width].steps >= steps)
-        link = search->trail[(steps - 1) * row_count(&search->rules) + row];
-    *token = link.token;
-    *parent = (uint32_t)(row / width * width + link.parent);
+    if (search->items[row / width].steps < steps)
+        return unused_beam(row % width).last;
+    return search->trail[(steps - 1) * row_count(&search->rules) + row];
 }
 
-LK_SHARED void lk_search_report(const lk_search *search, size_t item, size_t beam, size_t steps,
-                                const lk_beam_output *output, size_t place)
+/* Writes the outputs of an item's beam, which `link` led to, and with beam 0 those of the item. It
+ * is the item numbered `place` in the output's arrays. */
+static LK_SHARED void report_beam(size_t width, size_t index, const lk_search_item *item,
+                                  size_t beam, const lk_tip *tip, lk_link link,
+                                  const lk_beam_output *output, size_t place)
 {
-    const size_t row = item * search->rules.beams + beam, at = place * search->rules.beams + beam;
-    const lk_search_item state = search->items[item];
-    const float total = search->beams[row].total;
-    const int runs = lk_search_row_runs(search, row);
-    int32_t token;
-    uint32_t parent;
-    lk_search_next(search, row, steps, &token, &parent);
+    const size_t at = place * width + beam;
     if (output->tokens)
-        output->tokens[at] = token;
+        output->tokens[at] = link.token;
     if (output->parents)
-        output->parents[at] = parent;
+        output->parents[at] = (uint32_t)(index * width + link.parent);
     if (output->totals)
-        output->totals[at] = total;
+        output->totals[at] = tip->total;
     if (output->ended)
-        output->ended[at] = !runs;
+        output->ended[at] = !beam_runs(item, tip);
     if (output->done && !beam)
-        output->done[place] = state.done != 0;
+        output->done[place] = item->done != 0;
     if (output->statuses && !beam)
-        output->statuses[place] = state.status;
+        output->statuses[place] = item->status;
 }
 
-LK_SHARED void lk_search_advance(const lk_search *search, size_t item, void *offers,
+LK_SHARED void lk_search_advance(const lk_search *search, size_t index, void *offers,
                                  const lk_beam_output *output, size_t place)
 {
-    const size_t steps = search->items[item].steps + 1;
-    lk_search_select(search, item, offers, NULL, NULL);
-    for (size_t beam = 0; beam < search->rules.beams; beam++)
-        lk_search_report(search, item, beam, steps, output, place);
+    const lk_search_item *item = &search->items[index];
+    const size_t width = search->rules.beams, steps = item->steps + 1;
+    lk_search_select(search, index, offers, NULL, NULL);
+    for (size_t beam = 0, row = index * width; beam < width; beam++, row++)
+        report_beam(width, index, item, beam, &search->beams[row],
+                    lk_search_link(search, row, steps), output, place);
 }
 
 LK_SHARED void lk_search_trace(const lk_search *search, size_t item, const lk_tip *tip,

@@ -96,17 +96,11 @@ typedef void lk_judge_fn(void *user, size_t item, lk_tip *candidate);
 LK_SHARED void lk_search_select(const lk_search *search, size_t index, void *offers,
                                 lk_judge_fn *judge, void *user);
 
-/* What a row is fed after `steps` steps, and the row that it continues. */
-LK_SHARED void lk_search_next(const lk_search *search, size_t row, size_t steps, int32_t *token,
-                              uint32_t *parent);
+/* What a row is fed after `steps` steps, and the beam of its item that it continues. */
+LK_SHARED lk_link lk_search_link(const lk_search *search, size_t row, size_t steps);
 
-/* Writes the outputs of an item's beam after `steps` steps, and with beam 0 those of the item. It
- * is the item numbered `place` in the output's arrays. */
-LK_SHARED void lk_search_report(const lk_search *search, size_t item, size_t beam, size_t steps,
-                                const lk_beam_output *output, size_t place);
-
-/* Selects without a judge, and reports each beam. */
-LK_SHARED void lk_search_advance(const lk_search *search, size_t item, void *offers,
+/* Selects without a judge, and reports the item as the one numbered `place` in the output. */
+LK_SHARED void lk_search_advance(const lk_search *search, size_t index, void *offers,
                                  const lk_beam_output *output, size_t place);
 
 /* Writes a tip's tokens and their log-probabilities. Either may be NULL. */

@@ -70,7 +70,7 @@ template <class T> __device__ void put(T *array, size_t index, std::common_type_
 Shape row_shape(const lk_logits &logits, const Gpu &gpu);
 
 /* `repeated_id` is optional. It gets the highest id that a lone row's candidates repeat, or -1. */
-void launch_sample(const lk_sample_job &job, int32_t *repeated_id, const Launch &launch);
+void launch_sample(const lk_sample_job &given, int32_t *repeated_id, const Launch &launch);
 void launch_topk(const lk_topk_job &job, int32_t *repeated_id, const Launch &launch);
 void launch_beam_step(const lk_beam_job &given, const Launch &launch);
 /* Of the first row alone. */

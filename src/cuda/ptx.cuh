@@ -33,6 +33,15 @@ __device__ inline void admit_next_kernel()
     ON_HOPPER(asm volatile("griddepcontrol.launch_dependents;");)
 }
 
+/* The thread's number in its warp. Unless it were volatile, the compiler would spill it. */
+__device__ inline unsigned lane()
+{
+    unsigned number;
+    asm volatile("mov.u32 %0, %%laneid;" : "=r"(number));
+    __builtin_assume(number < 32);
+    return number;
+}
+
 /* The shared memory that the launch asked for. */
 __device__ inline char *dynamic_shared()
 {

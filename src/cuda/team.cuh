@@ -15,11 +15,6 @@ constexpr unsigned ROW_THREADS = 512, ROW_WARPS = ROW_THREADS / WARP, MAX_TEAM =
 /* Two blocks fit a multiprocessor, so one can stream while the other waits. */
 #define ROW_KERNEL __global__ __launch_bounds__(ROW_THREADS, 2) void
 
-__device__ inline unsigned lane()
-{
-    return threadIdx.x % WARP;
-}
-
 __device__ inline unsigned warp()
 {
     return threadIdx.x / WARP;

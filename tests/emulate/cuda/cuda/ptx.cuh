@@ -16,6 +16,11 @@ constexpr auto cluster_sync = emulator::sync_cluster, cluster_sync_shared = clus
                cluster_arrive = emulator::arrive_in_cluster,
                cluster_wait = emulator::wait_in_cluster;
 
+inline unsigned lane()
+{
+    return OWN_LANE;
+}
+
 inline uint4 load_whole(const void *from)
 {
     return *(const uint4 *)from;

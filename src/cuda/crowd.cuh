@@ -35,8 +35,6 @@ struct Crowd {
                 first[j] = run + j * QUAD_STRIDE + 4 * (int)lane();
             alignas(16) float x[N][4];
             scores.load_masked(first, x);
-            if (run % CHUNK == 0)
-                scores.expect_chunk(run + chunk_stride());
             unsigned picked = 0;
 #pragma unroll
             for (int i = 0; i < 4 * N; i++)

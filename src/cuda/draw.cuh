@@ -29,19 +29,19 @@ struct Doubt {
         return {42 + (1u << weigher.shift)};
     }
 
-    __device__ u64 of(u64 mass) const
+    __device__ u64 of(u64 mass, unsigned tokens) const
     {
-        return share ? (mass >> 23) * share + 8ull * LK_MAX_VOCAB : 0;
+        return share ? ((mass >> 23) + 1) * share + 8 * (u64)tokens : 0;
     }
 
-    __device__ u64 least(u64 mass) const
+    __device__ u64 least(u64 mass, unsigned tokens) const
     {
-        return mass - min(mass, of(mass));
+        return mass - min(mass, of(mass, tokens));
     }
 
-    __device__ u64 most(u64 mass) const
+    __device__ u64 most(u64 mass, unsigned tokens) const
     {
-        return mass + of(mass);
+        return mass + of(mass, tokens);
     }
 };
 
@@ -88,9 +88,11 @@ struct Walk {
             return __ballot_sync(ALL_LANES,
                                  lk_draw_goes_right(draw_bits[(unsigned)bit + level], a, a + b));
         };
-        const unsigned surely = lanes_going_right(doubt.most(left), doubt.least(right));
+        const unsigned ids = half << bit; /* of each branch */
+        const unsigned surely = lanes_going_right(doubt.most(left, ids), doubt.least(right, ids));
         const unsigned maybe =
-            doubt.share ? lanes_going_right(doubt.least(left), doubt.most(right)) : surely;
+            doubt.share ? lanes_going_right(doubt.least(left, ids), doubt.most(right, ids))
+                        : surely;
         unsigned winner = 0, forks = 0;
         for (unsigned step = WARP / 2; step; step /= 2) {
             const unsigned fork = 1u << (winner + step);

@@ -57,12 +57,6 @@ __device__ inline uint4 load_whole(const void *from)
     return words;
 }
 
-/* Has the 128 bytes around that address brought to the L2 cache. */
-__device__ inline void prefetch(const void *address)
-{
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
 /* ---- Clusters ---- */
 
 __device__ inline unsigned cluster_size()

@@ -152,13 +152,6 @@ struct Scores {
             unpack({nullptr, nullptr, 0, 0, LK_TYPE_BF16});
     }
 
-    /* For a warp that will come to the chunk which starts at that id. */
-    __device__ void expect_chunk(int first) const
-    {
-        if (const int id = first + CHUNK / (int)WARP * (int)lane(); id < vocab)
-            prefetch((const char *)data + id * (type == LK_TYPE_F32 ? 4 : 2));
-    }
-
     __device__ uint32_t mask_word(int id) const
     {
         return mask && id < vocab ? __ldca(mask + (id >> 5)) : 0;

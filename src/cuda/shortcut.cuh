@@ -65,8 +65,8 @@ __device__ __forceinline__ int32_t choose_few(unsigned count, bool more, u64 est
     const auto goal = [&](u64 total) {
         return p.top_p < 1 ? lk_share_of_mass(p.top_p, total) : ~0ull;
     };
-    const u64 least_goal = goal(more ? doubt.least(estimate) : mass);
-    const u64 most_goal = more ? goal(doubt.most(estimate)) : least_goal;
+    const u64 least_goal = goal(more ? doubt.least(estimate, LK_MAX_VOCAB) : mass);
+    const u64 most_goal = more ? goal(doubt.most(estimate, LK_MAX_VOCAB)) : least_goal;
     const u64 least_weight = lk_min_p_weight(p.min_p);
 
     unsigned kept = 0, doubtful = 0; /* a bit for each of the lane's tokens */

@@ -26,10 +26,6 @@ inline uint4 load_whole(const void *from)
     return *(const uint4 *)from;
 }
 
-inline void prefetch(const void *)
-{
-}
-
 inline bool is_elected()
 {
     return OWN_LANE == 0;

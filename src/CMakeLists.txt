@@ -16,8 +16,9 @@ endfunction()
 lk_library(logitkit
     base/status.c decode/beam.c decode/beam_arrays.c decode/search.c decode/window.c
     decode/decoder.c decode/generate.c decode/group.c decode/host_decoder.c
-    decode/params.c decode/queued.c decode/results.c decode/sampler.c decode/score.c decode/slot.c
-    device/device.c device/gate_up.c device/queue.c device/search.c
+    decode/params.c decode/queued.c decode/recorded.c decode/results.c decode/sampler.c
+    decode/score.c decode/slot.c
+    device/device.c device/gate_up.c device/lists.c device/queue.c device/recorder.c device/search.c
     guard/list.c guard/state.c)
 add_subdirectory(cpu)
 
@@ -30,6 +31,19 @@ if(LK_CUDA AND NOT CMAKE_CROSSCOMPILING)
         message(STATUS "Leaving out the CUDA back end, as there is no nvcc")
     endif()
 endif()
+
+if(LK_WEBGPU AND CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT CMAKE_CROSSCOMPILING)
+    add_subdirectory(webgpu)
+endif()
+
+foreach(plugin cuda webgpu)
+    if(TARGET logitkit-${plugin})
+        string(TOUPPER ${plugin} name)
+        target_compile_definitions(logitkit PRIVATE LK_${name})
+        target_sources(logitkit PRIVATE device/plugin.c)
+        target_link_libraries(logitkit PRIVATE ${CMAKE_DL_LIBS})
+    endif()
+endforeach()
 
 if(LK_RUNTIME)
     pkg_check_modules(LK_DEPENDENCIES REQUIRED IMPORTED_TARGET GLOBAL

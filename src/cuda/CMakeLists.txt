@@ -16,7 +16,3 @@ set_target_properties(logitkit-cuda PROPERTIES CUDA_STANDARD 17 CUDA_VISIBILITY_
 # Scores are specified operation by operation, so nothing may be fused unasked.
 target_compile_options(logitkit-cuda PRIVATE -fmad=false -Xcompiler=-Wall,-Wconversion
                        $<$<BOOL:${LK_WERROR}>:-Werror=all-warnings -Xcompiler=-Werror>)
-
-target_compile_definitions(logitkit PRIVATE LK_CUDA)
-target_sources(logitkit PRIVATE ../device/plugin.c)
-target_link_libraries(logitkit PRIVATE ${CMAKE_DL_LIBS})

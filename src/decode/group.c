@@ -3,32 +3,6 @@
 #include "base/memory.h"
 #include "decode/params.h"
 
-static uint32_t offset_of(const void *list, const int32_t *start, size_t base)
-{
-    return (uint32_t)(base + (size_t)((const int32_t *)list - start));
-}
-
-/* `p` has its lists at `start`, which goes to word `base` of the pool. */
-static lk_sequence describe(const lk_sample_params *p, const int32_t *start, size_t base)
-{
-    lk_sequence sequence = {0};
-#define COPY(type, name) sequence.name = p->name;
-    LK_SEQUENCE_SETTINGS(COPY)
-#undef COPY
-    sequence.biased =
-        (lk_pool_list){offset_of(p->biased.ids, start, base),
-                       offset_of(p->biased.lengths, start, base), (uint32_t)p->biased.count};
-    sequence.banned =
-        (lk_pool_list){offset_of(p->banned.ids, start, base),
-                       offset_of(p->banned.lengths, start, base), (uint32_t)p->banned.count};
-    sequence.biases = offset_of(p->biases, start, base);
-    sequence.eos_ids = offset_of(p->eos_ids, start, base);
-    sequence.eos_count = (uint32_t)p->eos_count;
-    sequence.frontier = LK_UNGUARDED;
-    sequence.prompt_count = (uint32_t)p->history_count;
-    return sequence;
-}
-
 static lk_status write_words(lk_device *device, lk_memory pool, size_t at, const int32_t *words,
                              size_t count)
 {
@@ -47,13 +21,12 @@ static lk_status write_sequence(const lk_prompt_group *group, size_t row)
 static lk_status write_request(lk_prompt_group *group, size_t index, size_t *used)
 {
     const lk_request *request = &group->requests[index];
-    lk_sample_params p = request->sampling;
+    const lk_sample_params p = request->sampling;
     const size_t list_words = lk_params_list_words(&p), copies = group->decoder->copies;
     int32_t *lists = lk_alloc(list_words, sizeof *lists);
     if (!lists)
         return LK_ERR_MEMORY;
-    lk_params_move_lists(&p, lists);
-    lk_sequence sequence = describe(&p, lists, *used);
+    lk_sequence sequence = lk_sequence_make(p, lists, *used);
     const lk_status status =
         write_words(group->device, group->batch.pool, *used, lists, list_words);
     free(lists);

@@ -30,20 +30,12 @@ static lk_status check_list(const char *name, const void *list, size_t count)
     return LK_OK;
 }
 
-static size_t id_count(const lk_sequences *sequences)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < sequences->count; i++)
-        count = lk_add(count, sequences->lengths[i]);
-    return count;
-}
-
 static lk_status check_sequences(const char *name, const lk_sequences *sequences)
 {
     for (size_t i = 0; i < sequences->count; i++)
         if (!sequences->lengths[i])
             return lk_fail(LK_ERR_ARGUMENT, "%s.lengths[%zu] is 0; expected 1 or more", name, i);
-    return check_list(name, sequences->ids, id_count(sequences));
+    return check_list(name, sequences->ids, lk_sequences_id_count(sequences));
 }
 
 static lk_status check_lists(const lk_sample_params *p)
@@ -90,33 +82,4 @@ lk_status lk_seed_resolve(uint64_t *seed)
         return lk_fail(LK_ERR_IO, "the system gives no random seed (%s); set one", strerror(errno));
     *seed >>= 11; /* so that it survives JSON readers that hold numbers as doubles */
     return LK_OK;
-}
-
-size_t lk_params_list_words(const lk_sample_params *p)
-{
-    return p->eos_count + id_count(&p->biased) + 2 * p->biased.count + id_count(&p->banned) +
-           p->banned.count;
-}
-
-static const void *move(int32_t **words, const void *list, size_t count)
-{
-    int32_t *copy = *words;
-    if (count)
-        memcpy(copy, list, count * sizeof *copy);
-    *words += count;
-    return copy;
-}
-
-static void move_sequences(int32_t **words, lk_sequences *sequences)
-{
-    sequences->ids = move(words, sequences->ids, id_count(sequences));
-    sequences->lengths = move(words, sequences->lengths, sequences->count);
-}
-
-void lk_params_move_lists(lk_sample_params *p, int32_t *words)
-{
-    p->eos_ids = move(&words, p->eos_ids, p->eos_count);
-    p->biases = move(&words, p->biases, p->biased.count);
-    move_sequences(&words, &p->biased);
-    move_sequences(&words, &p->banned);
 }

@@ -4,6 +4,7 @@
 #define LK_DEVICE_BACKEND_H
 
 #include "device/queue.h"
+#include "device/recorder.h"
 
 /* matrix_write() takes rows in multiples of this. */
 #define LK_STRIP 32
@@ -12,9 +13,6 @@
 typedef struct lk_plan lk_plan;
 
 #define LK_MAX_CHAIN 3
-
-/* lk_set_error(), which a plug-in cannot link to. */
-typedef void lk_error_fn(const char *format, ...);
 
 typedef struct lk_backend {
     size_t window; /* the steps between reads that suit it */
@@ -43,6 +41,8 @@ typedef struct lk_backend {
     void (*plan_destroy)(lk_device *device, lk_plan *plan);
     /* Runs up to LK_MAX_CHAIN plans in turn, as one submission. Allocates nothing. */
     lk_status (*plans_run)(lk_device *device, lk_plan *const *plans, size_t count, size_t inputs);
+
+    const lk_recorder_calls *recorder; /* or NULL */
 } lk_backend;
 
 extern const lk_backend lk_cpu_backend;

@@ -3,6 +3,7 @@
 #include "base/pool.h"
 #include "device/plugin.h"
 
+#include <stdio.h>
 #include <strings.h>
 
 /* All but the first are plug-ins. */
@@ -11,6 +12,9 @@ static const char *const names[] = {
 #ifdef LK_CUDA
     "cuda",
 #endif
+#ifdef LK_WEBGPU
+    "webgpu",
+#endif
 };
 
 const char *lk_device_name(size_t index)
@@ -18,21 +22,27 @@ const char *lk_device_name(size_t index)
     return index < LK_COUNT(names) ? names[index] : NULL;
 }
 
-static lk_status open_listed(size_t index, const lk_device_params *params, lk_device **device)
+static lk_status find_backend(const char *name, const lk_backend **backend)
 {
-    const lk_backend *backend = &lk_cpu_backend;
-    lk_status status = LK_OK;
-#ifdef LK_CUDA
-    if (index)
-        status = lk_plugin_load(names[index], &backend);
-#else
-    (void)index;
+    char list[64] = "cpu";
+    *backend = &lk_cpu_backend;
+    if (!name || strcasecmp(name, names[0]) == 0)
+        return LK_OK;
+#if defined(LK_CUDA) || defined(LK_WEBGPU)
+    for (size_t i = 1; i < LK_COUNT(names); i++) {
+        if (strcasecmp(name, names[i]) == 0)
+            return lk_plugin_load(names[i], backend);
+        const size_t used = strlen(list);
+        (void)snprintf(list + used, sizeof list - used, "%s%s",
+                       i + 1 < LK_COUNT(names) ? ", " : " and ", names[i]);
+    }
 #endif
-    if (status == LK_OK)
-        status = backend->open(params, lk_set_error, device);
-    if (status == LK_OK)
-        (*device)->backend = backend;
-    return status;
+    return lk_fail(LK_ERR_DEVICE, "this build has no device \"%s\"; it has %s", name, list);
+}
+
+static size_t default_threads(void)
+{
+    return lk_min(lk_cpu_count(), LK_MAX_THREADS);
 }
 
 lk_status lk_device_open(const lk_device_params *given, lk_device **device)
@@ -44,12 +54,23 @@ lk_status lk_device_open(const lk_device_params *given, lk_device **device)
         return lk_fail(LK_ERR_ARGUMENT, "threads is %zu; expected at most %d", params.threads,
                        LK_MAX_THREADS);
     if (!params.threads)
-        params.threads = lk_min(lk_cpu_count(), LK_MAX_THREADS);
-    for (size_t i = 0; i < LK_COUNT(names); i++)
-        if (!params.name || strcasecmp(params.name, names[i]) == 0)
-            return open_listed(i, &params, device);
-    return lk_fail(LK_ERR_DEVICE, "this build has no device \"%s\"; it has %s", params.name,
-                   LK_COUNT(names) > 1 ? "cpu and cuda" : "cpu");
+        params.threads = default_threads();
+    const lk_backend *backend;
+    LK_TRY(find_backend(params.name, &backend));
+    LK_TRY(backend->open(&params, lk_set_error, device));
+    (*device)->backend = backend;
+    return LK_OK;
+}
+
+lk_status lk_webgpu_device_wrap(struct WGPUDeviceImpl *given, lk_device **device)
+{
+    const lk_backend *backend;
+    LK_TRY(LK_CLEAR(device));
+    LK_TRY(LK_NEED(given));
+    LK_TRY(find_backend("webgpu", &backend));
+    LK_TRY(backend->recorder->wrap(given, default_threads(), lk_set_error, device));
+    (*device)->backend = backend;
+    return LK_OK;
 }
 
 void lk_device_close(lk_device *device)

@@ -94,7 +94,7 @@ void lk_gate_up_destroy(lk_gate_up *gate_up)
     free(gate_up);
 }
 
-static lk_status check_run(const lk_gate_up *gate_up, const float *x, size_t count, const float *y)
+static lk_status check_run(const lk_gate_up *gate_up, const void *x, size_t count, const void *y)
 {
     LK_TRY(LK_NEED(gate_up));
     LK_TRY(LK_NEED(x));
@@ -135,4 +135,15 @@ lk_status lk_cuda_gate_up_run(const lk_cuda_queue *given, const lk_gate_up *gate
     LK_TRY(lk_cuda_gate_up_workspace_size(gate_up, &size));
     LK_TRY(lk_queue_check_workspace(&queue, size));
     return queue.calls->gated(&queue.given, &gate_up->op.gated, x, count, y);
+}
+
+lk_status lk_webgpu_gate_up_work(const lk_gate_up *gate_up, lk_webgpu_array x, size_t count,
+                                 lk_webgpu_array y, lk_webgpu_work **work)
+{
+    const lk_recorder_calls *calls;
+    LK_TRY(LK_CLEAR(work));
+    LK_TRY(check_run(gate_up, x.buffer, count, y.buffer));
+    lk_device *device = gate_up->arena.device;
+    LK_TRY(lk_recorder_calls_of(device, &calls));
+    return lk_keep_work(calls->gated(device, &gate_up->op.gated, x, count, y, work), work);
 }

@@ -9,9 +9,13 @@
 
 #include <logitkit/gate_up.h>
 
+/* lk_set_error(), which a plug-in cannot link to. */
+typedef void lk_error_fn(const char *format, ...);
+
 typedef struct lk_buffer lk_buffer;
 
-/* Bytes of a buffer. An optional operand is absent when `buffer` is NULL. */
+/* Bytes of a buffer. An op's operand starts at offset 0. An optional one is absent when `buffer` is
+ * NULL. */
 typedef struct lk_memory {
     lk_buffer *buffer;
     size_t offset;

@@ -39,17 +39,9 @@ static lk_plan *end(builder *b)
     return plan;
 }
 
-static lk_cache layer_of(lk_cache cache, size_t layer)
-{
-    const size_t size = lk_cache_size(&cache);
-    cache.keys = lk_slice(cache.keys, layer * size, size);
-    cache.values = lk_slice(cache.values, layer * size, size);
-    return cache;
-}
-
 static view source_view(const lk_graph *g, size_t layer)
 {
-    return (view){layer_of(g->source_cache, layer), g->source_table, .lengths = g->source_lengths};
+    return (view){g->source_caches[layer], g->source_table, .lengths = g->source_lengths};
 }
 
 static void embed(builder *b, lk_memory tokens)
@@ -137,7 +129,7 @@ static void decode(builder *b, lk_memory tokens, int whole)
     const lk_stack *stack = &g->model->decoder;
     embed(b, tokens);
     for (size_t i = 0; i < stack->count; i++) {
-        const view v = {layer_of(g->cache, i), g->table, .position_bias = stack->position_bias,
+        const view v = {g->caches[i], g->table, .position_bias = stack->position_bias,
                         .rotations = g->rotations};
         fill_cache(b, &stack->layers[i], &v);
         if (whole || i + 1 < stack->count)

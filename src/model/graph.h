@@ -15,14 +15,13 @@ typedef struct lk_graph {
     lk_memory normed; /* a sub-layer's input; at the end of a stack, its output */
     lk_memory heads, mixed, inner;
 
-    /* A cache here holds all layers, one after the other. */
-    lk_cache cache;
+    lk_cache *caches; /* [layers] */
     lk_slot_table table;
     lk_memory states;
     lk_memory rotations;
 
-    /* With an encoder. Its own attention takes one more layer, after the decoder's. */
-    lk_cache source_cache;
+    /* With an encoder. Its own attention takes one more cache, after the decoder's. */
+    lk_cache *source_caches;
     lk_slot_table source_table;
     lk_memory source_lengths;
 } lk_graph;

@@ -39,13 +39,16 @@ static lk_status measure(request *r, const size_t *limits)
     return LK_OK;
 }
 
-static lk_cache make_cache(lk_arena *arena, const lk_model *model, size_t layers, size_t capacity)
+static void make_caches(lk_cache *caches, lk_arena *arena, const lk_model *model, size_t layers,
+                        size_t capacity)
 {
     const lk_type type = model->info.precision == LK_PRECISION_F32 ? LK_TYPE_F32 : LK_TYPE_F16;
-    lk_cache cache = {.type = type, model->config.cache_heads, model->config.head_size, capacity};
-    cache.keys = lk_arena_memory(arena, layers, lk_cache_size(&cache), NULL);
-    cache.values = lk_arena_memory(arena, layers, lk_cache_size(&cache), NULL);
-    return cache;
+    for (lk_cache *cache = caches; cache < caches + layers; cache++) {
+        *cache =
+            (lk_cache){.type = type, model->config.cache_heads, model->config.head_size, capacity};
+        cache->keys = lk_arena_memory(arena, 1, lk_cache_size(cache), NULL);
+        cache->values = lk_arena_memory(arena, 1, lk_cache_size(cache), NULL);
+    }
 }
 
 static lk_slot_table make_table(lk_arena *arena, size_t rows, size_t stride)
@@ -80,11 +83,11 @@ static lk_status make_graph(lk_graph *g, lk_arena *arena, const request *r)
     g->heads = lk_arena_memory(arena, n, (c->query_heads + 2 * c->cache_heads) * head, NULL);
     g->mixed = lk_arena_memory(arena, n, c->query_heads * head, NULL);
     g->inner = lk_arena_memory(arena, n, c->inner_width * sizeof(float), NULL);
-    g->cache = make_cache(arena, g->model, c->layers, r->slots);
+    make_caches(g->caches, arena, g->model, c->layers, r->slots);
     g->table = make_table(arena, rows, r->longest_row);
     g->states = lk_arena_memory(arena, rows, sizeof(lk_row_state), NULL);
     if (c->encoder_layers) {
-        g->source_cache = make_cache(arena, g->model, c->layers + 1, r->source_tokens);
+        make_caches(g->source_caches, arena, g->model, c->layers + 1, r->source_tokens);
         g->source_table = make_table(arena, rows, r->longest_source);
         g->source_lengths = lk_arena_memory(arena, rows, sizeof(uint32_t), NULL);
     }
@@ -255,7 +258,8 @@ lk_status lk_model_decoder(const lk_model *model, lk_decoder **decoder)
 {
     LK_TRY(LK_CLEAR(decoder));
     LK_TRY(LK_NEED(model));
-    lk_runner *runner = lk_alloc(1, sizeof *runner);
+    const size_t layers = model->config.layers;
+    lk_runner *runner = lk_alloc(1, sizeof *runner + (2 * layers + 1) * sizeof(lk_cache));
     if (!runner)
         return LK_ERR_MEMORY;
     runner->base = (lk_decoder){.ops = &ops,
@@ -265,6 +269,8 @@ lk_status lk_model_decoder(const lk_model *model, lk_decoder **decoder)
                                 .start_token = model->info.start_token,
                                 .takes_spans = 1};
     runner->graph.model = model;
+    runner->graph.caches = runner->caches;
+    runner->graph.source_caches = runner->caches + layers;
     *decoder = &runner->base;
     return LK_OK;
 }

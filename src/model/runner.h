@@ -10,6 +10,7 @@ typedef struct lk_runner {
     lk_graph graph;
     lk_row_state *starts; /* [row_count]: each row before its first step */
     size_t start_capacity;
+    lk_cache caches[]; /* those of the graph */
 } lk_runner;
 
 #endif

@@ -371,20 +371,26 @@ static book *random_book(uint64_t *state)
     return b;
 }
 
-static lk_slot_table table_in(lk_memory held)
+typedef struct held_book {
+    lk_memory states;
+    lk_slot_table table;
+} held_book;
+
+static held_book hold(lk_arena *arena, const book *b)
 {
-    const size_t start = offsetof(book, slots);
-    return (lk_slot_table){lk_slice(held, start, sizeof(book) - start), TABLE_STRIDE};
+    return (held_book){lk_arena_memory(arena, 1, sizeof b->states, b->states),
+                       {lk_arena_memory(arena, 1, sizeof b->slots, b->slots), TABLE_STRIDE}};
 }
 
-static void run_and_compare(lk_arena *arena, const lk_op *op, size_t count, lk_memory held,
+static void run_and_compare(lk_arena *arena, const lk_op *op, size_t count, held_book held,
                             const book *want)
 {
     lk_plan *plan = lk_arena_plan(arena, op, 1, count);
     book *got = must_alloc(1, sizeof *got);
     expect_ok(arena->status);
     expect_ok(lk_run(arena->device, plan, count));
-    expect_ok(lk_read(arena->device, held, got, sizeof *got));
+    expect_ok(lk_read(arena->device, held.states, got->states, sizeof got->states));
+    expect_ok(lk_read(arena->device, held.table.slots, got->slots, sizeof got->slots));
     assert_memory_equal(got, want, sizeof *got);
     free(got);
 }
@@ -395,7 +401,7 @@ static void extend_opens_steps_and_spans(void **device)
     uint64_t state = 2;
     book *b = random_book(&state);
     lk_arena arena = {.device = *device};
-    const lk_memory held = lk_arena_memory(&arena, 1, sizeof *b, b);
+    const held_book held = hold(&arena, b);
     uint32_t rows[400];
     lk_cursor want[LK_COUNT(rows)], got[LK_COUNT(rows)];
     size_t count = 0;
@@ -406,9 +412,9 @@ static void extend_opens_steps_and_spans(void **device)
             want[count] = (lk_cursor){row, position};
         }
     }
-    const lk_op op = {LK_OP_EXTEND, .extend = {lk_arena_memory(&arena, count, sizeof *rows, rows),
-                                               lk_slice(held, 0, sizeof b->states), table_in(held),
-                                               lk_arena_memory(&arena, count, sizeof *got, NULL)}};
+    const lk_op op = {LK_OP_EXTEND,
+                      .extend = {lk_arena_memory(&arena, count, sizeof *rows, rows), held.states,
+                                 held.table, lk_arena_memory(&arena, count, sizeof *got, NULL)}};
     run_and_compare(&arena, &op, count, held, b);
     expect_ok(lk_read(*device, op.extend.cursors, got, count * sizeof *got));
     assert_memory_equal(got, want, count * sizeof *got);
@@ -430,11 +436,11 @@ static void reorder_moves_all_rows_at_once(void **device)
                    before->states[rows[i]].length * sizeof(uint32_t));
         }
         lk_arena arena = {.device = *device};
-        const lk_memory held = lk_arena_memory(&arena, 1, sizeof *before, before);
+        const held_book held = hold(&arena, before);
         const lk_op op = {LK_OP_REORDER,
                           .reorder = {lk_arena_memory(&arena, count, sizeof *rows, rows),
                                       lk_arena_memory(&arena, count, sizeof *parents, parents),
-                                      lk_slice(held, 0, sizeof before->states), table_in(held)}};
+                                      held.states, held.table}};
         run_and_compare(&arena, &op, count, held, after);
         lk_arena_clear(&arena);
         free(before);

@@ -1,0 +1,125 @@
+// Filters a surveyed row and draws its token, by a workgroup for each.
+// #include filters
+// #include found
+// #include random
+
+const MASKED = true;
+
+@group(0) @binding(5) var<storage> summaries: array<Summary>;
+@group(0) @binding(6) var<storage, read_write> results: array<u32>;
+
+// The stable draw among the bins, whose numbers are the bits of the ids from `bit` up. A thread
+// decides at the fork whose right branch starts with its bin.
+fn descend(task: Task, bit: u32) -> u32 {
+    let level = countTrailingZeros(thread | (THREADS / 2));
+    let width = 1u << level;
+    let start = before(max(thread, width) - width);
+    let left = minus(before(thread), start);
+    let mass = minus(before(thread + width), start);
+    let s = task.sequence;
+    let random = philox(s.seed, task.position, Wide(s.stream, bit + level));
+    notes[thread] = select(width, 0u, less(high64(random, mass), left));
+    workgroupBarrier();
+    if thread == 0 {
+        var bin = 0u;
+        for (var step = THREADS / 2; step != 0; step /= 2) {
+            bin += notes[bin + step];
+        }
+        notes[0] = bin;
+    }
+    return workgroupUniformLoad(&notes[0]);
+}
+
+// Settles the id's bits in up to three turns: its chunk, then eight bits, then four. With
+// `by_chunks`, the chunks' masses are those of the kept tokens.
+fn draw_by_id(task: Task, given: Kept, u: Wide, by_chunks: bool, chunk_mass: Wide) -> u32 {
+    var kept = given;
+    var id = 0u;
+    var goal = ZERO; // of an inverse CDF, once the total is known
+    var top = select(19u, CHUNK_BITS, chunk_count() == 1);
+    while top != 0 {
+        let bit = min(max(top, 8) - 8 + u32(top > CHUNK_BITS), CHUNK_BITS);
+        var total: Wide;
+        if by_chunks && top > CHUNK_BITS {
+            total = accumulate(chunk_mass);
+        } else {
+            let span = Wide(ALL >> (32 - ID_SHIFT - top), 0);
+            total = tally(kept, Axis(BY_ID, entry_of(0, id), span, ID_SHIFT + bit), false);
+        }
+        if task.sequence.draw == DRAW_STABLE {
+            id += descend(task, bit) << bit;
+        } else {
+            let found = crossing(select(goal, draw_goal(u, total), is_zero(goal)));
+            id += found.bin << bit;
+            goal = found.goal;
+        }
+        kept.chunks = vec2u(id / CHUNK, id / CHUNK + 1);
+        top = bit;
+    }
+    return id;
+}
+
+fn write_wide(at: u32, value: Wide) {
+    results[at] = value.x;
+    results[at + 1] = value.y;
+}
+
+struct Drawn {
+    token: u32,
+    u: Wide,
+}
+
+fn choose(task: Task, best: u32) -> Drawn {
+    let s = task.sequence;
+    var drawn = Drawn(NO_TOKEN, NO_UNIFORM);
+    if is_positive(s.temperature) {
+        drawn.u = draw_uniform(task);
+    }
+    var chunk_mass = ZERO;
+    var whole = ZERO;
+    if top_count(s) == 0 {
+        chunk_mass = select(ZERO, summaries[summary_at(thread % chunk_count())].mass,
+                            thread < chunk_count());
+        whole = all_sum(chunk_mass);
+    }
+    let kept = apply_filters(s, best, whole);
+    let is_whole = top_count(s) == 0 && !is_below_one(s.top_p) && !is_positive(s.min_p) &&
+                   !is_below_one(s.typical_p);
+    if !is_positive(s.temperature) {
+        drawn.token = id_of(kept.least);
+    } else if s.draw != DRAW_STABLE && s.order == ORDER_RANK {
+        drawn.token = id_of(cut(kept, BY_RANK, best, draw_goal(drawn.u, mass_of(kept)), false));
+    } else {
+        drawn.token = draw_by_id(task, kept, drawn.u, is_whole, chunk_mass);
+    }
+    // Each token's weight follows the ranked ones, with all bits set unless it is kept.
+    for (var id = thread; job.lists_kept != 0 && id < job.vocab; id += THREADS) {
+        let t = judge(kept, entry_of_token(id));
+        let at = row * job.result_words + RANKED + 2 * (job.top + id);
+        write_wide(at, select(LARGEST, t.weight, t.is_kept));
+    }
+    return drawn;
+}
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) index: u32) {
+    thread = index;
+    row = group.x;
+    let task = tasks[group.x];
+    var found = Found();
+    if task.status == OK {
+        found = join_chunks(job.wants_raw != 0);
+    }
+    var drawn = Drawn(NO_TOKEN, NO_UNIFORM);
+    if found.best != 0 {
+        drawn = choose(task, found.best);
+    }
+    if thread == 0 {
+        let at = row * job.result_words;
+        results[at + TOKEN] = drawn.token;
+        results[at + STATUS] = select(task.status, ERR_EMPTY, task.status == OK && found.best == 0);
+        results[at + FLAGS] = select(0u, FLAG_NAN, found.nan);
+        results[at + LOGPROB] = logprob_of(entry_of_token(drawn.token).y, found);
+        write_wide(at + UNIFORM, drawn.u);
+    }
+}

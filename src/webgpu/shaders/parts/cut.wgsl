@@ -1,0 +1,102 @@
+// Finding where a running count or mass crosses a goal, without sorting.
+// #include kept
+// #include scan
+
+// Tokens are taken by their falling *position* in one of these orders.
+const BY_RANK = 0u;
+const BY_SCORE = 1u; // equal scores go together
+const BY_ID = 2u;
+const BY_NEARNESS = 3u;
+const BY_RANK_AT_EDGE = 4u; // first all that are nearer than the edge
+
+fn position_of(kept: Kept, order: u32, t: Token) -> Wide {
+    switch order {
+        case BY_SCORE: {
+            return Wide(ALL, t.entry.y);
+        }
+        case BY_ID: {
+            return Wide(t.entry.x, 0);
+        }
+        case BY_NEARNESS: {
+            return Wide(ALL, t.nearness);
+        }
+        default: {
+            return select(t.entry, LARGEST, order == BY_RANK_AT_EDGE && t.nearness > kept.edge);
+        }
+    }
+}
+
+// Spreads the positions from `high` down to `high` less `span` over a bin for each thread.
+struct Axis {
+    order: u32,
+    high: Wide,
+    span: Wide,
+    shift: u32,
+}
+
+var<workgroup> bins: array<array<atomic<u32>, 2>, THREADS>;
+
+// Accumulates the kept tokens' weights, or their number, by bins. Returns the total.
+fn tally(kept: Kept, axis: Axis, counting: bool) -> Wide {
+    atomicStore(&bins[thread][0], 0);
+    atomicStore(&bins[thread][1], 0);
+    workgroupBarrier();
+    for (var n = turn_from(kept, 0); n != DONE; n = turn_from(kept, n + 1)) {
+        let entry = entry_at(kept, n);
+        if axis.order == BY_RANK && less(axis.high, entry) {
+            continue; // which spares the weight
+        }
+        let t = judge(kept, entry);
+        let distance = minus(axis.high, position_of(kept, axis.order, t));
+        if t.is_kept && !less(axis.span, distance) {
+            let bin = shift_right(distance, axis.shift).x;
+            let amount = select(t.weight, Wide(1, 0), counting);
+            let carried = plus(Wide(atomicAdd(&bins[bin][0], amount.x), 0), amount).y;
+            if carried != 0 {
+                atomicAdd(&bins[bin][1], carried);
+            }
+        }
+    }
+    workgroupBarrier();
+    return accumulate(Wide(atomicLoad(&bins[thread][0]), atomicLoad(&bins[thread][1])));
+}
+
+struct Crossing {
+    bin: u32,
+    goal: Wide, // within it
+}
+
+// The first bin whose running sum reaches the goal, which must be within the total.
+fn crossing(goal: Wide) -> Crossing {
+    let here = less(before(thread), goal) && !less(running[thread], goal);
+    let found = all_max(select(vec4u(), vec4u(minus(goal, before(thread)), thread, 0), here));
+    return Crossing(found.z, found.xy);
+}
+
+// The position of the kept token at which they first add up to the goal; 0 if they never do. No
+// token has a key above `best`. Each turn narrows the positions down by 8 bits.
+fn cut_crowd(given: Kept, order: u32, best: u32, given_goal: Wide, counting: bool) -> Wide {
+    var kept = given;
+    var goal = given_goal;
+    let by_key = order == BY_RANK || order == BY_SCORE;
+    let finest = select(32u, ID_SHIFT, order == BY_RANK || order == BY_RANK_AT_EDGE);
+    var axis = Axis(order, LARGEST, LARGEST, 0);
+    if by_key {
+        axis.high.y = best;
+        axis.span = minus(axis.high, kept.least);
+    }
+    while axis.shift != finest {
+        axis.shift = max(bit_length(axis.span), finest + 8) - 8;
+        if less(tally(kept, axis, counting), goal) {
+            return ZERO;
+        }
+        let found = crossing(goal);
+        goal = found.goal;
+        axis.high = minus(axis.high, shift_left(Wide(found.bin, 0), axis.shift));
+        axis.span = lesser(minus(shift_left(Wide(1, 0), axis.shift), Wide(1, 0)), axis.high);
+        if by_key {
+            kept.least = greater(kept.least, minus(axis.high, axis.span));
+        }
+    }
+    return axis.high;
+}

@@ -1,0 +1,42 @@
+// Scores, their adjustments and their keys, as in exact/score.h.
+// #include float
+
+const BANNED = 0xf0c9f2cau; // -5e29
+
+// Or NaN.
+fn is_banned(x: Bits) -> bool {
+    return (x >= BANNED) | is_nan(x);
+}
+
+fn normalized(x: Bits) -> Bits {
+    let finite = select(x, INFINITY - 1, x == INFINITY);
+    let flushed = select(finite, 0u, magnitude(x) < LEAST_NORMAL);
+    return select(flushed, MINUS_INFINITY, (x >= BANNED) & !is_nan(x));
+}
+
+fn score_add(x: Bits, term: Bits) -> Bits {
+    return select(add(normalized(x), term), normalized(x), is_banned(x));
+}
+
+fn score_penalize(given: Bits, penalty: Bits) -> Bits {
+    let x = normalized(given);
+    return select(divide(x, penalty), multiply(x, penalty), x >= SIGN);
+}
+
+// Compares as the float does, but for -0.
+fn order_of(x: Bits) -> u32 {
+    return select(x | SIGN, ~x, x >= SIGN);
+}
+
+// The key of a token that is no candidate is 0.
+fn key_of(x: Bits) -> u32 {
+    return select(order_of(normalized(x)), 0u, is_banned(x));
+}
+
+fn score_of(key: u32) -> Bits {
+    return select(~key, key ^ SIGN, key >= SIGN);
+}
+
+fn value_of(key: u32) -> f32 {
+    return bitcast<f32>(score_of(key));
+}

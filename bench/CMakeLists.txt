@@ -35,6 +35,13 @@ if(TARGET logitkit-cuda)
     add_dependencies(bench logitkit-cuda)
 endif()
 
+if(TARGET logitkit-webgpu)
+    target_sources(bench PRIVATE webgpu/gpu.c webgpu/gate_up.c webgpu/sampling.c)
+    target_compile_definitions(bench PRIVATE BENCH_WEBGPU)
+    target_link_libraries(bench PRIVATE lk-wgpu)
+    add_dependencies(bench logitkit-webgpu)
+endif()
+
 # bench_passes(NAME FLAGS...): the floors' loops at one vector width.
 function(bench_passes name)
     add_library(bench-passes-${name} OBJECT passes.c)

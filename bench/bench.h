@@ -78,7 +78,8 @@ void bench_gate_up(const bench *b, const char *isa);
 void bench_models(const bench *b, const char *isa); /* only with the runtime */
 void bench_masks(const bench *b);                   /* the same; it has no levels */
 
-/* All the cases on a GPU, if the build has CUDA. `isa` may be NULL. */
+/* All the cases on a GPU, if the build has that back end. `isa` may be NULL. */
 void bench_cuda(const bench *b, const char *isa);
+void bench_webgpu(const bench *b, const char *isa);
 
 #endif

@@ -20,7 +20,7 @@ static _Noreturn void usage(FILE *stream, int status)
             "usage: logitkit-bench [OPTION...] [WORD...]\n"
             "Times logitkit beside its peers and the machine's floors, in the cases whose names\n"
             "hold every WORD. Exits 1 if outputs disagree; a missed target is only reported.\n\n"
-            "  --device NAME  cpu (default) or cuda\n"
+            "  --device NAME  cpu (default), cuda or webgpu\n"
             "  --isa NAME     one instruction set (default: the best; for the CPU's kernels every\n"
             "                 SIMD level)\n"
             "  --rounds N     turns of each contender, 1 to %d (default: %d; on a GPU %d)\n"
@@ -93,7 +93,7 @@ int main(int argc, char **argv)
     b.words = argv + optind;
     b.word_count = (size_t)(argc - optind);
     const bool on_cpu = !strcmp(b.device, "cpu");
-    if (!on_cpu && strcmp(b.device, "cuda") != 0)
+    if (!on_cpu && strcmp(b.device, "cuda") != 0 && strcmp(b.device, "webgpu") != 0)
         usage(stderr, 2);
     lk_device_close(open_device(b.device, isa, 1)); /* fails before the last results are lost */
     if (!b.rounds)
@@ -105,8 +105,12 @@ int main(int argc, char **argv)
     if (on_cpu)
         bench_cpu(&b, isa);
 #ifdef BENCH_CUDA
-    else
+    if (!strcmp(b.device, "cuda"))
         bench_cuda(&b, isa);
+#endif
+#ifdef BENCH_WEBGPU
+    if (!strcmp(b.device, "webgpu"))
+        bench_webgpu(&b, isa);
 #endif
     report_close(&results);
     if (!results.cases)

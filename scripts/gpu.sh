@@ -1,10 +1,15 @@
 #!/usr/bin/env bash
-# gpu.sh BUILD VECTORS [STEP...]: checks the CUDA back end on this machine's GPU, with that build's
-# programs. Runs the steps that are named, or all, and fails at the end if any did.
-# Reads MODEL, PYTEST, and LK_ISA, which keeps it to one instruction set.
+# gpu.sh BUILD VECTORS [STEP...]: checks a GPU back end on this machine, with that build's programs.
+# Runs the steps that are named, or all, and fails at the end if any did.
+# Reads DEVICE (cuda or webgpu), MODEL, PYTEST, and LK_ISA, which keeps it to one instruction set.
 set -uo pipefail
 
-all_steps=(conformance calls tests gguf million memcheck racecheck model bench)
+device=${DEVICE:-cuda}
+if [ "$device" = cuda ]; then
+    all_steps=(conformance calls tests gguf million memcheck racecheck model bench)
+else
+    all_steps=(conformance calls tests gguf rows model windows bench)
+fi
 root=$(dirname "$0")/..
 build=$1 vectors=$2
 shift 2
@@ -33,30 +38,30 @@ on_each_isa() {
 }
 
 step_conformance() {
-    local commands=("${isas[@]/#/$build/conformance --device cuda --isa }")
+    local commands=("${isas[@]/#/$build/conformance --device $device --isa }")
     check env LEVELS="${levels##* }" "$root/scripts/conformance.sh" "$build" "$vectors" \
         "${commands[@]}"
 }
 
 example_draws_what_top_p_keeps() {
-    [ "$("$build/examples/cuda" | grep -c '^tokens 2 [23]$')" = 4 ]
+    [ "$("$build/examples/$device" | grep -c '^tokens . [23]$')" = 4 ]
 }
 
 step_calls() {
     local before=()
-    on_each_isa cuda
+    on_each_isa "$device"
     check example_draws_what_top_p_keeps
 }
 
 step_tests() {
-    local before=(LK_DEVICE=cuda)
+    local before=(LK_DEVICE="$device")
     on_each_isa sampling gate_up product_ops attention decoder score generate window search beam_step
 }
 
 step_gguf() {
     local pytest
     read -ra pytest <<<"${PYTEST:-$root/.venv/bin/pytest}"
-    check env LK_DEVICE=cuda LK_BUILD="$build" "${pytest[@]}" -q "$root/tests/python/test_gguf.py" \
+    check env LK_DEVICE="$device" LK_BUILD="$build" "${pytest[@]}" -q "$root/tests/python/test_gguf.py" \
         -k '896_wide or beyond_f16 or without_output_weight'
 }
 
@@ -64,10 +69,15 @@ step_million() {
     check env LK_FULL=1 "$build/tests/test_cuda" 'a_million*'
 }
 
+step_rows() {
+    local before=(LK_FULL=1)
+    on_each_isa webgpu
+}
+
 # step_small [COMMAND...]: the few cases that a sanitizer or the emulator can afford.
 step_small() {
-    local before=(LK_DEVICE=cuda LK_SMALL=1 "$@")
-    on_each_isa cuda product_ops attention decoder window
+    local before=(LK_DEVICE="$device" LK_SMALL=1 "$@")
+    on_each_isa "$device" product_ops attention decoder window
 }
 
 sanitize() {
@@ -111,15 +121,19 @@ samples_repeat_at_any_window() {
 }
 
 step_model() {
-    local on_gpu=(--device cuda --isa "${isas[0]}") pattern='[A-Z][a-z]+( [a-z]+){3}\.'
+    local on_gpu=(--device "$device" --isa "${isas[0]}") pattern='[A-Z][a-z]+( [a-z]+){3}\.'
     check greedy_text_is_the_cpus
     check samples_repeat_at_any_window
     check lines_match 3 '"score":-' --beams 4 --n-best 3 --jsonl
     check lines_match 1 "^$pattern\$" --regex "$pattern"
 }
 
+step_windows() {
+    "$root/bench/windows.sh" "$build/logitkit" --device "$device" || failed+=(windows)
+}
+
 step_bench() {
-    "$build/logitkit-bench" --device cuda || failed+=(bench)
+    "$build/logitkit-bench" --device "$device" || failed+=(bench)
 }
 
 for step; do
@@ -132,12 +146,13 @@ done
 
 devices=$("$build/logitkit" devices) || exit
 levels=$(sed -n 's/^instruction sets: //p' <<<"$devices")
-gpu=$(grep '^cuda: ' <<<"$devices")
-echo "${gpu:-cuda: not available: this build has no CUDA back end}"
+gpu=$(grep "^$device: " <<<"$devices")
+echo "${gpu:-$device: not available: this build lacks that back end}"
 case $gpu in
 "" | *"not available"*) exit 1 ;;
 *sm_90) read -ra isas <<<"${LK_ISA:-sm_90 sm_80}" ;;
-*) isas=("${LK_ISA:-sm_80}") ;;
+*subgroups) read -ra isas <<<"${LK_ISA:-subgroups portable}" ;;
+*) isas=("${LK_ISA:-${gpu##* }}") ;;
 esac
 
 for step; do

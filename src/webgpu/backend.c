@@ -1,4 +1,5 @@
 /* The WebGPU back end: opening a device, and the table of its calls. */
+#include "base/float_mode.h"
 #include "webgpu/matrix.h"
 #include "webgpu/ops.h"
 
@@ -157,8 +158,8 @@ static lk_status open_adapter(lk_gpu *gpu, WGPUAdapter adapter, const char *isa)
     return gpu->device ? start(gpu, name, in_software) : LK_ERR_DEVICE;
 }
 
-static lk_status open_device(const lk_device_params *params, lk_error_fn *set_error,
-                             lk_device **device)
+static lk_status open_any(const lk_device_params *params, lk_error_fn *set_error,
+                          lk_device **device)
 {
     lk_gpu *gpu;
     LK_TRY(begin(params->threads, set_error, &gpu));
@@ -180,6 +181,16 @@ static lk_status open_device(const lk_device_params *params, lk_error_fn *set_er
     const lk_status status = open_adapter(gpu, adapter, params->isa);
     wgpuAdapterRelease(adapter);
     return end(gpu, status, device);
+}
+
+/* A driver in software starts threads, which take on the caller's floating-point mode. */
+static lk_status open_device(const lk_device_params *params, lk_error_fn *set_error,
+                             lk_device **device)
+{
+    const lk_float_mode mode = lk_float_mode_enter();
+    const lk_status status = open_any(params, set_error, device);
+    lk_float_mode_leave(mode);
+    return status;
 }
 
 lk_status lk_gpu_wrap(WGPUDevice given, size_t threads, lk_error_fn *set_error, lk_device **device)

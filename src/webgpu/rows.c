@@ -97,26 +97,14 @@ void lk_rows_score(lk_plan *plan, const lk_rows *rows, lk_memory tokens, lk_memo
     add_with(plan, rows, (lk_launch){.shader = "logprob"}, tokens, out);
 }
 
-size_t lk_task_words(const lk_sample_params *params)
-{
-    return lk_params_list_words(params) + (lk_reads_history(params) ? params->history_count : 0);
-}
-
 lk_status lk_task_set(lk_gpu *gpu, lk_task *task, const lk_sample_params *p, lk_memory pool,
                       size_t base)
 {
-    const size_t lists = lk_params_list_words(p), count = lk_task_words(p);
+    const size_t count = lk_task_words(p);
     int32_t *words = malloc(lk_max(count, 1) * sizeof *words);
     if (!words)
         return lk_gpu_no_memory(gpu);
-    task->sequence = lk_sequence_make(*p, words, base);
-    task->sequence.history = (uint32_t)(base + lists);
-    task->sequence.prompt_count = (uint32_t)p->prompt_count;
-    task->sequence.generated = (uint32_t)(p->history_count - p->prompt_count);
-    task->position = p->position;
-    task->uniform = p->uniform;
-    if (count > lists)
-        memcpy(words + lists, p->history, (count - lists) * sizeof *words);
+    lk_task_describe(task, p, words, base);
     const lk_memory to = {pool.buffer, base * sizeof *words, count * sizeof *words};
     const lk_status status = lk_gpu_write(gpu, to, words);
     free(words);

@@ -1,4 +1,4 @@
-// The state of a sequence and of a row of logits: device/sequence.h and webgpu/rows.h.
+// The state of a sequence and of a row of logits: device/sequence.h and webgpu/task.h.
 // #include float
 
 const OK = 0u;

@@ -1,0 +1,81 @@
+#include "gpu.h"
+
+#include "../report.h"
+#include "../support.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define CALLS 48 /* in one pass */
+
+typedef struct timed {
+    webgpu *gpu;
+    lk_webgpu_work *works[MAX_CYCLE];
+    size_t count;
+} timed;
+
+void webgpu_evaluate(webgpu *g, const lk_webgpu_work *work, lk_webgpu_array from, void *to,
+                     size_t size)
+{
+    must(lk_webgpu_record(work, wgpu_begin(&g->engine, NULL)));
+    wgpu_download(&g->engine, from, to, size);
+}
+
+static double time_pass(void *state)
+{
+    const timed *t = state;
+    webgpu *g = t->gpu;
+    const WGPUComputePassTimestampWrites writes = {g->stamps, 0, 1};
+    WGPUComputePassEncoder pass =
+        wgpu_begin(&g->engine, &(WGPUComputePassDescriptor){.timestampWrites = &writes});
+    for (size_t call = 0; call < CALLS; call++)
+        must(lk_webgpu_record(t->works[call % t->count], pass));
+    wgpu_end_pass(&g->engine);
+    wgpuCommandEncoderResolveQuerySet(g->engine.encoder, g->stamps, 0, 2, g->times, 0);
+    uint64_t ticks[2];
+    wgpu_download(&g->engine, (lk_webgpu_array){g->times, 0}, ticks, sizeof ticks);
+    const double nanoseconds = wgpuQueueGetTimestampPeriod(g->engine.queue);
+    return (double)(ticks[1] - ticks[0]) * nanoseconds * 1e-9 / CALLS;
+}
+
+static void destroy_timed(void *state)
+{
+    timed *t = state;
+    for (size_t i = 0; i < t->count; i++)
+        lk_webgpu_work_destroy(t->works[i]);
+    free(t);
+}
+
+void webgpu_enter(webgpu *g, bench_case *c, role part, const char *name,
+                  lk_webgpu_work *const *works, size_t count)
+{
+    timed *t = allocate(1, sizeof *t);
+    t->gpu = g;
+    for (; t->count < count; t->count++)
+        t->works[t->count] = works[t->count];
+    time_pass(t); /* to warm up */
+    bench_enter(c, (contender){part, name, NULL, destroy_timed, t, time_pass});
+}
+
+void bench_webgpu(const bench *b, const char *isa)
+{
+    webgpu g = {.bench = b, .label = isa ? isa : "webgpu"};
+    lk_device *named = open_device("webgpu", isa, 1);
+    puts(lk_device_describe(named));
+    lk_device_close(named);
+    if (!wgpu_open(&g.engine, isa, true))
+        die("the WebGPU device has no timestamps");
+    must(lk_webgpu_device_wrap(g.engine.device, &g.device));
+    g.stamps = wgpuDeviceCreateQuerySet(
+        g.engine.device, &(WGPUQuerySetDescriptor){.type = WGPUQueryType_Timestamp, .count = 2});
+    g.times = wgpu_buffer(&g.engine, 2 * sizeof(uint64_t),
+                          WGPUBufferUsage_QueryResolve | WGPUBufferUsage_CopySrc);
+    report_heading();
+
+    webgpu_bench_sampling(&g);
+    webgpu_bench_gate_up(&g);
+    wgpuBufferRelease(g.times);
+    wgpuQuerySetRelease(g.stamps);
+    lk_device_close(g.device);
+    wgpu_close(&g.engine);
+}

@@ -1,0 +1,122 @@
+/* Choosing tokens from rows of 151,936 logits. */
+#include "../rows.h"
+#include "../support.h"
+#include "gpu.h"
+
+#include <stdlib.h>
+
+enum { VOCAB = 151936, MAX_ROWS = 8, K = 16, MASK_WORDS = LK_MASK_WORDS(VOCAB) };
+
+typedef struct variant {
+    const char *name;
+    bool guarded, peaked, penalized;
+    float temperature, top_p;
+    int32_t top_k;
+    double target_us;
+} variant;
+
+static const variant variants[] = {
+    {"masked-top-16/peaked", true, true, .target_us = 30},
+    {"top-k+top-p/peaked", false, true, false, 0.8f, 0.9f, 50, 45},
+    {"penalties/peaked", false, true, true, 0.8f, 0.9f, 50, 0},
+    {"greedy/peaked", false, true, false, 0, 1, 0, 0},
+    {"temperature/peaked", false, true, false, 0.8f, 1, 0, 0},
+    {"top-p-alone/peaked", false, true, false, 1, 0.9f, 0, 0},
+    {"top-p-alone/flat", false, false, false, 1, 0.9f, 0, 0},
+};
+
+typedef struct batch {
+    float logits[MAX_ROWS][VOCAB];
+    uint32_t masks[MAX_ROWS][MASK_WORDS];
+    int32_t histories[MAX_ROWS][ROW_HISTORY];
+    lk_sample_params params[MAX_ROWS];
+} batch;
+
+static batch *make_batch(const variant *v)
+{
+    batch *b = allocate(1, sizeof *b);
+    for (size_t i = 0; i < MAX_ROWS; i++) {
+        row r = row_create(VOCAB, LK_TYPE_F32, v->peaked, 1 + i);
+        memcpy(b->logits[i], r.data, sizeof *b->logits);
+        memcpy(b->masks[i], r.mask, sizeof *b->masks);
+        memcpy(b->histories[i], r.history, sizeof *b->histories);
+        row_destroy(&r);
+        lk_sample_params *p = &b->params[i];
+        *p = (lk_sample_params)LK_SAMPLE_PARAMS_INIT;
+        p->temperature = v->temperature;
+        p->top_k = v->top_k;
+        p->top_p = v->top_p;
+        p->seed = 1 + i;
+        p->history = b->histories[i];
+        p->history_count = ROW_HISTORY;
+        p->repetition_penalty = v->penalized ? 1.1f : 1;
+    }
+    return b;
+}
+
+static void choose_on_cpu(const variant *v, const batch *b, size_t rows, int32_t *ids)
+{
+    lk_logits logits = LK_LOGITS_INIT;
+    logits.data = b->logits;
+    logits.rows = rows;
+    logits.vocab = VOCAB;
+    logits.masks = v->guarded ? b->masks[0] : NULL;
+    logits.mask_stride = MASK_WORDS;
+    lk_sampler *sampler;
+    must(lk_sampler_create(NULL, VOCAB, &sampler));
+    const lk_topk_output best = {sizeof best, K, .ids = ids};
+    const lk_sample_output drawn = {sizeof drawn, .tokens = ids};
+    must(v->guarded ? lk_topk(sampler, &logits, &best)
+                    : lk_sample_batch(sampler, &logits, b->params, rows, &drawn));
+    lk_sampler_destroy(sampler);
+}
+
+static void run_case(webgpu *g, const variant *v, size_t rows)
+{
+    bench_case c;
+    if (!bench_begin(g->bench, &c, "sample/%s/rows=%zu/%s", v->name, rows, g->label))
+        return;
+    c.target.plus_us = v->target_us;
+    batch *b = make_batch(v);
+    int32_t got[MAX_ROWS * K], want[MAX_ROWS * K];
+    const lk_webgpu_array arrays[] = {wgpu_upload(&g->engine, b->logits, sizeof b->logits, 0),
+                                      wgpu_upload(&g->engine, b->masks, sizeof b->masks, 0),
+                                      wgpu_upload(&g->engine, NULL, sizeof got, 0),
+                                      wgpu_upload(&g->engine, NULL, sizeof got, 0)};
+    lk_webgpu_logits logits = LK_WEBGPU_LOGITS_INIT;
+    logits.data = arrays[0];
+    logits.rows = rows;
+    logits.vocab = VOCAB;
+    lk_webgpu_work *work;
+    if (v->guarded) {
+        logits.masks = arrays[1];
+        logits.mask_stride = MASK_WORDS;
+        const lk_webgpu_topk_output out = {sizeof out, K, arrays[2], .values = arrays[3]};
+        must(lk_webgpu_topk_work(g->device, &logits, NULL, &out, &work));
+    } else {
+        /* The history grows by a token with each call. */
+        const size_t capacity = v->penalized ? ROW_HISTORY + 64 * (g->bench->rounds + 2) : 0;
+        const lk_webgpu_sample_output out = {sizeof out, .tokens = arrays[2]};
+        must(lk_webgpu_sample_work(g->device, &logits, capacity, &out, &work));
+        for (size_t i = 0; i < rows; i++)
+            must(lk_webgpu_sample_set(work, i, &b->params[i]));
+    }
+    const size_t size = rows * (v->guarded ? K : 1) * sizeof *got;
+    webgpu_evaluate(g, work, arrays[2], got, size);
+    choose_on_cpu(v, b, rows, want);
+    if (memcmp(got, want, size) != 0)
+        bench_disagree(&c, "the tokens are not the CPU's");
+    webgpu_enter(g, &c, ROLE_OURS, "logitkit", &work, 1);
+    bench_run(g->bench, &c);
+    for (size_t i = 0; i < COUNT(arrays); i++)
+        wgpuBufferRelease(arrays[i].buffer);
+    free(b);
+}
+
+void webgpu_bench_sampling(webgpu *g)
+{
+    for (size_t i = 0; i < COUNT(variants); i++) {
+        run_case(g, &variants[i], 1);
+        run_case(g, &variants[i], MAX_ROWS);
+    }
+}

@@ -1,0 +1,85 @@
+/* An engine's gate/up, against the plain call and against the CPU. */
+#include "gpu.h"
+
+#include "support/weights.h"
+
+#include <math.h>
+
+static void check_shape(uint64_t *random, lk_gate_up_params params, size_t count)
+{
+    const size_t size = params.rows * lk_row_size(params.type, params.columns);
+    const size_t outputs = count * params.rows,
+                 shift = 5 * lk_row_size(params.type, params.columns);
+    uint8_t *weights = scratch(size + shift, 1);
+    random_weights(random, params.type, 0, weights, size + shift);
+    params.gate = weights;
+    params.up = weights + shift;
+    params.precision = LK_PRECISION_F32;
+    params.max_inputs = (uint32_t)count;
+    float *x = scratch((count * params.columns + 3) / 4, 4 * sizeof *x);
+    for (size_t i = 0; i < count * params.columns; i++)
+        x[i] = random_normal(random);
+    float *y = scratch(outputs, sizeof *y), *plain = scratch(outputs, sizeof *y),
+          *want = scratch(outputs, sizeof *y);
+
+    lk_gate_up *layer;
+    CHECK_OK(lk_gate_up_create(NULL, &params, &layer));
+    CHECK_OK(lk_gate_up_run(layer, x, count, want));
+    lk_gate_up_destroy(layer);
+    lk_webgpu_work *work;
+    CHECK_OK(lk_gate_up_create(gpu, &params, &layer));
+    CHECK_OK(lk_gate_up_run(layer, x, count, plain));
+    CHECK_OK(lk_webgpu_gate_up_work(layer, twin(x), count, twin(y), &work));
+    lk_gate_up_destroy(layer); /* the work holds on to the weights */
+    record(work);
+    lk_webgpu_work_destroy(work);
+    copy_from_twin(y);
+
+    check_elements("webgpu", 0, "y", y, plain, outputs, sizeof *y);
+    float largest = 0;
+    for (size_t i = 0; i < outputs; i++)
+        largest = fmaxf(largest, fabsf(want[i]));
+    for (size_t i = 0; i < outputs; i++)
+        CHECK(fabsf(y[i] - want[i]) <= 1e-4F * (params.clamp > 0 ? 10 : largest),
+              "y[%zu] is %.9g, want %.9g", i, y[i], want[i]);
+}
+
+static void gate_up_case(uint64_t *random)
+{
+    lk_gate_up_params params = LK_GATE_UP_PARAMS_INIT;
+    params.rows = 20 + random_below(random, 200);
+    params.columns = current_case() % 2 ? 1 + random_below(random, 1500) : 768;
+    params.activation = (lk_activation)(current_case() % 3);
+    params.alpha = PICK(random, 1, -0.5F);
+    params.clamp = params.activation == LK_ACTIVATION_SILU ? PICK(random, 0, 0.1F) : 0;
+    check_shape(random, params, (size_t)PICK(random, 1, 2, 4, 7, LK_MAX_INPUTS));
+}
+
+static void gate_up_gives_the_bits_of_the_plain_call(void **state)
+{
+    (void)state;
+    run_cases(__func__, effort(6, 100), gate_up_case);
+}
+
+/* Each matrix is 1 MiB and a few rows past what a binding holds. */
+static void large_matrices_are_split(void **state)
+{
+    (void)state;
+    if (!effort(0, 1))
+        skip();
+    uint64_t random = 1;
+    lk_gate_up_params params = LK_GATE_UP_PARAMS_INIT;
+    params.type = LK_TYPE_F32;
+    params.columns = 1024;
+    params.rows = 129 * 256 + 5;
+    check_shape(&random, params, 2);
+}
+
+int run_gate_up_tests(void)
+{
+    const struct CMUnitTest gate_up[] = {
+        TEST(gate_up_gives_the_bits_of_the_plain_call),
+        TEST(large_matrices_are_split),
+    };
+    return cmocka_run_group_tests(gate_up, NULL, NULL);
+}

@@ -40,6 +40,10 @@ if(TARGET logitkit-webgpu)
     target_compile_definitions(bench PRIVATE BENCH_WEBGPU)
     target_link_libraries(bench PRIVATE lk-wgpu)
     add_dependencies(bench logitkit-webgpu)
+    if(LK_RUNTIME AND LK_HUB)
+        target_sources(bench PRIVATE webgpu/windows.c)
+        target_compile_definitions(bench PRIVATE BENCH_WINDOWS)
+    endif()
 endif()
 
 # bench_passes(NAME FLAGS...): the floors' loops at one vector width.

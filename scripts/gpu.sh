@@ -8,7 +8,7 @@ device=${DEVICE:-cuda}
 if [ "$device" = cuda ]; then
     all_steps=(conformance calls tests gguf million memcheck racecheck model bench)
 else
-    all_steps=(conformance calls tests gguf rows model windows bench)
+    all_steps=(conformance calls tests gguf rows model bench)
 fi
 root=$(dirname "$0")/..
 build=$1 vectors=$2
@@ -126,10 +126,6 @@ step_model() {
     check samples_repeat_at_any_window
     check lines_match 3 '"score":-' --beams 4 --n-best 3 --jsonl
     check lines_match 1 "^$pattern\$" --regex "$pattern"
-}
-
-step_windows() {
-    "$root/bench/windows.sh" "$build/logitkit" --device "$device" || failed+=(windows)
 }
 
 step_bench() {

@@ -74,6 +74,9 @@ void bench_webgpu(const bench *b, const char *isa)
 
     webgpu_bench_sampling(&g);
     webgpu_bench_gate_up(&g);
+#ifdef BENCH_WINDOWS
+    webgpu_bench_windows(&g);
+#endif
     wgpuBufferRelease(g.times);
     wgpuQuerySetRelease(g.stamps);
     lk_device_close(g.device);

@@ -8,17 +8,17 @@ const MASKED = true;
 @group(0) @binding(5) var<storage> summaries: array<Summary>;
 @group(0) @binding(6) var<storage, read_write> results: array<u32>;
 
+var<workgroup> draw_bits: array<Wide, 32>; // for each bit of the id
+
 // The stable draw among the bins, whose numbers are the bits of the ids from `bit` up. A thread
 // decides at the fork whose right branch starts with its bin.
-fn descend(task: Task, bit: u32) -> u32 {
+fn descend(bit: u32) -> u32 {
     let level = countTrailingZeros(thread | (THREADS / 2));
     let width = 1u << level;
     let start = before(max(thread, width) - width);
     let left = minus(before(thread), start);
     let mass = minus(before(thread + width), start);
-    let s = task.sequence;
-    let random = philox(s.seed, task.position, Wide(s.stream, bit + level));
-    notes[thread] = select(width, 0u, less(high64(random, mass), left));
+    notes[thread] = select(width, 0u, less(high64(draw_bits[bit + level], mass), left));
     workgroupBarrier();
     if thread == 0 {
         var bin = 0u;
@@ -33,6 +33,10 @@ fn descend(task: Task, bit: u32) -> u32 {
 // Settles the id's bits in up to three turns: its chunk, then eight bits, then four. With
 // `by_chunks`, the chunks' masses are those of the kept tokens.
 fn draw_by_id(task: Task, given: Kept, u: Wide, by_chunks: bool, chunk_mass: Wide) -> u32 {
+    let s = task.sequence;
+    if thread < 32 {
+        draw_bits[thread] = philox(s.seed, task.position, Wide(s.stream, thread));
+    }
     var kept = given;
     var id = 0u;
     var goal = ZERO; // of an inverse CDF, once the total is known
@@ -46,8 +50,8 @@ fn draw_by_id(task: Task, given: Kept, u: Wide, by_chunks: bool, chunk_mass: Wid
             let span = Wide(ALL >> (32 - ID_SHIFT - top), 0);
             total = tally(kept, Axis(BY_ID, entry_of(0, id), span, ID_SHIFT + bit), false);
         }
-        if task.sequence.draw == DRAW_STABLE {
-            id += descend(task, bit) << bit;
+        if s.draw == DRAW_STABLE {
+            id += descend(bit) << bit;
         } else {
             let found = crossing(select(goal, draw_goal(u, total), is_zero(goal)));
             id += found.bin << bit;
@@ -95,8 +99,9 @@ fn choose(task: Task, best: u32) -> Drawn {
     // Each token's weight follows the ranked ones, with all bits set unless it is kept.
     for (var id = thread; job.lists_kept != 0 && id < job.vocab; id += THREADS) {
         let t = judge(kept, entry_of_token(id));
+        let is_kept = t.is_kept && (allowed_from(id) & 1) != 0;
         let at = row * job.result_words + RANKED + 2 * (job.top + id);
-        write_wide(at, select(LARGEST, t.weight, t.is_kept));
+        write_wide(at, select(LARGEST, t.weight, is_kept));
     }
     return drawn;
 }
@@ -119,7 +124,8 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
         results[at + TOKEN] = drawn.token;
         results[at + STATUS] = select(task.status, ERR_EMPTY, task.status == OK && found.best == 0);
         results[at + FLAGS] = select(0u, FLAG_NAN, found.nan);
-        results[at + LOGPROB] = logprob_of(entry_of_token(drawn.token).y, found);
+        let key = entry_of_token(min(drawn.token, job.vocab - 1)).y;
+        results[at + LOGPROB] = logprob_of(select(0u, key, found.best != 0), found);
         write_wide(at + UNIFORM, drawn.u);
     }
 }

@@ -85,8 +85,8 @@ fn penalized(s: Sequence, given: Bits, generated: u32, found: Found) -> Bits {
     if s.repetition_penalty != ONE {
         let moves = job.normalizes != 0 && !is_banned(x);
         x = score_penalize(select(x, logprob_of(key_of(x), found), moves), s.repetition_penalty);
-        if moves && !is_banned(x) {
-            x = bitcast<u32>((bitcast<f32>(x) + found.log_sum) + value_of(found.raw_best));
+        if moves {
+            x = add(add(x, found.log_sum), score_of(found.raw_best));
         }
     }
     if generated != 0 && magnitude(s.frequency_penalty) != 0 {

@@ -39,12 +39,26 @@ fn load(id: u32) -> Bits {
     return x;
 }
 
-fn keys_of(x: vec4u) -> vec4u {
-    return vec4u(key_of(x.x), key_of(x.y), key_of(x.z), key_of(x.w));
+// Of this thread's tokens from the nth on. Past the end there is minus infinity.
+fn fetch_quad(n: u32) -> vec4u {
+    let id = own_id(n);
+    if SOURCE == EDITED {
+        let x = scores[score_at(min(id, job.vocab - 1)) / 4];
+        return select(x, vec4u(MINUS_INFINITY), id >= job.vocab);
+    }
+    return vec4u(load(id), load(id + 1), load(id + 2), load(id + 3));
 }
 
-fn largest(keys: vec4u) -> u32 {
-    return max(max(keys.x, keys.y), max(keys.z, keys.w));
+// Returns the first four of a Summary.
+fn take_quad(n: u32, x: vec4u) -> vec4u {
+    let id = own_id(n);
+    if SOURCE != EDITED && id < job.vocab {
+        scores[score_at(id) / 4] = x;
+    }
+    let allowed = (vec4u(allowed_from(id)) & vec4u(1, 2, 4, 8)) != vec4u();
+    let keys = keys_of(x);
+    let nan = any(allowed & ((x & vec4u(~SIGN)) > vec4u(INFINITY)));
+    return vec4u(largest(select(vec4u(), keys, allowed)), largest(keys), 0, u32(nan));
 }
 
 // Where a chunk has no candidate even without the mask, its values still have an order.
@@ -68,24 +82,13 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
         return;
     }
     let first = chunk * PART;
-    var own = vec4u(); // as the first four of a Summary
-    for (var n = first; n < first + PART && own_id(n) < job.vocab; n += 4) {
-        let id = own_id(n);
-        var x: vec4u;
-        if SOURCE == EDITED {
-            x = scores[score_at(id) / 4];
-        } else {
-            x = vec4u(load(id), load(id + 1), load(id + 2), load(id + 3));
-            scores[score_at(id) / 4] = x;
-        }
-        let allowed = (vec4u(allowed_from(id)) & vec4u(1, 2, 4, 8)) != vec4u();
-        let keys = keys_of(x);
-        let nan = any(allowed & ((x & vec4u(~SIGN)) > vec4u(INFINITY)));
-        own = max(own, vec4u(largest(select(vec4u(), keys, allowed)), largest(keys), 0, u32(nan)));
-    }
+    let x = array(fetch_quad(first), fetch_quad(first + 4), fetch_quad(first + 8),
+                  fetch_quad(first + 12));
+    let own = max(max(take_quad(first, x[0]), take_quad(first + 4, x[1])),
+                  max(take_quad(first + 8, x[2]), take_quad(first + 12, x[3])));
     maxima[maximum_at(chunk, true)] = own.x;
     maxima[maximum_at(chunk, false)] = own.y;
-    let most = all_max(own);
+    let most = all_max4(own);
     let at = summary_at(chunk);
     if thread == 0 {
         summaries[at].best = most.x;
@@ -109,10 +112,10 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
     }
     var banned_best = 0u;
     if most.y == 0 {
-        banned_best = all_max(best.yyyy).x;
+        banned_best = all_max(best.y);
     }
     let has_it = best.y != 0 && best.y == max(most.y, banned_best);
-    let raw_id = ~all_max(vec4u(select(0u, best.x, has_it))).x;
+    let raw_id = ~all_max(select(0u, best.x, has_it));
     sum = all_sum_powers(sum);
     if thread == 0 {
         summaries[at].raw_best = most.y;

@@ -18,7 +18,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
     if tasks[group.x].status != OK || top_count(tasks[group.x].sequence) != 0 {
         return;
     }
-    let best = all_max(vec4u(summaries[summary_at(thread % chunk_count())].best)).x;
+    let best = all_max(summaries[summary_at(thread % chunk_count())].best);
     let weigher = weigher_of(tasks[row].sequence.temperature, best);
     var mass = ZERO;
     let first = group.y * PART;

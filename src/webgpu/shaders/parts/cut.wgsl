@@ -41,19 +41,17 @@ fn tally(kept: Kept, axis: Axis, counting: bool) -> Wide {
     atomicStore(&bins[thread][0], 0);
     atomicStore(&bins[thread][1], 0);
     workgroupBarrier();
-    for (var n = turn_from(kept, 0); n != DONE; n = turn_from(kept, n + 1)) {
-        let entry = entry_at(kept, n);
-        if axis.order == BY_RANK && less(axis.high, entry) {
-            continue; // which spares the weight
-        }
-        let t = judge(kept, entry);
-        let distance = minus(axis.high, position_of(kept, axis.order, t));
-        if t.is_kept && !less(axis.span, distance) {
-            let bin = shift_right(distance, axis.shift).x;
-            let amount = select(t.weight, Wide(1, 0), counting);
-            let carried = plus(Wide(atomicAdd(&bins[bin][0], amount.x), 0), amount).y;
-            if carried != 0 {
-                atomicAdd(&bins[bin][1], carried);
+    for (var batch = batch_from(kept, 0); batch.marks != 0; batch = batch_from(kept, batch.n + 1)) {
+        for (var marks = batch.marks; marks != 0; marks &= marks - 1) {
+            let t = judge(kept, entry_at(kept, batch, marks));
+            let distance = minus(axis.high, position_of(kept, axis.order, t));
+            if t.is_kept && !less(axis.span, distance) {
+                let bin = shift_right(distance, axis.shift).x;
+                let amount = select(t.weight, Wide(1, 0), counting);
+                let carried = plus(Wide(atomicAdd(&bins[bin][0], amount.x), 0), amount).y;
+                if carried != 0 {
+                    atomicAdd(&bins[bin][1], carried);
+                }
             }
         }
     }
@@ -69,7 +67,7 @@ struct Crossing {
 // The first bin whose running sum reaches the goal, which must be within the total.
 fn crossing(goal: Wide) -> Crossing {
     let here = less(before(thread), goal) && !less(running[thread], goal);
-    let found = all_max(select(vec4u(), vec4u(minus(goal, before(thread)), thread, 0), here));
+    let found = all_max4(select(vec4u(), vec4u(minus(goal, before(thread)), thread, 0), here));
     return Crossing(found.z, found.xy);
 }
 
@@ -96,6 +94,7 @@ fn cut_crowd(given: Kept, order: u32, best: u32, given_goal: Wide, counting: boo
         axis.span = lesser(minus(shift_left(Wide(1, 0), axis.shift), Wide(1, 0)), axis.high);
         if by_key {
             kept.least = greater(kept.least, minus(axis.high, axis.span));
+            kept.most = axis.high.y;
         }
     }
     return axis.high;

@@ -4,6 +4,14 @@
 const WEIGHS = true;
 const LIST_CAPACITY = THREADS;
 
+// Adds the amount of a list's token i to the sums of those ahead of a position, and through it.
+fn add_listed(sums: vec4u, i: u32, position: Wide) -> vec4u {
+    let other = room[THREADS + 2 * i];
+    let amount = room[THREADS + 2 * i + 1];
+    return vec4u(plus(sums.xy, select(ZERO, amount, less(position, other))),
+                 plus(sums.zw, select(amount, ZERO, less(other, position))));
+}
+
 // As cut_crowd(). In a list each thread sums what comes before its own token.
 fn cut(kept: Kept, order: u32, best: u32, goal: Wide, counting: bool) -> Wide {
     if kept.count == CROWD {
@@ -15,22 +23,22 @@ fn cut(kept: Kept, order: u32, best: u32, goal: Wide, counting: bool) -> Wide {
     room[THREADS + 2 * thread] = own;
     room[THREADS + 2 * thread + 1] = select(ZERO, select(t.weight, Wide(1, 0), counting), counts);
     workgroupBarrier();
-    var ahead = ZERO;
-    var through = ZERO;
-    for (var i = 0u; i < kept.count && counts; i++) {
-        let other = room[THREADS + 2 * i];
-        let amount = room[THREADS + 2 * i + 1];
-        ahead = plus(ahead, select(ZERO, amount, less(own, other)));
-        through = plus(through, select(amount, ZERO, less(other, own)));
+    var sums = vec4u();
+    for (var i = 0u; i < kept.count && counts; i += 4) {
+        sums = add_listed(add_listed(sums, i, own), i + 1, own);
+        sums = add_listed(add_listed(sums, i + 2, own), i + 3, own);
     }
-    return all_max(select(vec4u(), own.xyxy, less(ahead, goal) && !less(through, goal))).xy;
+    let is_cut = less(sums.xy, goal) && !less(sums.zw, goal);
+    return all_max4(vec4u(select(ZERO, own, is_cut), 0, 0)).xy;
 }
 
 fn mass_of(kept: Kept) -> Wide {
     var mass = ZERO;
-    for (var n = turn_from(kept, 0); n != DONE; n = turn_from(kept, n + 1)) {
-        let t = judge(kept, entry_at(kept, n));
-        mass = plus(mass, select(ZERO, t.weight, t.is_kept));
+    for (var batch = batch_from(kept, 0); batch.marks != 0; batch = batch_from(kept, batch.n + 1)) {
+        for (var marks = batch.marks; marks != 0; marks &= marks - 1) {
+            let t = judge(kept, entry_at(kept, batch, marks));
+            mass = plus(mass, select(ZERO, t.weight, t.is_kept));
+        }
     }
     return all_sum(mass);
 }
@@ -39,12 +47,14 @@ fn mass_of(kept: Kept) -> Wide {
 fn mean_gap(kept: Kept, total: Wide) -> u32 {
     var high = ZERO;
     var low = ZERO;
-    for (var n = turn_from(kept, 0); n != DONE; n = turn_from(kept, n + 1)) {
-        let t = judge(kept, entry_at(kept, n));
-        let weight = select(ZERO, t.weight, t.is_kept);
-        let part = product(weight.x, t.gap);
-        high = plus(high, plus(product(weight.y, t.gap), Wide(part.y, 0)));
-        low = plus(low, Wide(part.x, 0));
+    for (var batch = batch_from(kept, 0); batch.marks != 0; batch = batch_from(kept, batch.n + 1)) {
+        for (var marks = batch.marks; marks != 0; marks &= marks - 1) {
+            let t = judge(kept, entry_at(kept, batch, marks));
+            let weight = select(ZERO, t.weight, t.is_kept);
+            let part = product(weight.x, t.gap);
+            high = plus(high, plus(product(weight.y, t.gap), Wide(part.y, 0)));
+            low = plus(low, Wide(part.x, 0));
+        }
     }
     low = all_sum(low);
     var rest = plus(all_sum(high), Wide(low.y, 0));

@@ -7,7 +7,7 @@
 // #include reduce
 // #include weight
 
-@group(0) @binding(3) var<storage> scores: array<u32>;
+@group(0) @binding(3) var<storage> scores: array<vec4u>;
 @group(0) @binding(4) var<storage> maxima: array<u32>;
 
 // An *entry* is a token's key above its inverted id, so entries compare as their tokens rank.
@@ -34,7 +34,10 @@ struct Kept {
     count: u32, // of the list, or CROWD
     chunks: vec2u, // the first and the end, of a crowd
     weigher: Weigher,
-    reach: u32, // a gap beyond which tokens need not be looked at, unless they are spared
+
+    // Tokens need not be looked at above that key, or unless they are spared beyond that gap.
+    most: u32,
+    reach: u32,
 
     // The test, in the order in which the filters set it.
     least: Entry,
@@ -47,8 +50,8 @@ struct Kept {
 
 // All candidates with that key or more.
 fn kept_from(key: u32, weigher: Weigher) -> Kept {
-    return Kept(CROWD, vec2u(0, chunk_count()), weigher, ALL, Entry(0, max(key, 1)), ZERO, LARGEST,
-                0, 0, ZERO);
+    return Kept(CROWD, vec2u(0, chunk_count()), weigher, ALL, ALL, Entry(0, max(key, 1)), ZERO,
+                LARGEST, 0, 0, ZERO);
 }
 
 struct Token {
@@ -72,39 +75,69 @@ fn judge(kept: Kept, entry: Entry) -> Token {
     return t;
 }
 
-// ---- Between them the threads see all kept tokens, and some others, in this loop:
-//     for (var n = turn_from(kept, 0); n != DONE; n = turn_from(kept, n + 1)) entry_at(kept, n)
+// ---- Between them the threads see all kept tokens, and some others, in these loops:
+//     for (var batch = batch_from(kept, 0); batch.marks != 0; batch = batch_from(kept, batch.n + 1))
+//         for (var marks = batch.marks; marks != 0; marks &= marks - 1)
+//             entry_at(kept, batch, marks)
 
-const DONE = ALL;
+// Of a crowd, the thread's part of chunk n, with a bit for each token to look at.
+struct Batch {
+    n: u32,
+    marks: u32,
+}
 
-fn turn_from(kept: Kept, n: u32) -> u32 {
+fn four_maxima(chunk: u32) -> vec4u {
+    let c = min(vec4u(chunk) + vec4u(0, 1, 2, 3), vec4u(chunk_count() - 1));
+    return vec4u(maxima[maximum_at(c.x, MASKED)], maxima[maximum_at(c.y, MASKED)],
+                 maxima[maximum_at(c.z, MASKED)], maxima[maximum_at(c.w, MASKED)]);
+}
+
+fn bits_of(flags: vec4<bool>) -> u32 {
+    return dot(vec4u(flags), vec4u(1, 2, 4, 8));
+}
+
+fn mark_quad(kept: Kept, n: u32) -> u32 {
+    let id = own_id(n);
+    let keys = keys_of(scores[score_at(min(id, job.vocab - 1)) / 4]);
+    let marks = bits_of((keys >= vec4u(kept.least.y)) & (keys <= vec4u(kept.most)));
+    return select(0u, marks & select(ALL, allowed_from(id), MASKED), id < job.vocab);
+}
+
+fn is_in_reach(kept: Kept, chunk: u32) -> bool {
+    let key = maxima[maximum_at(chunk, MASKED)];
+    return key >= kept.spared.y || gap_of(kept.weigher, key) <= kept.reach;
+}
+
+fn batch_from(kept: Kept, first: u32) -> Batch {
     if kept.count != CROWD {
-        return select(DONE, n, n * THREADS + thread < kept.count);
+        return Batch(first, u32(first * THREADS + thread < kept.count));
     }
-    if n % PART != 0 {
-        return n;
-    }
-    for (var chunk = max(n / PART, kept.chunks.x); chunk < kept.chunks.y; chunk++) {
-        let key = maxima[maximum_at(chunk, MASKED)];
-        if key >= kept.least.y &&
-           (kept.reach == ALL || key >= kept.spared.y || gap_of(kept.weigher, key) <= kept.reach) {
-            return chunk * PART;
+    var batch = Batch(max(first, kept.chunks.x), 0);
+    while batch.marks == 0 && batch.n < kept.chunks.y {
+        // The search is a loop of its own, so that the lanes of a subgroup open their parts together.
+        for (var skipped = 4u; skipped == 4 && batch.n < kept.chunks.y; batch.n += skipped) {
+            skipped = countTrailingZeros(bits_of(four_maxima(batch.n) >= vec4u(kept.least.y)) | 16);
         }
+        if batch.n < kept.chunks.y && (kept.reach == ALL || is_in_reach(kept, batch.n)) {
+            let n = batch.n * PART;
+            batch.marks = mark_quad(kept, n) | (mark_quad(kept, n + 4) << 4) |
+                          (mark_quad(kept, n + 8) << 8) | (mark_quad(kept, n + 12) << 12);
+        }
+        batch.n += u32(batch.marks == 0);
     }
-    return DONE;
+    return batch;
 }
 
+// Without the mask.
 fn entry_of_token(id: u32) -> Entry {
-    let at = min(id, job.vocab - 1);
-    let counts = (id == at) & (!MASKED || (allowed_from(at) & 1) != 0);
-    return entry_of(select(0u, key_of(scores[score_at(at)]), counts), id);
+    return entry_of(key_of(scores[score_at(id) / 4][id % 4]), id);
 }
 
-fn entry_at(kept: Kept, n: u32) -> Entry {
+fn entry_at(kept: Kept, batch: Batch, marks: u32) -> Entry {
     if kept.count != CROWD {
-        return room[n * THREADS + thread];
+        return room[batch.n * THREADS + thread];
     }
-    return entry_of_token(own_id(n));
+    return entry_of_token(own_id(batch.n * PART + countTrailingZeros(marks)));
 }
 
 // Lists a crowd's kept tokens, if they fit.
@@ -116,14 +149,19 @@ fn gather(kept: Kept) -> Kept {
         atomicStore(&listed, 0);
     }
     workgroupBarrier();
-    for (var n = turn_from(kept, 0); n != DONE; n = turn_from(kept, n + 1)) {
-        let t = judge(kept, entry_of_token(own_id(n)));
-        if t.is_kept {
-            let place = atomicAdd(&listed, 1);
-            if place >= LIST_CAPACITY {
-                break;
+    var place = 0u;
+    for (var batch = batch_from(kept, 0); batch.marks != 0; batch = batch_from(kept, batch.n + 1)) {
+        for (var marks = batch.marks; marks != 0 && place < LIST_CAPACITY; marks &= marks - 1) {
+            let t = judge(kept, entry_at(kept, batch, marks));
+            if t.is_kept {
+                place = atomicAdd(&listed, 1);
+                if place < LIST_CAPACITY {
+                    room[place] = t.entry;
+                }
             }
-            room[place] = t.entry;
+        }
+        if place >= LIST_CAPACITY {
+            break;
         }
     }
     workgroupBarrier();
@@ -136,27 +174,28 @@ fn gather(kept: Kept) -> Kept {
     return result;
 }
 
-fn four_maxima(chunk: u32) -> u32 {
-    let c = min(vec4u(chunk) + vec4u(0, 1, 2, 3), vec4u(chunk_count() - 1));
-    return max(max(maxima[maximum_at(c.x, MASKED)], maxima[maximum_at(c.y, MASKED)]),
-               max(maxima[maximum_at(c.z, MASKED)], maxima[maximum_at(c.w, MASKED)]));
+// How many of four notes reach that key.
+fn reaching(first: u32, key: u32) -> vec4u {
+    let others = vec4u(notes[first], notes[first + 1], notes[first + 2], notes[first + 3]);
+    return vec4u(others >= vec4u(key));
 }
 
 // A key that the best k candidates reach. The threads' best are different tokens, so the k-th of
 // them will do. It lets few others pass while k is well below THREADS.
 fn threshold(k: u32) -> u32 {
     var own = 0u;
-    for (var chunk = 0u; chunk < chunk_count(); chunk += 8) {
-        own = max(own, max(four_maxima(chunk), four_maxima(chunk + 4)));
+    for (var chunk = 0u; chunk < chunk_count(); chunk += 16) {
+        own = max(own, largest(max(max(four_maxima(chunk), four_maxima(chunk + 4)),
+                                   max(four_maxima(chunk + 8), four_maxima(chunk + 12)))));
     }
     var reached = u32(k == 1);
     if k > 1 && k <= THREADS {
         notes[thread] = own;
         workgroupBarrier();
-        for (var i = 0u; i < THREADS; i += 4) {
-            let others = vec4u(notes[i], notes[i + 1], notes[i + 2], notes[i + 3]);
-            reached += dot(vec4u(others >= vec4u(own)), vec4u(1));
+        for (var i = 0u; i < THREADS; i += 16) {
+            reached += dot(reaching(i, own) + reaching(i + 4, own) + reaching(i + 8, own) +
+                           reaching(i + 12, own), vec4u(1));
         }
     }
-    return all_max(vec4u(select(0u, own, reached >= k))).x;
+    return all_max(select(0u, own, reached >= k));
 }

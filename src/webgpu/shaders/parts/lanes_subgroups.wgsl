@@ -9,5 +9,5 @@ fn lanes_sum(values: vec4u) -> vec4u {
 }
 
 fn leads_lanes() -> bool {
-    return subgroupMin(thread) == thread;
+    return subgroupBroadcastFirst(thread) == thread;
 }

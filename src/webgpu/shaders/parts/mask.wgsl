@@ -2,11 +2,10 @@
 
 @group(0) @binding(2) var<storage> masks: array<u32>;
 
-// A bit for each token that the row's mask allows, from that id to the end of its word.
+// A bit for each token that the row's mask allows, from that id to the end of its word. It takes no
+// branch, so that several can be on their way.
 fn allowed_from(id: u32) -> u32 {
     let mode = tasks[row].mask_mode;
-    if mode == MASK_NONE {
-        return ALL;
-    }
-    return (masks[tasks[row].mask + id / 32] ^ select(0u, ALL, mode == MASK_BAN)) >> id;
+    let word = masks[select(tasks[row].mask + min(id, job.vocab - 1) / 32, 0u, mode == MASK_NONE)];
+    return select(select(word, ~word, mode == MASK_BAN), ALL, mode == MASK_NONE) >> id;
 }

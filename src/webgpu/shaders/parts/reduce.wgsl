@@ -6,20 +6,25 @@
 var<workgroup> meeting: array<atomic<u32>, 4>;
 var<workgroup> agreed: vec4u;
 
+fn bring(i: u32, value: u32, sums: bool) {
+    if value != 0 && sums {
+        atomicAdd(&meeting[i], value);
+    } else if value != 0 {
+        atomicMax(&meeting[i], value);
+    }
+}
+
+// Takes what the lanes have joined.
 fn meet(values: vec4u, sums: bool) -> vec4u {
     if thread < 4 {
         atomicStore(&meeting[thread], 0);
     }
     workgroupBarrier();
-    let own = select(lanes_max(values), lanes_sum(values), sums);
     if leads_lanes() {
-        for (var i = 0; i < 4 && any(own != vec4u()); i++) {
-            if sums {
-                atomicAdd(&meeting[i], own[i]);
-            } else {
-                atomicMax(&meeting[i], own[i]);
-            }
-        }
+        bring(0, values.x, sums);
+        bring(1, values.y, sums);
+        bring(2, values.z, sums);
+        bring(3, values.w, sums);
     }
     workgroupBarrier();
     if thread == 0 {
@@ -30,11 +35,15 @@ fn meet(values: vec4u, sums: bool) -> vec4u {
 }
 
 // Of each component.
-fn all_max(values: vec4u) -> vec4u {
-    return meet(values, false);
+fn all_max4(values: vec4u) -> vec4u {
+    return meet(lanes_max(values), false);
+}
+
+fn all_max(value: u32) -> u32 {
+    return meet(vec4u(lanes_max(vec4u(value)).x, 0, 0, 0), false).x;
 }
 
 fn all_sum(value: Wide) -> Wide {
-    let limbs = meet(vec4u(value & Wide(0xffff), value >> Wide(16)), true);
+    let limbs = meet(lanes_sum(vec4u(value & Wide(0xffff), value >> Wide(16))), true);
     return plus(limbs.xy, Wide(limbs.z << 16, (limbs.z >> 16) + (limbs.w << 16)));
 }

@@ -33,6 +33,14 @@ fn key_of(x: Bits) -> u32 {
     return select(order_of(normalized(x)), 0u, is_banned(x));
 }
 
+fn keys_of(x: vec4u) -> vec4u {
+    return vec4u(key_of(x.x), key_of(x.y), key_of(x.z), key_of(x.w));
+}
+
+fn largest(keys: vec4u) -> u32 {
+    return max(max(keys.x, keys.y), max(keys.z, keys.w));
+}
+
 fn score_of(key: u32) -> Bits {
     return select(~key, key ^ SIGN, key >= SIGN);
 }

@@ -147,8 +147,8 @@ echo "${gpu:-$device: not available: this build lacks that back end}"
 case $gpu in
 "" | *"not available"*) exit 1 ;;
 *sm_90) read -ra isas <<<"${LK_ISA:-sm_90 sm_80}" ;;
-*subgroups) read -ra isas <<<"${LK_ISA:-subgroups portable}" ;;
-*) isas=("${LK_ISA:-${gpu##* }}") ;;
+webgpu*) read -ra isas <<<"${LK_ISA:-native portable}" ;;
+*) isas=("${LK_ISA:-sm_80}") ;;
 esac
 
 for step; do

@@ -48,14 +48,14 @@ static void enter(bench_case *c, suite *s, size_t inputs, role part, const char 
 {
     if (!s->want)
         load(s);
-    lk_webgpu_work *works[LAYERS];
+    webgpu_cycle cycle = {.count = LAYERS};
     for (size_t i = 0; i < LAYERS; i++)
-        must(lk_webgpu_gate_up_work(s->layers[i], s->x, inputs, s->y, &works[i]));
+        must(lk_webgpu_gate_up_work(s->layers[i], s->x, inputs, s->y, &cycle.works[i]));
     float *y = allocate(inputs, ROWS * sizeof *y);
-    webgpu_evaluate(s->gpu, works[0], s->y, y, inputs * ROWS * sizeof *y);
+    webgpu_evaluate(s->gpu, cycle.works[0], s->y, y, inputs * ROWS * sizeof *y);
     bench_check_near(c, y, s->want, inputs * ROWS, GATE_UP_TOLERANCE);
     free(y);
-    webgpu_enter(s->gpu, c, part, name, works, LAYERS);
+    webgpu_enter(s->gpu, c, part, name, cycle);
 }
 
 void webgpu_bench_gate_up(webgpu *g)

@@ -6,12 +6,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define CALLS 48 /* in one pass */
+#define WARM_UP_SECONDS 0.3 /* as a GPU slows its clock while shaders compile */
 
 typedef struct timed {
     webgpu *gpu;
-    lk_webgpu_work *works[MAX_CYCLE];
-    size_t count;
+    webgpu_cycle cycle;
 } timed;
 
 void webgpu_evaluate(webgpu *g, const lk_webgpu_work *work, lk_webgpu_array from, void *to,
@@ -25,11 +24,13 @@ static double time_pass(void *state)
 {
     const timed *t = state;
     webgpu *g = t->gpu;
+    for (size_t row = 0; row < t->cycle.rows; row++)
+        must(lk_webgpu_sample_set(t->cycle.works[0], row, &t->cycle.params[row]));
     const WGPUComputePassTimestampWrites writes = {g->stamps, 0, 1};
     WGPUComputePassEncoder pass =
         wgpu_begin(&g->engine, &(WGPUComputePassDescriptor){.timestampWrites = &writes});
     for (size_t call = 0; call < CALLS; call++)
-        must(lk_webgpu_record(t->works[call % t->count], pass));
+        must(lk_webgpu_record(t->cycle.works[call % t->cycle.count], pass));
     wgpu_end_pass(&g->engine);
     wgpuCommandEncoderResolveQuerySet(g->engine.encoder, g->stamps, 0, 2, g->times, 0);
     uint64_t ticks[2];
@@ -41,19 +42,17 @@ static double time_pass(void *state)
 static void destroy_timed(void *state)
 {
     timed *t = state;
-    for (size_t i = 0; i < t->count; i++)
-        lk_webgpu_work_destroy(t->works[i]);
+    for (size_t i = 0; i < t->cycle.count; i++)
+        lk_webgpu_work_destroy(t->cycle.works[i]);
     free(t);
 }
 
-void webgpu_enter(webgpu *g, bench_case *c, role part, const char *name,
-                  lk_webgpu_work *const *works, size_t count)
+void webgpu_enter(webgpu *g, bench_case *c, role part, const char *name, webgpu_cycle cycle)
 {
     timed *t = allocate(1, sizeof *t);
-    t->gpu = g;
-    for (; t->count < count; t->count++)
-        t->works[t->count] = works[t->count];
-    time_pass(t); /* to warm up */
+    *t = (timed){g, cycle};
+    for (const double start = now_seconds(); now_seconds() - start < WARM_UP_SECONDS;)
+        time_pass(t);
     bench_enter(c, (contender){part, name, NULL, destroy_timed, t, time_pass});
 }
 

@@ -6,6 +6,7 @@
 #include "../bench.h"
 
 #define MAX_CYCLE 8
+#define CALLS 48 /* in one timed pass */
 
 typedef struct webgpu {
     const bench *bench;
@@ -20,9 +21,15 @@ typedef struct webgpu {
 void webgpu_evaluate(webgpu *g, const lk_webgpu_work *work, lk_webgpu_array from, void *to,
                      size_t size);
 
-/* Times those works in turn, and destroys them with the case. */
-void webgpu_enter(webgpu *g, bench_case *c, role part, const char *name,
-                  lk_webgpu_work *const *works, size_t count);
+/* Works that are timed in turn, and destroyed with the case. */
+typedef struct webgpu_cycle {
+    lk_webgpu_work *works[MAX_CYCLE];
+    size_t count;
+    const lk_sample_params *params; /* [rows], from which the first work starts each pass */
+    size_t rows;
+} webgpu_cycle;
+
+void webgpu_enter(webgpu *g, bench_case *c, role part, const char *name, webgpu_cycle cycle);
 
 void webgpu_bench_sampling(webgpu *g);
 void webgpu_bench_gate_up(webgpu *g);

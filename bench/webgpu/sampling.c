@@ -95,7 +95,7 @@ static void run_case(webgpu *g, const variant *v, size_t rows)
         must(lk_webgpu_topk_work(g->device, &logits, NULL, &out, &work));
     } else {
         /* The history grows by a token with each call. */
-        const size_t capacity = v->penalized ? ROW_HISTORY + 64 * (g->bench->rounds + 2) : 0;
+        const size_t capacity = v->penalized ? ROW_HISTORY + CALLS : 0;
         const lk_webgpu_sample_output out = {sizeof out, .tokens = arrays[2]};
         must(lk_webgpu_sample_work(g->device, &logits, capacity, &out, &work));
         for (size_t i = 0; i < rows; i++)
@@ -106,7 +106,8 @@ static void run_case(webgpu *g, const variant *v, size_t rows)
     choose_on_cpu(v, b, rows, want);
     if (memcmp(got, want, size) != 0)
         bench_disagree(&c, "the tokens are not the CPU's");
-    webgpu_enter(g, &c, ROLE_OURS, "logitkit", &work, 1);
+    webgpu_enter(g, &c, ROLE_OURS, "logitkit",
+                 (webgpu_cycle){{work}, 1, b->params, v->guarded ? 0 : rows});
     bench_run(g->bench, &c);
     for (size_t i = 0; i < COUNT(arrays); i++)
         wgpuBufferRelease(arrays[i].buffer);

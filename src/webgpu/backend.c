@@ -78,8 +78,10 @@ static lk_status start(lk_gpu *gpu, const char *name, int in_software)
         LK_BINDING_ALIGNMENT * LK_BINDING_ALIGNMENT;
     gpu->subgroups =
         wgpuDeviceHasFeature(gpu->device, (WGPUFeatureName)WGPUNativeFeature_Subgroup) != 0;
-    (void)snprintf(gpu->base.description, sizeof gpu->base.description, "%.60s%s, %s", name,
-                   in_software ? " in software" : "", gpu->subgroups ? "subgroups" : "portable");
+    gpu->f16 = wgpuDeviceHasFeature(gpu->device, WGPUFeatureName_ShaderF16) != 0;
+    (void)snprintf(gpu->base.description, sizeof gpu->base.description, "%.56s%s%s%s%s", name,
+                   in_software ? " in software" : "", gpu->subgroups ? ", subgroups" : "",
+                   gpu->f16 ? ", f16" : "", gpu->subgroups || gpu->f16 ? "" : ", portable");
 
     lk_status status = LK_OK;
     lk_gpu_enter(gpu);
@@ -127,11 +129,15 @@ static void note_error(const WGPUDevice *device, WGPUErrorType type, WGPUStringV
     note_loss(device, WGPUDeviceLostReason_Unknown, message, user, unused);
 }
 
-/* The portable device has no feature, and the default limits. */
+/* The portable device has no feature, and the default limits. The native one has what there is. */
 static lk_status open_adapter(lk_gpu *gpu, WGPUAdapter adapter, const char *isa)
 {
-    const WGPUFeatureName feature = (WGPUFeatureName)WGPUNativeFeature_Subgroup;
-    const int has_subgroups = wgpuAdapterHasFeature(adapter, feature) != 0;
+    WGPUFeatureName features[] = {(WGPUFeatureName)WGPUNativeFeature_Subgroup,
+                                  WGPUFeatureName_ShaderF16};
+    size_t feature_count = 0;
+    for (size_t i = 0; i < LK_COUNT(features); i++)
+        if (wgpuAdapterHasFeature(adapter, features[i]))
+            features[feature_count++] = features[i];
     const int portable = isa && strcasecmp(isa, "portable") == 0;
     WGPUAdapterInfo info = {0};
     char name[64];
@@ -139,16 +145,16 @@ static lk_status open_adapter(lk_gpu *gpu, WGPUAdapter adapter, const char *isa)
     (void)snprintf(name, sizeof name, "%.*s", (int)info.device.length, info.device.data);
     const int in_software = info.adapterType == WGPUAdapterType_CPU;
     wgpuAdapterInfoFreeMembers(info);
-    if (isa && !portable && (strcasecmp(isa, "subgroups") != 0 || !has_subgroups))
+    if (isa && !portable && strcasecmp(isa, "native") != 0)
         return lk_gpu_fail(gpu, LK_ERR_DEVICE,
-                           "%s has no instruction set \"%s\"; it has portable%s", name, isa,
-                           has_subgroups ? " and subgroups" : "");
+                           "%s has no instruction set \"%s\"; it has portable and native", name,
+                           isa);
 
     WGPULimits limits = {0};
     wgpuAdapterGetLimits(adapter, &limits);
     const WGPUDeviceDescriptor descriptor = {
-        .requiredFeatureCount = has_subgroups && !portable,
-        .requiredFeatures = &feature,
+        .requiredFeatureCount = portable ? 0 : feature_count,
+        .requiredFeatures = features,
         .requiredLimits = portable ? NULL : &limits,
         .deviceLostCallbackInfo = {NULL, WGPUCallbackMode_AllowSpontaneous, note_loss, gpu, NULL},
         .uncapturedErrorCallbackInfo = {NULL, note_error, gpu, NULL}};

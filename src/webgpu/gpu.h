@@ -26,7 +26,7 @@ typedef struct lk_gpu {
     WGPUDevice device;
     WGPUQueue queue;
     size_t binding_limit; /* in bytes */
-    int subgroups;
+    int subgroups, f16;
 
     pthread_mutex_t turn;
     atomic_int lost;

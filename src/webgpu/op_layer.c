@@ -41,11 +41,14 @@ typedef struct product_job {
 } product_job;
 
 /* `up` may be NULL. */
-static void add_product(lk_plan *plan, const lk_matrix *m, const lk_matrix *up, product_job job,
-                        lk_memory in, lk_memory bias, lk_memory out)
+static void add_product(lk_plan *plan, const lk_matrix *m, const lk_matrix *up,
+                        lk_precision precision, product_job job, lk_memory in, lk_memory bias,
+                        lk_memory out)
 {
     const size_t most = lk_min(lk_piece_rows(m), lk_piece_rows(up ? up : m));
     const uint32_t up_type = up ? up->type : UNPAIRED, whole = m->columns % LK_GROUP == 0;
+    const int rounds = plan->gpu->f16 && precision == LK_PRECISION_FAST &&
+                       lk_type_bits(m->type) == 4 && lk_type_bits((up ? up : m)->type) == 4;
     job.columns = (uint32_t)m->columns;
     job.has_bias = bias.buffer != NULL;
     for (size_t first = 0; first < m->rows; first += most, job.first_output += job.rows) {
@@ -57,7 +60,7 @@ static void add_product(lk_plan *plan, const lk_matrix *m, const lk_matrix *up, 
             {"bias", bias},
             {"out", out},
             {0}};
-        lk_plan_add(plan, &(lk_launch){"product",
+        lk_plan_add(plan, &(lk_launch){rounds ? "product_f16" : "product",
                                        {m->type, up_type, BUNDLE, whole},
                                        operands,
                                        LK_JOB(job),
@@ -74,7 +77,7 @@ void lk_add_matmul(lk_plan *plan, const lk_op *general)
     for (size_t i = 0; i < LK_MATMUL_MATRICES && op->matrices[i]; i++)
         job.width += (uint32_t)op->matrices[i]->rows;
     for (size_t i = 0; i < LK_MATMUL_MATRICES && op->matrices[i]; i++) {
-        add_product(plan, op->matrices[i], NULL, job, op->in, op->bias, op->out);
+        add_product(plan, op->matrices[i], NULL, op->precision, job, op->in, op->bias, op->out);
         job.first_output += (uint32_t)op->matrices[i]->rows;
     }
 }
@@ -86,7 +89,7 @@ void lk_add_gated(lk_plan *plan, const lk_op *general)
                              .activation = op->activation,
                              .alpha = op->alpha,
                              .limit = op->clamp <= FLT_MAX ? op->clamp : 0};
-    add_product(plan, op->gate, op->up, job, op->in, (lk_memory){0}, op->out);
+    add_product(plan, op->gate, op->up, op->precision, job, op->in, (lk_memory){0}, op->out);
 }
 
 /* ---- The cache ---- */

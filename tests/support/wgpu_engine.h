@@ -47,8 +47,8 @@ static inline void wgpu_ignore_mapping(WGPUMapAsyncStatus status, WGPUStringView
 #pragma GCC diagnostic pop
 /* NOLINTEND(misc-unused-parameters) */
 
-/* A device with the default limits, and with subgroups unless `isa` is "portable". False if there
- * is none. */
+/* A device with the default limits, and with the optional features unless `isa` is "portable".
+ * False if there is none. */
 static inline bool wgpu_open(wgpu_engine *e, const char *isa, bool timestamps)
 {
     const WGPUInstanceExtras extras = {.chain.sType = (WGPUSType)WGPUSType_InstanceExtras,
@@ -62,13 +62,13 @@ static inline bool wgpu_open(wgpu_engine *e, const char *isa, bool timestamps)
         &(WGPURequestAdapterOptions){.powerPreference = WGPUPowerPreference_HighPerformance},
         WGPU_AT_ONCE(WGPURequestAdapterCallbackInfo, wgpu_take_adapter, &adapter));
     if (adapter) {
-        const WGPUFeatureName subgroups = (WGPUFeatureName)WGPUNativeFeature_Subgroup;
-        WGPUFeatureName features[2];
-        size_t count = 0;
-        if (timestamps)
-            features[count++] = WGPUFeatureName_TimestampQuery;
-        if ((!isa || strcmp(isa, "portable") != 0) && wgpuAdapterHasFeature(adapter, subgroups))
-            features[count++] = subgroups;
+        const WGPUFeatureName optional[] = {(WGPUFeatureName)WGPUNativeFeature_Subgroup,
+                                            WGPUFeatureName_ShaderF16};
+        WGPUFeatureName features[3] = {WGPUFeatureName_TimestampQuery};
+        size_t count = timestamps;
+        for (size_t i = 0; i < 2 && (!isa || strcmp(isa, "portable") != 0); i++)
+            if (wgpuAdapterHasFeature(adapter, optional[i]))
+                features[count++] = optional[i];
         const WGPUDeviceDescriptor descriptor = {
             .requiredFeatureCount = count,
             .requiredFeatures = features,

@@ -22,18 +22,29 @@ class Shaders
         Object.assign(this, {device, sources, compiled : new Map()});
     }
 
-    async compile(file, values)
+    async parse(file)
     {
-        const code = this.sources[file];
+        // The software adapter has no f16, so a shader for that is checked with f32 in its place.
+        const code = this.sources[file].replace(
+            'enable f16;', 'alias f16 = f32; alias vec2h = vec2f; alias vec4h = vec4f;');
         const module = this.device.createShaderModule({code});
         const {messages} = await module.getCompilationInfo();
         if (messages.length)
             throw new Error(messages.map(m => `${file}:${m.lineNum}: ${m.message}`).join('\n'));
+        return module;
+    }
+
+    async compile(file, values)
+    {
+        const code = this.sources[file], module = await this.parse(file);
         const types = {uniform : 'uniform', storage : 'read-only-storage'};
         const bindings = [...code.matchAll(/@binding\((\d+)\) var<(.+?)> (\w+)/g) ].map(
-            ([, binding, space, name ]) =>
-                ({binding : Number(binding), name, visibility : GPUShaderStage.COMPUTE,
-                  buffer : {type : types[space] ?? 'storage'}}));
+            ([, binding, space, name ]) => ({
+                binding : Number(binding),
+                name,
+                visibility : GPUShaderStage.COMPUTE,
+                buffer : {type : types[space] ?? 'storage'}
+            }));
         const layout = this.device.createBindGroupLayout({entries : bindings});
         const pipeline = await this.device.createComputePipelineAsync({
             layout : this.device.createPipelineLayout({bindGroupLayouts : [ layout ]}),
@@ -75,7 +86,8 @@ async function run(shaders, suffix, row, dispatches)
     const encoder = device.createCommandEncoder();
     const pass = encoder.beginComputePass();
     for (const [name, ...values] of dispatches) {
-        const {pipeline, layout, bindings} = await shaders.get(name + suffix, values);
+        const {pipeline, layout, bindings} =
+            await shaders.get(name + (name + suffix in shaders.sources ? suffix : '.wgsl'), values);
         const entries = bindings.map(b => ({binding : b.binding, resource : buffers[b.name]}));
         pass.setPipeline(pipeline);
         pass.setBindGroup(0, device.createBindGroup({layout, entries}));
@@ -97,16 +109,19 @@ async function check(report)
     report.adapter = `${adapter.info.architecture}, subgroups of ${adapter.info.subgroupMinSize}`;
     const shaders = new Shaders(device, JSON.parse(await load('shaders')));
     for (const file of Object.keys(shaders.sources)) {
-        await shaders.get(file, CONSTANTS[file.split('.')[0]] ?? [])
-            .then(() => report.compiled++, error => report.errors.push(error.message));
+        const made = shaders.sources[file].startsWith('enable f16;')
+                         ? shaders.parse(file)
+                         : shaders.get(file, CONSTANTS[file.split('.')[0]] ?? []);
+        await made.then(() => report.compiled++, error => report.errors.push(error.message));
     }
 
     for (const [number, row] of JSON.parse(await load('cases')).entries()) {
         const survey = [ 'survey', row.type, Number(row.bias.length > 0) ];
         for (const suffix of ['.wgsl', '.subgroups.wgsl']) {
             const ranked = await run(shaders, suffix, row, [ survey, [ 'rank', 1 ] ]);
-            const drawn = await run(shaders, suffix, row,
-                                    [ survey, [ 'edit' ], [ 'survey', 255, 0 ], [ 'weigh' ], [ 'draw' ] ]);
+            const drawn =
+                await run(shaders, suffix, row,
+                          [ survey, [ 'edit' ], [ 'survey', 255, 0 ], [ 'weigh' ], [ 'draw' ] ]);
             const got = String([ drawn[0], ranked[5], ranked.slice(8) ]);
             const want = String([ row.token, row.raw, row.ids, row.values ]);
             if (got !== want)
@@ -116,6 +131,10 @@ async function check(report)
     }
 }
 
-const report = {compiled : 0, runs : 0, errors : []};
+const report = {
+    compiled : 0,
+    runs : 0,
+    errors : []
+};
 await check(report).catch(error => report.errors.push(String(error)));
 await fetch('report', {method : 'POST', body : JSON.stringify(report)});

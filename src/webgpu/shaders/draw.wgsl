@@ -1,7 +1,6 @@
 // Filters a surveyed row and draws its token, by a workgroup for each.
 // #include filters
 // #include found
-// #include random
 
 const MASKED = true;
 
@@ -30,6 +29,13 @@ fn descend(bit: u32) -> u32 {
     return workgroupUniformLoad(&notes[0]);
 }
 
+// The listed token that has all the mass of the ids which are as that one from `bit` up, if any.
+fn sole_token(kept: Kept, id: u32, bit: u32, mass: Wide) -> u32 {
+    let t = judge(kept, room[thread]);
+    let is_there = thread < kept.count && t.is_kept && (id_of(t.entry) ^ id) >> bit == 0;
+    return ~all_max(select(0u, ~id_of(t.entry), is_there && all(t.weight == mass)));
+}
+
 // Settles the id's bits in up to three turns: its chunk, then eight bits, then four. With
 // `by_chunks`, the chunks' masses are those of the kept tokens.
 fn draw_by_id(task: Task, given: Kept, u: Wide, by_chunks: bool, chunk_mass: Wide) -> u32 {
@@ -50,15 +56,22 @@ fn draw_by_id(task: Task, given: Kept, u: Wide, by_chunks: bool, chunk_mass: Wid
             let span = Wide(ALL >> (32 - ID_SHIFT - top), 0);
             total = tally(kept, Axis(BY_ID, entry_of(0, id), span, ID_SHIFT + bit), false);
         }
+        var bin: u32;
         if s.draw == DRAW_STABLE {
-            id += descend(bit) << bit;
+            bin = descend(bit);
         } else {
             let found = crossing(select(goal, draw_goal(u, total), is_zero(goal)));
-            id += found.bin << bit;
+            bin = found.bin;
             goal = found.goal;
         }
+        id += bin << bit;
         kept.chunks = vec2u(id / CHUNK, id / CHUNK + 1);
         top = bit;
+        if kept.count != CROWD && bit != 0 {
+            let sole = sole_token(kept, id, bit, minus(running[bin], before(bin)));
+            id = select(sole, id, sole == NO_TOKEN);
+            top = select(0u, bit, sole == NO_TOKEN);
+        }
     }
     return id;
 }
@@ -86,15 +99,11 @@ fn choose(task: Task, best: u32) -> Drawn {
                             thread < chunk_count());
         whole = all_sum(chunk_mass);
     }
-    let kept = apply_filters(s, best, whole);
-    let is_whole = top_count(s) == 0 && !is_below_one(s.top_p) && !is_positive(s.min_p) &&
-                   !is_below_one(s.typical_p);
-    if !is_positive(s.temperature) {
-        drawn.token = id_of(kept.least);
-    } else if s.draw != DRAW_STABLE && s.order == ORDER_RANK {
-        drawn.token = id_of(cut(kept, BY_RANK, best, draw_goal(drawn.u, mass_of(kept)), false));
-    } else {
-        drawn.token = draw_by_id(task, kept, drawn.u, is_whole, chunk_mass);
+    let filtered = apply_filters(s, best, whole, drawn.u);
+    let kept = filtered.kept;
+    drawn.token = id_of(filtered.cut);
+    if stages_of(s) >= DRAW_BY_ID {
+        drawn.token = draw_by_id(task, kept, drawn.u, stages_of(s) == DRAW_BY_ID, chunk_mass);
     }
     // Each token's weight follows the ranked ones, with all bits set unless it is kept.
     for (var id = thread; job.lists_kept != 0 && id < job.vocab; id += THREADS) {

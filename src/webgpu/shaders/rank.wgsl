@@ -13,10 +13,11 @@ const LIST_CAPACITY = 1024u;
 
 // Lists the best k, and as a rule a few more. Returns their number.
 fn list_best(k: u32, best: u32) -> u32 {
-    var kept = gather(kept_from(threshold(k), Weigher()));
+    var kept = kept_from(threshold(k), Weigher());
+    kept.count = gather(kept);
     if kept.count == CROWD {
         kept.least = greater(kept.least, cut_crowd(kept, BY_RANK, best, Wide(k, 0), true));
-        kept = gather(kept);
+        kept.count = gather(kept);
     }
     return kept.count;
 }

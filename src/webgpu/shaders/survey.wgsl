@@ -1,6 +1,7 @@
 // The one pass over the rows that all work on them begins with. It copies the logits, with their
 // bias, to `scores`, and leaves the best key of each part and a summary of each chunk.
 // #include fixed_sum
+// #include lanes
 // #include mask
 // #include types
 

@@ -1,4 +1,5 @@
 // The mass of each chunk, for the rows that are drawn from without top-k.
+// #include lanes
 // #include mask
 // #include reduce
 // #include weight

@@ -64,7 +64,7 @@ struct Crossing {
     goal: Wide, // within it
 }
 
-// The first bin whose running sum reaches the goal, which must be within the total.
+// The first bin whose running sum reaches the goal.
 fn crossing(goal: Wide) -> Crossing {
     let here = less(before(thread), goal) && !less(running[thread], goal);
     let found = all_max4(select(vec4u(), vec4u(minus(goal, before(thread)), thread, 0), here));
@@ -83,11 +83,10 @@ fn cut_crowd(given: Kept, order: u32, best: u32, given_goal: Wide, counting: boo
         axis.high.y = best;
         axis.span = minus(axis.high, kept.least);
     }
-    while axis.shift != finest {
+    var is_reached = true;
+    while is_reached && axis.shift != finest {
         axis.shift = max(bit_length(axis.span), finest + 8) - 8;
-        if less(tally(kept, axis, counting), goal) {
-            return ZERO;
-        }
+        is_reached = !less(tally(kept, axis, counting), goal);
         let found = crossing(goal);
         goal = found.goal;
         axis.high = minus(axis.high, shift_left(Wide(found.bin, 0), axis.shift));
@@ -97,5 +96,5 @@ fn cut_crowd(given: Kept, order: u32, best: u32, given_goal: Wide, counting: boo
             kept.most = axis.high.y;
         }
     }
-    return axis.high;
+    return select(ZERO, axis.high, is_reached);
 }

@@ -1,5 +1,6 @@
 // Joins the `summaries` of a row's chunks.
 // #include fixed_sum
+// #include lanes_plain
 // #include rows
 
 struct Found {

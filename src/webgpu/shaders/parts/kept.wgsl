@@ -140,11 +140,8 @@ fn entry_at(kept: Kept, batch: Batch, marks: u32) -> Entry {
     return entry_of_token(own_id(batch.n * PART + countTrailingZeros(marks)));
 }
 
-// Lists a crowd's kept tokens, if they fit.
-fn gather(kept: Kept) -> Kept {
-    if kept.count != CROWD {
-        return kept;
-    }
+// Lists a crowd's kept tokens, and returns their number, or CROWD if they do not fit.
+fn gather(kept: Kept) -> u32 {
     if thread == 0 {
         atomicStore(&listed, 0);
     }
@@ -169,9 +166,7 @@ fn gather(kept: Kept) -> Kept {
         notes[0] = atomicLoad(&listed);
     }
     let count = workgroupUniformLoad(&notes[0]);
-    var result = kept;
-    result.count = select(CROWD, count, count <= LIST_CAPACITY);
-    return result;
+    return select(CROWD, count, count <= LIST_CAPACITY);
 }
 
 // How many of four notes reach that key.

@@ -1,4 +1,7 @@
 // Joins the values of a subgroup, whatever its width and whichever threads are in it.
+//
+// Only the short shaders that run many workgroups use this. In the long ones it gained nothing, and
+// NVIDIA's driver gave wrong results.
 
 fn lanes_max(values: vec4u) -> vec4u {
     return subgroupMax(values);
@@ -9,5 +12,5 @@ fn lanes_sum(values: vec4u) -> vec4u {
 }
 
 fn leads_lanes() -> bool {
-    return subgroupBroadcastFirst(thread) == thread;
+    return subgroupMin(thread) == thread;
 }

@@ -1,6 +1,6 @@
-// Joins the integers of a workgroup's threads, in any order.
+// Joins the integers of a workgroup's threads, in any order. The shader includes `lanes`, which may
+// use subgroups, or `lanes_plain`.
 // #include group
-// #include lanes
 // #include wide
 
 var<workgroup> meeting: array<atomic<u32>, 4>;
@@ -14,12 +14,12 @@ fn bring(i: u32, value: u32, sums: bool) {
     }
 }
 
-// Takes what the lanes have joined.
-fn meet(values: vec4u, sums: bool) -> vec4u {
+fn meet(own: vec4u, sums: bool) -> vec4u {
     if thread < 4 {
         atomicStore(&meeting[thread], 0);
     }
     workgroupBarrier();
+    let values = select(lanes_max(own), lanes_sum(own), sums);
     if leads_lanes() {
         bring(0, values.x, sums);
         bring(1, values.y, sums);
@@ -36,14 +36,14 @@ fn meet(values: vec4u, sums: bool) -> vec4u {
 
 // Of each component.
 fn all_max4(values: vec4u) -> vec4u {
-    return meet(lanes_max(values), false);
+    return meet(values, false);
 }
 
 fn all_max(value: u32) -> u32 {
-    return meet(vec4u(lanes_max(vec4u(value)).x, 0, 0, 0), false).x;
+    return meet(vec4u(value, 0, 0, 0), false).x;
 }
 
 fn all_sum(value: Wide) -> Wide {
-    let limbs = meet(lanes_sum(vec4u(value & Wide(0xffff), value >> Wide(16))), true);
+    let limbs = meet(vec4u(value & Wide(0xffff), value >> Wide(16)), true);
     return plus(limbs.xy, Wide(limbs.z << 16, (limbs.z >> 16) + (limbs.w << 16)));
 }

@@ -61,6 +61,15 @@ fn component(v: vec4u, i: u32) -> u32 {
     return select(pair.x, pair.y, i % 2 == 1);
 }
 
+fn middle_quant(kind: u32) -> f32 {
+    switch kind {
+        case Q8_0: { return 128; }
+        case Q6_K: { return 32; }
+        case Q5_0, Q5_K: { return 16; }
+        default: { return 8; }
+    }
+}
+
 // A weight is scale * quant + offset. These are the scales of the group's halves, then the offsets.
 fn factors_of(kind: u32, g: Group, group: u32) -> vec4f {
     let j = group % UNIT;
@@ -76,9 +85,14 @@ fn factors_of(kind: u32, g: Group, group: u32) -> vec4f {
         let bytes = bitcast<vec2i>(vec2u(pair << 24, pair << 16)) >> vec2u(24);
         scales = unpack2x16float(g.extra).x * vec2f(bytes);
     }
-    let zero = select(select(8.0, 16.0, kind == Q5_0), select(32.0, 128.0, kind == Q8_0),
-                      kind == Q6_K || kind == Q8_0);
-    return vec4f(scales, -zero * scales);
+    return vec4f(scales, -middle_quant(kind) * scales);
+}
+
+// The further bits of the quants from column 4 i on, in the low four nibbles.
+fn high_nibbles(kind: u32, g: Group, i: u32) -> u32 {
+    let planes = (g.high.xy >> vec2u(i / 4 * 16 + i % 4)) & vec2u(0x1111);
+    let few = select(planes.x, planes.x | (planes.y << 1), kind == Q6_K);
+    return select(few, (component(g.high, i / 2) >> (i % 2 * 16)) & 0xffff, kind == Q8_0);
 }
 
 // The group's weights from column 4 i on.
@@ -96,10 +110,7 @@ fn quad_of(kind: u32, side: u32, g: Group, factors: vec4f, i: u32) -> vec4f {
     const NIBBLES = vec4u(0xf, 0xf0, 0xf00, 0xf000);
     var bits = vec4u(component(g.low, i / 2) >> (i % 2 * 16)) & NIBBLES;
     if kind != Q4_0 && kind != Q4_K {
-        let planes = (g.high.xy >> vec2u(i / 4 * 16 + i % 4)) & vec2u(0x1111);
-        var high = select(planes.x, planes.x | (planes.y << 1), kind == Q6_K);
-        high = select(high, component(g.high, i / 2) >> (i % 2 * 16), kind == Q8_0);
-        bits |= vec4u(high << 4) & (NIBBLES << vec4u(4));
+        bits |= vec4u(high_nibbles(kind, g, i) << 4) & (NIBBLES << vec4u(4));
     }
     // Under these exponents each quant counts in ones where it stands, which spares conversions.
     const EXPONENTS = vec4u(150u << 23, 146u << 23, 142u << 23, 138u << 23);

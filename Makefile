@@ -15,6 +15,7 @@ override PROMPT := $(value PROMPT)
 export MODEL PROMPT
 
 .PHONY: all setup run test ctest check-full check-cuda conformance oracle emulate emulate-cuda arm
+.PHONY: check-webgpu lavapipe browser
 .PHONY: bench-peers bench-peers-cuda bench bench-translate lint format clean
 .NOTPARALLEL:
 
@@ -25,22 +26,26 @@ all:
 
 setup:
 	@scripts/setup.sh build
+	@scripts/wgpu.sh
 
 run: setup all
 	@scripts/run.sh $(BUILD)/logitkit
 
 test: ctest .venv/ready
-	.venv/bin/pytest -m "not oracle"
+	.venv/bin/pytest -m "not oracle and not browser"
 
 ctest: setup all
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error \
 	    --parallel $(shell getconf _NPROCESSORS_ONLN) $(CTEST_FLAGS)
 
 check-full: export LK_FULL = 1
-check-full: test conformance oracle emulate emulate-cuda arm
+check-full: test conformance oracle emulate emulate-cuda lavapipe browser arm
 
 check-cuda: setup .venv/ready $(if $(filter bench,$(or $(STEPS),bench)),bench-peers-cuda) all
 	scripts/gpu.sh $(BUILD) $(VECTORS) $(STEPS)
+
+check-webgpu: setup .venv/ready all
+	DEVICE=webgpu scripts/gpu.sh $(BUILD) $(VECTORS) $(STEPS)
 
 conformance: setup all
 	scripts/conformance.sh $(BUILD) $(VECTORS)
@@ -52,10 +57,19 @@ oracle: setup $(ORACLE_VENV)/ready bench-peers all
 emulate:
 	@scripts/setup.sh build emulate
 	env -u LK_FULL $(MAKE) ctest conformance BUILD=build-emulate \
-	    CMAKE_FLAGS="-DLK_CUDA=OFF -DLK_EMULATE=ON" CTEST_FLAGS="--exclude-regex 'guard|schema|text'"
+	    CMAKE_FLAGS="-DLK_CUDA=OFF -DLK_WEBGPU=OFF -DLK_EMULATE=ON" \
+	    CTEST_FLAGS="--exclude-regex 'guard|schema|text'"
 
 emulate-cuda: setup all
 	scripts/emulate_cuda.sh $(BUILD)
+
+lavapipe: setup .venv/ready all
+	@scripts/wgpu.sh lavapipe
+	scripts/lavapipe.sh $(BUILD) $(VECTORS)
+
+browser: setup .venv/ready all
+	@scripts/setup.sh browser
+	.venv/bin/pytest -m browser
 
 arm: setup all
 	@scripts/setup.sh arm

@@ -8,7 +8,7 @@ device=${DEVICE:-cuda}
 if [ "$device" = cuda ]; then
     all_steps=(conformance calls tests gguf million memcheck racecheck model bench)
 else
-    all_steps=(conformance calls tests gguf rows model bench)
+    all_steps=(conformance example tests gguf rows model bench)
 fi
 root=$(dirname "$0")/..
 build=$1 vectors=$2
@@ -47,10 +47,14 @@ example_draws_what_top_p_keeps() {
     [ "$("$build/examples/$device" | grep -c '^tokens . [23]$')" = 4 ]
 }
 
+step_example() {
+    check example_draws_what_top_p_keeps
+}
+
 step_calls() {
     local before=()
     on_each_isa "$device"
-    check example_draws_what_top_p_keeps
+    step_example
 }
 
 step_tests() {

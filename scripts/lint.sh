@@ -12,7 +12,7 @@ files() {
 }
 
 if [ "$1" = --format ]; then
-    files '*.[ch]' '*.cu' '*.cuh' '*.cpp' | xargs clang-format -i
+    files '*.[ch]' '*.cu' '*.cuh' '*.cpp' '*.js' | xargs clang-format -i
     ruff check --quiet --select I --fix
     ruff format
     exit
@@ -20,7 +20,7 @@ fi
 build=$1
 
 check_clang_format() {
-    files '*.[ch]' '*.cu' '*.cuh' '*.cpp' | xargs clang-format --dry-run --Werror
+    files '*.[ch]' '*.cu' '*.cuh' '*.cpp' '*.js' | xargs clang-format --dry-run --Werror
 }
 
 # A file that this build leaves out, for want of a peer or on another CPU, has no known flags.

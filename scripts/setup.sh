@@ -50,6 +50,9 @@ for group; do
     peers | cuda)
         need g++ gcc "${CXX:-c++}" --version
         ;;
+    browser)
+        need chromium chromium chromium --version
+        ;;
     lint)
         need git git git --version
         need clang-format llvm@14 clang-format --version

@@ -1,5 +1,6 @@
 /* Greedy generation with a real model, by the window and the guard. The time is that of a token, by
- * the host's clock. How often a guess holds depends on the model, so random weights would not do. */
+ * the host's clock. How often a guess holds depends on the model, so random weights would not do.
+ */
 #include "../support.h"
 #include "gpu.h"
 
@@ -73,8 +74,7 @@ static bool load(suite *s, lk_device *device)
         const lk_message message = {"user", requests[i], strlen(requests[i])};
         int32_t *ids;
         s->prompts[i] = (lk_prompt)LK_PROMPT_INIT;
-        must(lk_tokenizer_encode_chat(tokenizer, &message, 1, &ids,
-                                      &s->prompts[i].count));
+        must(lk_tokenizer_encode_chat(tokenizer, &message, 1, &ids, &s->prompts[i].count));
         s->prompts[i].ids = ids;
     }
     make_guards(s, tokenizer);

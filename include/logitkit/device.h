@@ -9,14 +9,17 @@ LK_BEGIN_DECLS
 
 #define LK_MAX_THREADS 256
 
-/* Threads may share a device; their work on it takes turns. It must outlive all that uses it. */
+/* Threads may share a device; their work on it takes turns. It must outlive all that uses it.
+ * Calls that are said to allocate nothing do allocate on WebGPU, which does so for every command.
+ */
 typedef struct lk_device lk_device;
 
 typedef struct lk_device_params {
     size_t size;
     const char *name; /* one of lk_device_name(); NULL: "cpu" */
     /* NULL: the best. For the CPU one of lk_isa_name(), with the same bits at each. For CUDA
-     * "sm_90", or "sm_80" to do without Hopper's instructions. */
+     * "sm_90", or "sm_80" to do without Hopper's instructions. For WebGPU "native", or "portable"
+     * for no optional feature and the default limits. */
     const char *isa;
     size_t threads; /* the caller's included; 0: one per CPU that the process may run on */
 } lk_device_params;

@@ -15,5 +15,6 @@
 #include "score.h"
 #include "slot.h"
 #include "topk.h"
+#include "webgpu.h"
 
 #endif

@@ -20,7 +20,8 @@ struct WGPUDeviceImpl;
 
 /* Makes an engine's WGPUDevice one that all calls take, as if opened as "webgpu". It needs no
  * features and no raised limits, and keeps its callbacks. lk_device_close() leaves it open. Both
- * must use the same libwgpu_native, and while a call runs no other thread may use error scopes. */
+ * must use the same libwgpu_native, and while a call runs no other thread may use error scopes
+ * or cause an error. It needs a callback for its loss, which must not call logitkit. */
 LK_API lk_status lk_webgpu_device_wrap(struct WGPUDeviceImpl *given, lk_device **device);
 
 /* An array in a WGPUBuffer with storage usage, or with a NULL buffer none. The offset is a multiple
@@ -53,7 +54,7 @@ typedef struct lk_webgpu_logits {
     size_t bias_stride;
     lk_webgpu_array masks;
     size_t mask_stride;
-    lk_webgpu_array mask_modes;
+    lk_webgpu_array mask_modes; /* read only if there are masks */
     lk_mask_mode mask_mode;
     lk_type type;
 } lk_webgpu_logits;

@@ -1,4 +1,5 @@
 /* Top-k and sampling on the device and buffers of a WebGPU engine. */
+#include "base/float_mode.h"
 #include "base/status.h"
 #include "decode/params.h"
 #include "decode/sampler.h"
@@ -16,7 +17,7 @@ static lk_status adopt_logits(lk_webgpu_logits *logits, const lk_webgpu_logits *
     shape.stride = logits->stride;
     shape.bias_stride = logits->bias_stride;
     shape.mask_stride = logits->mask_stride;
-    shape.mask_mode = logits->mask_mode;
+    shape.mask_mode = logits->mask_modes.buffer ? LK_MASK_NONE : logits->mask_mode;
     shape.type = logits->type;
     LK_TRY(lk_logits_adopt(&checked, LK_MAX_VOCAB, &shape));
     logits->stride = checked.stride;
@@ -69,7 +70,7 @@ lk_status lk_webgpu_sample_work(lk_device *device, const lk_webgpu_logits *logit
     return lk_keep_work(calls->sample(device, &own_logits, capacity, &output, work), work);
 }
 
-lk_status lk_webgpu_sample_set(lk_webgpu_work *work, size_t row, const lk_sample_params *params)
+static lk_status set_row(lk_webgpu_work *work, size_t row, const lk_sample_params *params)
 {
     lk_sample_params own;
     LK_TRY(LK_NEED(work));
@@ -81,4 +82,12 @@ lk_status lk_webgpu_sample_set(lk_webgpu_work *work, size_t row, const lk_sample
     if (own.seed == LK_SEED_RANDOM && lk_params_use_seed(&own))
         return lk_fail(LK_ERR_ARGUMENT, "the seed is LK_SEED_RANDOM; expected a number");
     return work->device->backend->recorder->set(work, row, &own);
+}
+
+lk_status lk_webgpu_sample_set(lk_webgpu_work *work, size_t row, const lk_sample_params *params)
+{
+    const lk_float_mode mode = lk_float_mode_enter();
+    const lk_status status = set_row(work, row, params);
+    lk_float_mode_leave(mode);
+    return status;
 }

@@ -85,8 +85,10 @@ lk_status lk_gpu_check(lk_gpu *gpu)
 
 /* The loss of an engine's device is told to the engine alone. But a lost device reports no errors,
  * so one is made on purpose: a buffer must have a usage. */
-static void look_for_loss(lk_gpu *gpu)
+void lk_gpu_look_for_loss(lk_gpu *gpu)
 {
+    if (gpu->instance)
+        return;
     caught error;
     error.type = WGPUErrorType_NoError;
     wgpuDevicePushErrorScope(gpu->device, WGPUErrorFilter_Validation);
@@ -132,6 +134,7 @@ static WGPUCommandEncoder encoder_of(lk_gpu *gpu)
 
 WGPUComputePassEncoder lk_gpu_pass(lk_gpu *gpu)
 {
+    gpu->holds_runs = 1;
     if (!gpu->pass)
         gpu->pass = wgpuCommandEncoderBeginComputePass(encoder_of(gpu), NULL);
     return gpu->pass;
@@ -152,18 +155,21 @@ void lk_gpu_drop_runs(lk_gpu *gpu)
     if (gpu->encoder)
         wgpuCommandEncoderRelease(gpu->encoder);
     gpu->encoder = NULL;
+    gpu->holds_runs = 0;
 }
 
 static lk_status submit(lk_gpu *gpu)
 {
+    const int held_runs = gpu->holds_runs;
     end_pass(gpu);
     WGPUCommandBuffer commands = wgpuCommandEncoderFinish(encoder_of(gpu), NULL);
     lk_gpu_drop_runs(gpu);
-    if (!gpu->instance)
-        look_for_loss(gpu);
+    lk_gpu_look_for_loss(gpu);
     const lk_status status = lk_gpu_check(gpu);
     if (status == LK_OK)
         wgpuQueueSubmit(gpu->queue, 1, &commands);
+    else /* They may be another thread's, which must not take stale results for its own. */
+        gpu->lost |= held_runs;
     wgpuCommandBufferRelease(commands);
     return status;
 }

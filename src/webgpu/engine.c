@@ -33,6 +33,7 @@ static work *begin(lk_device *device, size_t inputs, lk_webgpu_work **out)
     w->base.device = device;
     *out = &w->base;
     lk_gpu_enter(lk_gpu_of(device));
+    lk_gpu_look_for_loss(lk_gpu_of(device));
     lk_plan_begin(&w->plan, lk_gpu_of(device), inputs);
     return w;
 }
@@ -233,12 +234,17 @@ static lk_status set(lk_webgpu_work *base, size_t row, const lk_sample_params *p
 {
     work *w = (work *)base;
     lk_gpu_enter(w->plan.gpu);
+    lk_gpu_look_for_loss(w->plan.gpu);
+    w->plan.gpu->unsent_size = 0; /* the engine submits, and is not to be waited for */
     return lk_gpu_leave(w->plan.gpu, write_task(w, row, params));
 }
 
 static lk_status gated(lk_device *device, const lk_gated_op *given, lk_webgpu_array x, size_t count,
                        lk_webgpu_array y, lk_webgpu_work **made)
 {
+    if (x.buffer == y.buffer)
+        return lk_gpu_fail(lk_gpu_of(device), LK_ERR_ARGUMENT,
+                           "x and y share a buffer, which WebGPU cannot both read and write");
     work *w = begin(device, count, made);
     if (!w)
         return lk_gpu_no_memory(lk_gpu_of(device));

@@ -32,6 +32,7 @@ typedef struct lk_gpu {
     atomic_int lost;
     WGPUCommandEncoder encoder; /* these two hold the runs since the last submission, if any */
     WGPUComputePassEncoder pass;
+    int holds_runs;
     size_t unsent_size; /* of the writes since the last wait */
     lk_buffer read_back;
     lk_buffer absent[2]; /* for operands that are not there: to read, and to write */
@@ -59,6 +60,9 @@ lk_status lk_gpu_leave(lk_gpu *gpu, lk_status status);
 
 /* What WebGPU has reported so far in this turn. */
 lk_status lk_gpu_check(lk_gpu *gpu);
+
+/* Has the next check fail if the device is an engine's, and lost. */
+void lk_gpu_look_for_loss(lk_gpu *gpu);
 
 /* Zeroed, for storage. A failure may leave something to release. */
 lk_status lk_gpu_allocate(lk_gpu *gpu, size_t size, lk_buffer *buffer);

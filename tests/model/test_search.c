@@ -103,6 +103,11 @@ static void the_widest_beam_is_exhaustive(void **state)
         job_init(&j, 256, 1 + random_below(&random, 4), (int32_t)random_below(&random, 5));
         j.params.length_penalty = (float)random_below(&random, 4) - 1;
         j.params.length_offset = (uint32_t)random_below(&random, 2) * 3;
+        if (seed == 0) { /* the divisors straddle the end of f32's range */
+            job_init(&j, 256, 3, 2);
+            j.params.length_penalty = 32;
+            j.params.length_offset = 14;
+        }
         j.params.guards = &guard;
         j.params.guard_count = seed % 2;
         j.sampling.repetition_penalty = seed % 3 ? 1 : 1.7f;

@@ -126,8 +126,15 @@ static void a_lost_device_is_an_error(void **state)
     CHECK_OK(lk_model_decoder(model, &decoder));
     CHECK_OK(lk_sampler_create(device, VOCAB, &sampler));
     CHECK_OK(generate(decoder, 1));
+    lk_webgpu_logits row = LK_WEBGPU_LOGITS_INIT;
+    row.data.buffer = wgpu_buffer(&doomed, 256, WGPUBufferUsage_Storage);
+    row.vocab = VOCAB;
 
     wgpuDeviceDestroy(doomed.device);
+    const lk_webgpu_topk_output out = LK_WEBGPU_TOPK_OUTPUT_INIT;
+    lk_webgpu_work *work;
+    CHECK_ERROR(lk_webgpu_topk_work(device, &row, NULL, &out, &work), LK_ERR_DEVICE, "lost");
+    wgpuBufferRelease(row.data.buffer);
     int32_t token;
     const float logits[VOCAB] = {0};
     const lk_sample_params params = LK_SAMPLE_PARAMS_INIT;

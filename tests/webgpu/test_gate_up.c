@@ -29,6 +29,8 @@ static void check_shape(uint64_t *random, lk_gate_up_params params, size_t count
     lk_webgpu_work *work;
     CHECK_OK(lk_gate_up_create(gpu, &params, &layer));
     CHECK_OK(lk_gate_up_run(layer, x, count, plain));
+    CHECK_ERROR(lk_webgpu_gate_up_work(layer, twin(y), count, twin(y), &work), LK_ERR_ARGUMENT,
+                "share a buffer");
     CHECK_OK(lk_webgpu_gate_up_work(layer, twin(x), count, twin(y), &work));
     lk_gate_up_destroy(layer); /* the work holds on to the weights */
     record(work);

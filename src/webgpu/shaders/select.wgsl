@@ -21,16 +21,23 @@ var<workgroup> heads: array<u32, THREADS>; // the key of each beam's next offer,
 var<private> item: Item;
 var<private> first_row: u32;
 var<private> first_input: u32;
-var<private> divisor: Bits;
+var<private> divisor: Bits; // times 2^divisor_exponent, as it can be past the range of f32
+var<private> divisor_exponent: i32;
 
 fn has_pool() -> bool {
     return (job.flags & NO_POOL) == 0;
 }
 
-fn divisor_at(length: u32) -> Bits {
+fn set_divisor(length: u32) {
     let base = f32(length) + f32(item.length_offset);
-    let power = exp2(clamp(log2(base) * job.length_penalty, -126, 127));
-    return bitcast<u32>(select(power, base, job.length_penalty == 1));
+    let power = log2(base) * job.length_penalty;
+    let is_plain = job.length_penalty == 1;
+    divisor = bitcast<u32>(select(exp2(fract(power)), base, is_plain));
+    divisor_exponent = select(i32(floor(power)), 0, is_plain);
+}
+
+fn score_of(total: Bits) -> Bits {
+    return divide_scaled(total, divisor, divisor_exponent);
 }
 
 fn rank_key(x: Bits) -> u32 {
@@ -62,7 +69,7 @@ fn key_offers(beam: Tip) -> u32 {
         var offer = read_offer(thread, rank);
         going += u32(offer.z == 0 || !has_pool());
         let key = add(add(beam.total, offer.y), multiply(job.diversity_rate, float_of(rank)));
-        offer.w = rank_key(select(divide(key, divisor), key, has_pool()));
+        offer.w = rank_key(select(score_of(key), key, has_pool()));
         var place = rank;
         for (; place > 0; place--) {
             let above = read_offer(thread, place - 1);
@@ -137,7 +144,7 @@ fn take_candidate(parent: u32) -> Tip {
     }
     let total = add(beam.total, offer.y);
     let ends = select(FINISH_NONE, FINISH_LENGTH, beam.length + 1 == item.max_tokens);
-    return Tip(Link(offer.x, parent, offer.y), beam.length + 1, total, divide(total, divisor),
+    return Tip(Link(offer.x, parent, offer.y), beam.length + 1, total, score_of(total),
                select(ends, FINISH_EOS, offer.z != 0));
 }
 
@@ -152,10 +159,10 @@ fn conclude(count: u32, best_total: Bits) {
         return;
     }
     if job.early_stopping == STOPS_NEVER && job.length_penalty > 0 {
-        divisor = divisor_at(item.max_tokens);
+        set_divisor(item.max_tokens);
     }
     item.done = u32(job.early_stopping == STOPS_AT_ONCE ||
-                    rank_key(divide(best_total, divisor)) <= pooled_key(item.pooled - 1));
+                    rank_key(score_of(best_total)) <= pooled_key(item.pooled - 1));
 }
 
 fn merge() {
@@ -194,7 +201,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
     first_input = group.x * job.beams;
     first_row = rows[first_input];
     item = read_item(first_row / job.beams);
-    divisor = divisor_at(item.steps + 1);
+    set_divisor(item.steps + 1);
     if thread < job.beams && item.done == 0 {
         beams[thread] = read_tip(beam_at(first_row + thread));
         counts[thread] = key_offers(beams[thread]);

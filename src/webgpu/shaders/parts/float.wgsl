@@ -87,8 +87,8 @@ fn multiply(x: Bits, y: Bits) -> Bits {
     return rounded(sign, digits.y | u32(digits.x != 0), a.exponent + b.exponent + 17);
 }
 
-// The divisor is positive.
-fn divide(x: Bits, y: Bits) -> Bits {
+// x / (y * 2^exponent), where y is positive.
+fn divide_scaled(x: Bits, y: Bits, exponent: i32) -> Bits {
     if magnitude(x) >= INFINITY || y == INFINITY {
         return select(x & SIGN, x, magnitude(x) >= INFINITY);
     }
@@ -100,7 +100,11 @@ fn divide(x: Bits, y: Bits) -> Bits {
         digits = (digits << 7) + (rest << 7) / b.digits;
         rest = (rest << 7) % b.digits;
     }
-    return rounded(x & SIGN, digits | u32(rest != 0), a.exponent - b.exponent - 28);
+    return rounded(x & SIGN, digits | u32(rest != 0), a.exponent - b.exponent - exponent - 28);
+}
+
+fn divide(x: Bits, y: Bits) -> Bits {
+    return divide_scaled(x, y, 0);
 }
 
 // The whole part of |x| * 2^exponent, which must fit.

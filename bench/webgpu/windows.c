@@ -32,6 +32,7 @@ typedef struct suite {
     lk_model *model;
     lk_decoder *decoder;
     lk_prompt prompts[PROMPTS];
+    lk_vocabulary *vocabulary;
     lk_guard *guards[GUARDS];
     lk_generate_params params;
     lk_sample_params sampling;
@@ -50,11 +51,9 @@ static void make_guards(suite *s, const lk_tokenizer *tokenizer)
     for (size_t id = 0; id < vocab && id < lk_tokenizer_vocab(tokenizer); id++)
         if (!lk_tokenizer_is_special(tokenizer, (int32_t)id))
             pieces[id].data = lk_tokenizer_piece(tokenizer, (int32_t)id, &pieces[id].size);
-    lk_vocabulary *vocabulary;
-    must(lk_vocabulary_create(pieces, vocab, 0, &vocabulary));
-    must(lk_guard_from_schema(vocabulary, (lk_text){schema, sizeof schema - 1}, NULL,
+    must(lk_vocabulary_create(pieces, vocab, 0, &s->vocabulary));
+    must(lk_guard_from_schema(s->vocabulary, (lk_text){schema, sizeof schema - 1}, NULL,
                               &s->guards[SCHEMA]));
-    lk_vocabulary_destroy(vocabulary);
     free(pieces);
 }
 
@@ -126,6 +125,7 @@ void webgpu_bench_windows(webgpu *g)
         free((void *)s.prompts[i].ids);
     for (size_t i = 0; i < GUARDS; i++)
         lk_guard_destroy(s.guards[i]);
+    lk_vocabulary_destroy(s.vocabulary);
     lk_decoder_destroy(s.decoder);
     lk_model_destroy(s.model);
 }

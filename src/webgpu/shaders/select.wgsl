@@ -36,7 +36,7 @@ fn set_divisor(length: u32) {
     divisor_exponent = select(i32(floor(power)), 0, is_plain);
 }
 
-fn score_of(total: Bits) -> Bits {
+fn penalized(total: Bits) -> Bits {
     return divide_scaled(total, divisor, divisor_exponent);
 }
 
@@ -69,7 +69,7 @@ fn key_offers(beam: Tip) -> u32 {
         var offer = read_offer(thread, rank);
         going += u32(offer.z == 0 || !has_pool());
         let key = add(add(beam.total, offer.y), multiply(job.diversity_rate, float_of(rank)));
-        offer.w = rank_key(select(score_of(key), key, has_pool()));
+        offer.w = rank_key(select(penalized(key), key, has_pool()));
         var place = rank;
         for (; place > 0; place--) {
             let above = read_offer(thread, place - 1);
@@ -144,7 +144,7 @@ fn take_candidate(parent: u32) -> Tip {
     }
     let total = add(beam.total, offer.y);
     let ends = select(FINISH_NONE, FINISH_LENGTH, beam.length + 1 == item.max_tokens);
-    return Tip(Link(offer.x, parent, offer.y), beam.length + 1, total, score_of(total),
+    return Tip(Link(offer.x, parent, offer.y), beam.length + 1, total, penalized(total),
                select(ends, FINISH_EOS, offer.z != 0));
 }
 
@@ -162,7 +162,7 @@ fn conclude(count: u32, best_total: Bits) {
         set_divisor(item.max_tokens);
     }
     item.done = u32(job.early_stopping == STOPS_AT_ONCE ||
-                    rank_key(score_of(best_total)) <= pooled_key(item.pooled - 1));
+                    rank_key(penalized(best_total)) <= pooled_key(item.pooled - 1));
 }
 
 fn merge() {

@@ -64,8 +64,9 @@ static void choose_on_cpu(const variant *v, const batch *b, size_t rows, int32_t
     logits.mask_stride = MASK_WORDS;
     lk_sampler *sampler;
     must(lk_sampler_create(NULL, VOCAB, &sampler));
-    const lk_topk_output best = {sizeof best, K, .ids = ids};
-    const lk_sample_output drawn = {sizeof drawn, .tokens = ids};
+    lk_topk_output best = {sizeof best, .k = K};
+    lk_sample_output drawn = LK_SAMPLE_OUTPUT_INIT;
+    best.ids = drawn.tokens = ids;
     must(v->guarded ? lk_topk(sampler, &logits, &best)
                     : lk_sample_batch(sampler, &logits, b->params, rows, &drawn));
     lk_sampler_destroy(sampler);

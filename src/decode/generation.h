@@ -12,6 +12,7 @@ typedef struct lk_generation {
     lk_search_rules rules; /* with beams; `items` is set for each group */
     lk_results *results;
     double start;          /* of the group's prefill; 0 once its first token is known */
+    size_t guarded_window; /* if not 0, it replaces the window under a guard */
     lk_prompt_group group; /* prefilled, and with its first inputs written */
 } lk_generation;
 

@@ -15,7 +15,8 @@ typedef struct lk_plan lk_plan;
 #define LK_MAX_CHAIN 3
 
 typedef struct lk_backend {
-    size_t window; /* the steps between reads that suit it */
+    size_t window;         /* the steps between reads that suit it */
+    size_t guarded_window; /* under a guard, where a wrong guess wastes some; 0: as many */
     const lk_row_calls *rows;
     const lk_queue_calls *queue; /* or NULL */
     lk_status (*open)(const lk_device_params *params, lk_error_fn *set_error, lk_device **device);

@@ -19,4 +19,4 @@ add_library(logitkit-webgpu MODULE
     backend.c commands.c engine.c matrix.c op_decode.c op_layer.c pipelines.c plan.c rows.c
     staging.c embedded.c ../base/blocks.c ../device/lists.c)
 target_include_directories(logitkit-webgpu PRIVATE .. ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(logitkit-webgpu PRIVATE lk-wgpu Threads::Threads)
+target_link_libraries(logitkit-webgpu PRIVATE lk-wgpu Threads::Threads ${CMAKE_DL_LIBS})

@@ -3,11 +3,21 @@
 #include "webgpu/matrix.h"
 #include "webgpu/ops.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 #include <strings.h>
 
 /* Shaders count words in 32 bits. */
 #define LARGEST_BINDING ((uint64_t)2 << 30)
+
+/* Vulkan unloads a driver with its last instance. NVIDIA's takes more of the process's static
+ * thread-local storage at each load, and after a few it fails to. So it is made to stay. */
+static void keep_driver_loaded(void)
+{
+    void *driver = dlopen("libGLX_nvidia.so.0", RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+    if (driver)
+        (void)dlclose(driver);
+}
 
 static void close_device(lk_device *device)
 {
@@ -23,8 +33,10 @@ static void close_device(lk_device *device)
         wgpuQueueRelease(gpu->queue);
         wgpuDeviceRelease(gpu->device);
     }
-    if (gpu->instance)
+    if (gpu->instance) {
+        keep_driver_loaded();
         wgpuInstanceRelease(gpu->instance);
+    }
     pthread_mutex_destroy(&gpu->turn);
     free(gpu);
 }
@@ -282,6 +294,7 @@ static lk_status plans_run(lk_device *device, lk_plan *const *plans, size_t coun
 LK_API const lk_backend *lk_plugin_backend(const char *version)
 {
     static const lk_backend backend = {.window = 8,
+                                       .guarded_window = 2,
                                        .rows = &lk_gpu_row_calls,
                                        .open = open_device,
                                        .close = close_device,

@@ -31,8 +31,8 @@ typedef struct lk_pipeline {
 } lk_pipeline;
 
 /* It lasts as long as the device. */
-lk_status lk_pipeline_get(lk_gpu *gpu, const char *shader,
-                          const uint32_t constants[LK_MAX_CONSTANTS], const lk_pipeline **pipeline);
+lk_status lk_pipeline_get(lk_gpu *gpu, const char *name, const uint32_t constants[LK_MAX_CONSTANTS],
+                          const lk_pipeline **pipeline);
 
 void lk_pipelines_destroy(lk_gpu *gpu);
 

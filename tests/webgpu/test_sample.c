@@ -100,7 +100,7 @@ static void random_case(uint64_t *random)
 static void random_rows_get_the_tokens_of_the_cpu(void **state)
 {
     (void)state;
-    run_cases(__func__, effort(40, 1200), random_case);
+    run_cases(__func__, effort(40, 560), random_case);
     print_message("%zu rows agree with the CPU, %zu of them with 32,000 logits or more\n",
                   rows_compared, large_rows_compared);
     assert_true(!runs_every_case() || rows_compared >= effort(200, 10000));

@@ -65,6 +65,9 @@ static void a_window_takes_one_submission_and_one_read(void **state)
     params.guards = &guard;
     params.guard_count = 1;
     check_cost(decoder, params);
+    /* The default under a guard is 2. */
+    assert_int_equal(generate(decoder, params, 24).mappings - generate(decoder, params, 8).mappings,
+                     8);
     lk_guard_destroy(guard);
 
     params = (lk_generate_params)LK_GENERATE_PARAMS_INIT;

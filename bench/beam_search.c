@@ -48,15 +48,15 @@ static void run_ours(void *state, size_t calls)
         beam_search_step(o->search, o->logits, USUAL_VOCAB);
 }
 
-static void run_case(const bench *b, const char *isa, size_t beams, bool peaked)
+static void run_case(const bench *b, const char *isa, size_t beams, row_kind kind)
 {
     bench_case c;
-    if (!bench_begin(b, &c, "beam-step/beams=%zu/%s/%s", beams, peaked ? "peaked" : "flat", isa))
+    if (!bench_begin(b, &c, "beam-step/beams=%zu/%s/%s", beams, row_kind_name(kind), isa))
         return;
     c.target.max_over_floor = 1.5;
     c.turn_seconds = 5e-3;
-    row one = row_create(USUAL_VOCAB, LK_TYPE_F32, peaked, 1),
-        all = row_create(beams * USUAL_VOCAB, LK_TYPE_F32, false, 1);
+    row one = row_create(kind, USUAL_VOCAB, LK_TYPE_F32, 1),
+        all = row_create(ROWS_FLAT, beams * USUAL_VOCAB, LK_TYPE_F32, 1);
     for (size_t i = 0; i < beams; i++)
         memcpy((float *)all.data + i * USUAL_VOCAB, one.data, one.size_bytes);
 
@@ -84,6 +84,6 @@ static void run_case(const bench *b, const char *isa, size_t beams, bool peaked)
 void bench_beam_step(const bench *b, const char *isa)
 {
     for (size_t beams = 4; beams <= 16; beams *= 4)
-        for (int peaked = 1; peaked >= 0; peaked--)
-            run_case(b, isa, beams, peaked);
+        for (row_kind kind = ROWS_PEAKED; kind <= ROWS_FLAT; kind++)
+            run_case(b, isa, beams, kind);
 }

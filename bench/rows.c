@@ -1,5 +1,6 @@
 #include "rows.h"
 
+#include "real_model.h"
 #include "support.h"
 
 #include <logitkit/logitkit.h>
@@ -9,7 +10,14 @@
 
 #define HEAD 1000
 
-void row_store(const row *r, size_t id, float logit)
+const char *row_kind_name(row_kind kind)
+{
+    static const char *const names[] = {"peaked", "flat",         "ties",
+                                        "equal",  "real-typical", "real-widest"};
+    return names[kind];
+}
+
+static void row_store(const row *r, size_t id, float logit)
 {
     uint32_t bits;
     memcpy(&bits, &logit, sizeof bits);
@@ -17,13 +25,6 @@ void row_store(const row *r, size_t id, float logit)
         ((uint16_t *)r->data)[id] = (uint16_t)((bits + 0x8000) >> 16);
     else
         ((float *)r->data)[id] = logit;
-}
-
-static row row_allocate(size_t vocab, lk_type type)
-{
-    const size_t size_bytes = vocab * (type == LK_TYPE_BF16 ? 2 : 4);
-    return (row){allocate_huge(size_bytes), type, vocab, size_bytes,
-                 .mask = allocate(LK_MASK_WORDS(vocab), sizeof(uint32_t))};
 }
 
 static void add_history_and_mask(row *r, const int32_t head[HEAD], uint64_t *random)
@@ -35,39 +36,48 @@ static void add_history_and_mask(row *r, const int32_t head[HEAD], uint64_t *ran
     r->mask[head[0] / 32] &= ~(1u << head[0] % 32);
 }
 
-row row_create(size_t vocab, lk_type type, bool peaked, uint64_t seed)
+static void fill_random(const row *r, row_kind kind, int32_t head[HEAD], uint64_t *random)
 {
-    row r = row_allocate(vocab, type);
-    uint64_t random = seed;
-    for (size_t id = 0; id < vocab; id++)
-        row_store(&r, id, 2 * random_normal(&random));
-
-    int32_t head[HEAD];
-    for (size_t rank = HEAD; rank > 0; rank--) { /* the better rank keeps an id that comes twice */
-        head[rank - 1] = (int32_t)(random_uniform(&random) * (double)vocab);
-        if (peaked)
-            row_store(&r, (size_t)head[rank - 1], 17 - 1.5f * logf((float)rank));
+    for (size_t id = 0; id < r->vocab; id++) {
+        const float logit = 2 * random_normal(random);
+        row_store(r, id, kind == ROWS_EQUAL || (kind == ROWS_TIED && logit > 2) ? 2 : logit);
     }
-    add_history_and_mask(&r, head, &random);
-    return r;
+    for (size_t rank = HEAD; rank > 0; rank--) { /* the better rank keeps an id that comes twice */
+        head[rank - 1] = (int32_t)(random_uniform(random) * (double)r->vocab);
+        if (kind == ROWS_PEAKED)
+            row_store(r, (size_t)head[rank - 1], 17 - 1.5f * logf((float)rank));
+    }
 }
 
-row row_from_logits(const float *logits, size_t vocab, lk_type type)
+static void fill_from(const row *r, const float *logits, int32_t head[HEAD])
 {
-    row r = row_allocate(vocab, type);
-    for (size_t id = 0; id < vocab; id++)
-        row_store(&r, id, logits[id]);
-
-    int32_t head[HEAD];
-    lk_topk_output top = LK_TOPK_OUTPUT_INIT;
-    top.k = HEAD;
-    top.ids = head;
+    for (size_t id = 0; id < r->vocab; id++)
+        row_store(r, id, logits[id]);
+    const lk_logits given = {sizeof given, logits, 1, r->vocab, .type = LK_TYPE_F32};
     lk_sampler *sampler;
-    must(lk_sampler_create(NULL, vocab, &sampler));
-    must(lk_topk(sampler, &(lk_logits){sizeof(lk_logits), logits, 1, vocab, .type = LK_TYPE_F32},
-                 &top));
+    must(lk_sampler_create(NULL, r->vocab, &sampler));
+    must(lk_topk(sampler, &given, &(lk_topk_output){sizeof(lk_topk_output), HEAD, .ids = head}));
     lk_sampler_destroy(sampler);
-    add_history_and_mask(&r, head, &(uint64_t){1});
+}
+
+size_t row_vocab(row_kind kind, size_t wanted)
+{
+    if (kind >= ROWS_REAL_TYPICAL)
+        real_model_row(false, &wanted);
+    return wanted;
+}
+
+row row_create(row_kind kind, size_t vocab, lk_type type, uint64_t seed)
+{
+    const size_t size_bytes = vocab * (type == LK_TYPE_BF16 ? 2 : 4);
+    row r = {allocate_huge(size_bytes), type, vocab, size_bytes,
+             .mask = allocate(LK_MASK_WORDS(vocab), sizeof(uint32_t))};
+    int32_t head[HEAD];
+    if (kind < ROWS_REAL_TYPICAL)
+        fill_random(&r, kind, head, &seed);
+    else
+        fill_from(&r, real_model_row(kind == ROWS_REAL_WIDEST, &vocab), head);
+    add_history_and_mask(&r, head, &seed);
     return r;
 }
 

@@ -14,6 +14,15 @@
 #define USUAL_VOCAB 128256
 #define ROW_HISTORY 64 /* llama.cpp's default window for penalties */
 
+typedef enum row_kind {
+    ROWS_PEAKED,
+    ROWS_FLAT,
+    ROWS_TIED, /* flat, but cut off at a value that a sixth of the tokens then have */
+    ROWS_EQUAL,
+    ROWS_REAL_TYPICAL, /* these two from real_model.h; their histories are of their best tokens */
+    ROWS_REAL_WIDEST
+} row_kind;
+
 typedef struct row {
     void *data; /* [vocab] of F32 or BF16, in a huge page so that it maps evenly onto the cache */
     lk_type type;
@@ -22,11 +31,14 @@ typedef struct row {
     uint32_t *mask;               /* allows a random half of the tokens, but not the head's best */
 } row;
 
-row row_create(size_t vocab, lk_type type, bool peaked, uint64_t seed);
-/* Its history is of its own best tokens. */
-row row_from_logits(const float *logits, size_t vocab, lk_type type);
+const char *row_kind_name(row_kind kind);
+
+/* The size of that kind's rows: `wanted`, but for a real one the model's, or 0 if there is none. */
+size_t row_vocab(row_kind kind, size_t wanted);
+
+/* `vocab` is from row_vocab(). */
+row row_create(row_kind kind, size_t vocab, lk_type type, uint64_t seed);
 void row_destroy(row *r);
-void row_store(const row *r, size_t id, float logit);
 
 static inline float bf16_value(uint16_t bits)
 {

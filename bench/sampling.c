@@ -3,7 +3,6 @@
 #include "bench.h"
 #include "floors.h"
 #include "peers.h"
-#include "real_model.h"
 #include "support.h"
 
 #include <math.h>
@@ -166,41 +165,21 @@ static void check_kept(bench_case *c, const sample_task *task, kept_token *got, 
                        want_count, distance);
 }
 
-typedef enum row_kind { PEAKED, FLAT, REAL_TYPICAL, REAL_WIDEST } row_kind;
-
-/* False if there is no real model. */
-static bool make_row(row_kind kind, size_t vocab, lk_type type, row *made)
-{
-    if (kind < REAL_TYPICAL) {
-        *made = row_create(vocab, type, kind == PEAKED, 1);
-        return true;
-    }
-#ifdef BENCH_REAL_MODEL
-    const float *logits = real_model_row(kind == REAL_WIDEST, &vocab);
-    if (logits)
-        *made = row_from_logits(logits, vocab, type);
-    return logits != NULL;
-#else
-    return false;
-#endif
-}
-
 static void run_case(const bench *b, const char *isa, const chain *ch, lk_type type, row_kind kind,
                      size_t vocab)
 {
-    static const char *const kinds[] = {"peaked", "flat", "real-typical", "real-widest"};
     char size[32] = "";
     if (vocab)
         snprintf(size, sizeof size, "%zu/", vocab);
     bench_case c;
-    row logits;
-    if (!bench_begin(b, &c, "sample/%s/%s/%s%s/%s", ch->name, kinds[kind], size,
+    if (!bench_begin(b, &c, "sample/%s/%s/%s%s/%s", ch->name, row_kind_name(kind), size,
                      type == LK_TYPE_F32 ? "f32" : "bf16", isa) ||
-        !make_row(kind, vocab, type, &logits))
+        !row_vocab(kind, vocab))
         return;
+    row logits = row_create(kind, row_vocab(kind, vocab), type, 1);
     const bool needs_mass = ch->enter_floor == floor_enter_exp_sum;
     if (vocab == USUAL_VOCAB && type == LK_TYPE_F32 &&
-        (needs_mass ? strstr(isa, "512") != NULL : kind == PEAKED))
+        (needs_mass ? strstr(isa, "512") != NULL : kind == ROWS_PEAKED))
         c.target.max_over_floor = ch->max_over_floor;
 
     const sample_task task = make_task(ch, &logits);
@@ -234,17 +213,17 @@ static void run_row(const bench *b, const char *isa, row_kind kind, size_t vocab
 
 void bench_sampling(const bench *b, const char *isa)
 {
-    run_row(b, isa, PEAKED, USUAL_VOCAB);
-    run_row(b, isa, FLAT, USUAL_VOCAB);
+    run_row(b, isa, ROWS_PEAKED, USUAL_VOCAB);
+    run_row(b, isa, ROWS_FLAT, USUAL_VOCAB);
 }
 
 void bench_other_rows(const bench *b, const char *isa)
 {
     static const size_t sizes[] = {32000, 262144};
     for (size_t i = 0; i < COUNT(sizes); i++) {
-        run_row(b, isa, PEAKED, sizes[i]);
-        run_row(b, isa, FLAT, sizes[i]);
+        run_row(b, isa, ROWS_PEAKED, sizes[i]);
+        run_row(b, isa, ROWS_FLAT, sizes[i]);
     }
-    run_row(b, isa, REAL_TYPICAL, 0);
-    run_row(b, isa, REAL_WIDEST, 0);
+    run_row(b, isa, ROWS_REAL_TYPICAL, 0);
+    run_row(b, isa, ROWS_REAL_WIDEST, 0);
 }

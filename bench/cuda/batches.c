@@ -22,10 +22,7 @@ static void make_patterns(row_source *s)
     s->element_bytes = s->type == LK_TYPE_BF16 ? 2 : 4;
     s->patterns = allocate((size_t)PATTERNS * 2 * s->vocab, s->element_bytes);
     for (size_t i = 0; i < PATTERNS; i++) {
-        row r = row_create(s->vocab, s->type, s->kind == ROWS_PEAKED, 1 + i);
-        for (size_t id = 0; id < s->vocab; id++)
-            if (s->kind == ROWS_EQUAL || (s->kind == ROWS_TIED && row_logit(&r, id) > 2))
-                row_store(&r, id, 2);
+        row r = row_create(s->kind, s->vocab, s->type, 1 + i);
         memcpy(s->patterns + 2 * i * r.size_bytes, r.data, r.size_bytes);
         memcpy(s->patterns + (2 * i + 1) * r.size_bytes, r.data, r.size_bytes);
         memcpy(s->histories[i], r.history, sizeof r.history);

@@ -9,13 +9,6 @@
 #define PATTERNS 8
 #define HARD_OVER_USUAL 10 /* the target for ties and for nearly empty masks */
 
-typedef enum row_kind {
-    ROWS_PEAKED,
-    ROWS_FLAT,
-    ROWS_TIED, /* flat, but cut off at a value that a sixth of the tokens then have */
-    ROWS_EQUAL
-} row_kind;
-
 /* Set `kind`, `type` and `vocab`, and zero the rest. It makes rows when they are first asked for.
  */
 typedef struct row_source {

@@ -57,6 +57,17 @@ static const hardship hardships[] = {{"ties/bf16", TIED_BF16, PEAKED_BF16, false
                                      {"equal/f32", EQUAL, PEAKED, false},
                                      {"5-allowed/f32", PEAKED, PEAKED, true}};
 
+static void time_choice(const gpu *g, bench_case *c, const variant *v, batches logits)
+{
+    choice *t = choice_create(g, v->chain, logits, false);
+    choice_enter(c, t, ROLE_OURS, "logitkit");
+    void *scratch = flashinfer_enter(c, t, v->peer_paths);
+    gpu_enter_read(g, c, logits.source->device, logits.cycle, logits.size_bytes);
+    bench_run(g->bench, c);
+    gpu_free(scratch);
+    choice_destroy(t);
+}
+
 static void run_case(const gpu *g, row_source *sources, const variant *v, size_t rows)
 {
     bench_case c;
@@ -65,14 +76,25 @@ static void run_case(const gpu *g, row_source *sources, const variant *v, size_t
         return;
     if (vocab == USUAL_VOCAB)
         c.target = rows <= 8 ? v->up_to_8_rows : v->above;
-    const batches logits = batches_take(&sources[v->source], rows);
-    choice *t = choice_create(g, v->chain, logits, false);
-    choice_enter(&c, t, ROLE_OURS, "logitkit");
-    void *scratch = flashinfer_enter(&c, t, v->peer_paths);
-    gpu_enter_read(g, &c, logits.source->device, logits.cycle, logits.size_bytes);
-    bench_run(g->bench, &c);
-    gpu_free(scratch);
-    choice_destroy(t);
+    time_choice(g, &c, v, batches_take(&sources[v->source], rows));
+}
+
+static void run_real_cases(const gpu *g, row_kind kind)
+{
+    static const variant usual[] = {{"top-k+top-p", &top_k_top_p, .peer_paths = TOP_K_TOP_P_PATHS},
+                                    {"top-p-alone", &top_p, .peer_paths = PATH(TOP_P)},
+                                    {"temperature", &temperature, .peer_paths = TEMPERATURE_PATHS}};
+    row_source real = {.kind = kind, .type = LK_TYPE_F32};
+    for (const variant *v = usual; v < usual + COUNT(usual); v++) {
+        for (size_t rows = 1; rows <= 64; rows *= 64) {
+            bench_case c;
+            if (bench_begin(g->bench, &c, "sample/%s/%s/f32/rows=%zu/%s", v->name,
+                            row_kind_name(kind), rows, g->label) &&
+                (real.vocab = row_vocab(kind, 0)))
+                time_choice(g, &c, v, batches_take(&real, rows));
+        }
+    }
+    row_source_destroy(&real);
 }
 
 static void run_hard_case(const gpu *g, row_source *sources, const char *name, const chain *ch,
@@ -167,5 +189,7 @@ void gpu_bench_sampling(const gpu *g)
     run_size(g, USUAL_VOCAB);
     run_size(g, 32000);
     run_size(g, 262144);
+    run_real_cases(g, ROWS_REAL_TYPICAL);
+    run_real_cases(g, ROWS_REAL_WIDEST);
     run_host_case(g);
 }

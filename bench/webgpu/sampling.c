@@ -1,44 +1,53 @@
-/* Choosing tokens from rows of 151,936 logits. */
+/* Choosing tokens from rows of 151,936 logits, and from a real model's. */
 #include "../rows.h"
 #include "../support.h"
 #include "gpu.h"
 
 #include <stdlib.h>
 
-enum { VOCAB = 151936, MAX_ROWS = 8, K = 16, MASK_WORDS = LK_MASK_WORDS(VOCAB) };
+enum { VOCAB = 151936, MAX_ROWS = 8, K = 16 };
 
 typedef struct variant {
     const char *name;
-    bool guarded, peaked, penalized;
+    row_kind kind;
+    bool guarded, penalized;
     float temperature, top_p;
     int32_t top_k;
     double target_us;
 } variant;
 
 static const variant variants[] = {
-    {"masked-top-16/peaked", true, true, .target_us = 30},
-    {"top-k+top-p/peaked", false, true, false, 0.8f, 0.9f, 50, 45},
-    {"penalties/peaked", false, true, true, 0.8f, 0.9f, 50, 0},
-    {"greedy/peaked", false, true, false, 0, 1, 0, 0},
-    {"temperature/peaked", false, true, false, 0.8f, 1, 0, 0},
-    {"top-p-alone/peaked", false, true, false, 1, 0.9f, 0, 0},
-    {"top-p-alone/flat", false, false, false, 1, 0.9f, 0, 0},
+    {"masked-top-16", ROWS_PEAKED, true, .target_us = 30},
+    {"top-k+top-p", ROWS_PEAKED, false, false, 0.8f, 0.9f, 50, 45},
+    {"top-k+top-p", ROWS_REAL_TYPICAL, false, false, 0.8f, 0.9f, 50, 0},
+    {"penalties", ROWS_PEAKED, false, true, 0.8f, 0.9f, 50, 0},
+    {"greedy", ROWS_PEAKED, false, false, 0, 1, 0, 0},
+    {"temperature", ROWS_PEAKED, false, false, 0.8f, 1, 0, 0},
+    {"top-p-alone", ROWS_PEAKED, false, false, 1, 0.9f, 0, 0},
+    {"top-p-alone", ROWS_REAL_TYPICAL, false, false, 1, 0.9f, 0, 0},
+    {"top-p-alone", ROWS_REAL_WIDEST, false, false, 1, 0.9f, 0, 0},
+    {"top-p-alone", ROWS_FLAT, false, false, 1, 0.9f, 0, 0},
 };
 
 typedef struct batch {
-    float logits[MAX_ROWS][VOCAB];
-    uint32_t masks[MAX_ROWS][MASK_WORDS];
+    size_t vocab;
+    float *logits;   /* [MAX_ROWS][vocab] */
+    uint32_t *masks; /* [MAX_ROWS][words] */
     int32_t histories[MAX_ROWS][ROW_HISTORY];
     lk_sample_params params[MAX_ROWS];
 } batch;
 
-static batch *make_batch(const variant *v)
+static batch *make_batch(const variant *v, size_t vocab)
 {
+    const size_t words = LK_MASK_WORDS(vocab);
     batch *b = allocate(1, sizeof *b);
+    b->vocab = vocab;
+    b->logits = allocate(MAX_ROWS * vocab, sizeof *b->logits);
+    b->masks = allocate(MAX_ROWS * words, sizeof *b->masks);
     for (size_t i = 0; i < MAX_ROWS; i++) {
-        row r = row_create(VOCAB, LK_TYPE_F32, v->peaked, 1 + i);
-        memcpy(b->logits[i], r.data, sizeof *b->logits);
-        memcpy(b->masks[i], r.mask, sizeof *b->masks);
+        row r = row_create(v->kind, vocab, LK_TYPE_F32, 1 + i);
+        memcpy(b->logits + i * vocab, r.data, r.size_bytes);
+        memcpy(b->masks + i * words, r.mask, words * sizeof *b->masks);
         memcpy(b->histories[i], r.history, sizeof *b->histories);
         row_destroy(&r);
         lk_sample_params *p = &b->params[i];
@@ -59,11 +68,11 @@ static void choose_on_cpu(const variant *v, const batch *b, size_t rows, int32_t
     lk_logits logits = LK_LOGITS_INIT;
     logits.data = b->logits;
     logits.rows = rows;
-    logits.vocab = VOCAB;
-    logits.masks = v->guarded ? b->masks[0] : NULL;
-    logits.mask_stride = MASK_WORDS;
+    logits.vocab = b->vocab;
+    logits.masks = v->guarded ? b->masks : NULL;
+    logits.mask_stride = LK_MASK_WORDS(b->vocab);
     lk_sampler *sampler;
-    must(lk_sampler_create(NULL, VOCAB, &sampler));
+    must(lk_sampler_create(NULL, b->vocab, &sampler));
     lk_topk_output best = {sizeof best, .k = K};
     lk_sample_output drawn = LK_SAMPLE_OUTPUT_INIT;
     best.ids = drawn.tokens = ids;
@@ -75,23 +84,27 @@ static void choose_on_cpu(const variant *v, const batch *b, size_t rows, int32_t
 static void run_case(webgpu *g, const variant *v, size_t rows)
 {
     bench_case c;
-    if (!bench_begin(g->bench, &c, "sample/%s/rows=%zu/%s", v->name, rows, g->label))
+    if (!bench_begin(g->bench, &c, "sample/%s/%s/rows=%zu/%s", v->name, row_kind_name(v->kind),
+                     rows, g->label))
+        return;
+    const size_t vocab = row_vocab(v->kind, VOCAB), words = LK_MASK_WORDS(vocab);
+    if (!vocab)
         return;
     c.target.plus_us = v->target_us;
-    batch *b = make_batch(v);
+    batch *b = make_batch(v, vocab);
     int32_t got[MAX_ROWS * K], want[MAX_ROWS * K];
-    const lk_webgpu_array arrays[] = {wgpu_upload(&g->engine, b->logits, sizeof b->logits, 0),
-                                      wgpu_upload(&g->engine, b->masks, sizeof b->masks, 0),
-                                      wgpu_upload(&g->engine, NULL, sizeof got, 0),
-                                      wgpu_upload(&g->engine, NULL, sizeof got, 0)};
+    const lk_webgpu_array arrays[] = {
+        wgpu_upload(&g->engine, b->logits, rows * vocab * sizeof *b->logits, 0),
+        wgpu_upload(&g->engine, b->masks, rows * words * sizeof *b->masks, 0),
+        wgpu_upload(&g->engine, NULL, sizeof got, 0), wgpu_upload(&g->engine, NULL, sizeof got, 0)};
     lk_webgpu_logits logits = LK_WEBGPU_LOGITS_INIT;
     logits.data = arrays[0];
     logits.rows = rows;
-    logits.vocab = VOCAB;
+    logits.vocab = vocab;
     lk_webgpu_work *work;
     if (v->guarded) {
         logits.masks = arrays[1];
-        logits.mask_stride = MASK_WORDS;
+        logits.mask_stride = words;
         const lk_webgpu_topk_output out = {sizeof out, K, arrays[2], .values = arrays[3]};
         must(lk_webgpu_topk_work(g->device, &logits, NULL, &out, &work));
     } else {
@@ -112,6 +125,8 @@ static void run_case(webgpu *g, const variant *v, size_t rows)
     bench_run(g->bench, &c);
     for (size_t i = 0; i < COUNT(arrays); i++)
         wgpuBufferRelease(arrays[i].buffer);
+    free(b->masks);
+    free(b->logits);
     free(b);
 }
 

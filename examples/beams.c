@@ -68,8 +68,10 @@ int main(void)
         int32_t beams[BEAMS * STEPS];
         check(lk_beam_trace((lk_ids_shape){step + 1, 1, BEAMS}, (const int32_t *)tokens,
                             (const uint32_t *)parents, LK_IDS_BATCH_MAJOR, beams));
-        fputs(done ? "" : "leading: b", stdout);
-        spell(beams, done ? 0 : step + 1);
+        if (!done) {
+            fputs("leading: b", stdout);
+            spell(beams, step + 1);
+        }
         putchar('\n');
     }
 

@@ -4,10 +4,10 @@ add_library(logitkit-support OBJECT base/blocks.c base/memory.c base/pool.c devi
 target_include_directories(logitkit-support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 
 lk_library(logitkit
-    base/status.c decode/beam.c decode/beam_arrays.c decode/search.c decode/window.c
-    decode/decoder.c decode/generate.c decode/group.c decode/host_decoder.c
-    decode/params.c decode/queued.c decode/recorded.c decode/results.c decode/sampler.c
-    decode/score.c decode/slot.c
+    base/status.c decode/arguments.c decode/beam.c decode/beam_arrays.c decode/decoder.c
+    decode/generate.c decode/group.c decode/host_decoder.c decode/params.c decode/queued.c
+    decode/recorded.c decode/results.c decode/sample.c decode/sampler.c decode/score.c
+    decode/search.c decode/slot.c decode/topk.c decode/window.c
     device/device.c device/gate_up.c device/lists.c device/queue.c device/recorder.c device/search.c
     guard/list.c guard/state.c)
 add_subdirectory(cpu)

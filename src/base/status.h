@@ -11,6 +11,12 @@
 /* Sets the thread's message and yields `status`. A macro, so that analysers see the value. */
 #define lk_fail(status, ...) (lk_set_error(__VA_ARGS__), (status))
 
+/* Keeps the thread's message past later calls, or for another thread. */
+static inline void lk_error_save(char message[LK_MESSAGE_SIZE])
+{
+    memcpy(message, lk_last_error(), strlen(lk_last_error()) + 1);
+}
+
 /* Returns from the function if `call` fails. Only for code that holds nothing to release. */
 #define LK_TRY(call)                    \
     do {                                \

@@ -3,6 +3,7 @@
 
 #include "base/float_mode.h"
 #include "base/memory.h"
+#include "decode/arguments.h"
 #include "decode/params.h"
 #include "decode/sampler.h"
 

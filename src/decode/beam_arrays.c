@@ -1,14 +1,7 @@
 /* The array shuffles that engines need around a beam search, on the host and on a CUDA stream. */
 #include "base/blocks.h"
 #include "base/memory.h"
-#include "device/queue.h"
-
-static lk_status check_type(lk_type type)
-{
-    if (!lk_type_is_float(type))
-        return lk_fail(LK_ERR_ARGUMENT, "the type is %d; expected F32, F16 or BF16", (int)type);
-    return LK_OK;
-}
+#include "decode/arguments.h"
 
 /* Without a queue, on the host. */
 static lk_status tile(const lk_queue *queue, const void *from, size_t items, size_t size,
@@ -29,7 +22,7 @@ static lk_status tile(const lk_queue *queue, const void *from, size_t items, siz
 lk_status lk_beam_tile(lk_type type, const void *from, size_t items, size_t count, size_t beams,
                        void *to)
 {
-    LK_TRY(check_type(type));
+    LK_TRY(lk_check_float_type("the type", type));
     return tile(NULL, from, items, lk_mul(count, lk_float_size(type)), beams, to);
 }
 
@@ -38,7 +31,7 @@ lk_status lk_cuda_beam_tile(const lk_cuda_queue *given, lk_type type, const void
 {
     lk_queue queue;
     LK_TRY(lk_queue_adopt(&queue, given));
-    LK_TRY(check_type(type));
+    LK_TRY(lk_check_float_type("the type", type));
     return tile(&queue, from, items, lk_mul(count, lk_float_size(type)), beams, to);
 }
 

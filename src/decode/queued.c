@@ -1,9 +1,9 @@
 /* Sampling, top-k and the beam step on the memory and stream of a CUDA engine. */
 #include "base/blocks.h"
 #include "base/memory.h"
+#include "decode/arguments.h"
 #include "decode/beam.h"
 #include "decode/params.h"
-#include "decode/sampler.h"
 
 lk_status lk_cuda_workspace_size(const lk_device *device, size_t rows, size_t vocab,
                                  size_t *size_bytes)

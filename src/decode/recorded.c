@@ -1,9 +1,9 @@
 /* Top-k and sampling on the device and buffers of a WebGPU engine. */
 #include "base/float_mode.h"
 #include "base/status.h"
+#include "decode/arguments.h"
 #include "decode/params.h"
-#include "decode/sampler.h"
-#include "device/recorder.h"
+#include "device/backend.h"
 
 static lk_status adopt_logits(lk_webgpu_logits *logits, const lk_webgpu_logits *given)
 {

@@ -247,7 +247,7 @@ lk_status lk_run_search(lk_generation *g)
 
     if (started) { /* collecting may set other messages */
         char message[LK_MESSAGE_SIZE];
-        memcpy(message, lk_last_error(), strlen(lk_last_error()) + 1);
+        lk_error_save(message);
         const lk_status collected = collect(&s);
         status = status == LK_OK ? collected : lk_fail(status, "%s", message);
     }

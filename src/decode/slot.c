@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "decode/params.h"
-#include "decode/sampler.h"
+#include "decode/sample.h"
 
 struct lk_slot {
     lk_sample_params params; /* points into `history` and `lists` */

@@ -103,7 +103,7 @@ static void move_share(void *context, lk_worker *worker)
     free(room);
     int none = LK_OK;
     if (status != LK_OK && atomic_compare_exchange_strong(&t->status, &none, (int)status))
-        memcpy(t->message, lk_last_error(), strlen(lk_last_error()) + 1);
+        lk_error_save(t->message);
 }
 
 lk_status lk_transfers_run(lk_device *device, lk_transfer *transfers, size_t count,

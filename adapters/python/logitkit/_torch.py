@@ -43,6 +43,7 @@ class Gpu(Host):
         self.gpu = gpu
         self.allocate = torch._C._dynamo.guards._empty_strided_cuda  # on the current GPU
         self.location = torch.device("cuda", gpu)
+        self.is_alone = torch.cuda.device_count() == 1
         self.workspaces: dict[int, tuple[int, torch.Tensor]] = {}
         with torch.cuda.device(gpu):
             if torch.cuda.is_current_stream_capturing():
@@ -50,7 +51,7 @@ class Gpu(Host):
             self.device = _core.Device("cuda", 0)
 
     def run(self, work: Callable[..., T], *arguments: object) -> T:
-        if torch._C._cuda_getDevice() == self.gpu:
+        if self.is_alone or torch._C._cuda_getDevice() == self.gpu:
             return work(self, *arguments)
         with torch.cuda.device(self.gpu):
             return work(self, *arguments)
@@ -58,7 +59,7 @@ class Gpu(Host):
     def queue(self, size: int) -> tuple[int, torch.Tensor, bool]:
         """The current stream, a workspace for it, and whether a graph is being captured."""
         stream = torch._C._cuda_getCurrentRawStream(self.gpu)
-        capturing = torch._C._cuda_isCurrentStreamCapturing()
+        capturing = stream != 0 and torch._C._cuda_isCurrentStreamCapturing()  # 0 cannot be
         if capturing or size > KEPT_WORKSPACE_BYTES:  # a graph may run on any stream
             return stream, self.empty((size,), "uint8"), capturing
         kept = self.workspaces.get(stream)

@@ -154,6 +154,12 @@ void Array::expect_on(int wanted_gpu) const
                place_name(gpu).c_str(), place_name(wanted_gpu).c_str());
 }
 
+void Array::expect_packed() const
+{
+    if (rows && !is_packed())
+        refuse(PyExc_ValueError, "%s has gaps in its strides; expected it to be contiguous", name);
+}
+
 void Array::expect_rows_apart() const
 {
     if (!rows)

@@ -40,6 +40,7 @@ class Array
     /* These raise. */
     void expect(Dtype wanted) const;
     void expect_on(int wanted_gpu) const;
+    void expect_packed() const;
     void expect_rows_apart() const; /* they are contiguous, and do not overlap */
     [[noreturn]] void refuse_dtype(const char *expected) const;
     [[noreturn]] void refuse_shape(const std::string &expected) const;

@@ -3,9 +3,16 @@
 /* Mask engines know the tokenizer's vocabulary, which models pad by up to this share. */
 constexpr size_t PADDING_DIVISOR = 64;
 
-Call::Call(nb::handle place) : place(place), gpu(nb::cast<int>(place.attr("gpu")))
+/* For the attributes that every call asks for: Python caches the look-ups of interned names. */
+#define INTERNED(text)                                                   \
+    [] {                                                                 \
+        static const nb::handle name = PyUnicode_InternFromString(text); \
+        return name;                                                     \
+    }()
+
+Call::Call(nb::handle place) : place(place), gpu(nb::cast<int>(place.attr(INTERNED("gpu"))))
 {
-    held.reserve(4);
+    held.reserve(8);
 }
 
 const Array &Call::hold(nb::handle value, const char *name, bool writable)
@@ -108,7 +115,7 @@ void *Call::output(nb::object &given, const char *name, Dtype dtype, std::option
     const nb::tuple shape = batched ? (width ? nb::make_tuple(rows, *width) : nb::make_tuple(rows))
                                     : (width ? nb::make_tuple(*width) : nb::tuple());
     if (given.is_none()) {
-        given = place.attr("empty")(shape, name_of(dtype));
+        given = place.attr(INTERNED("empty"))(shape, name_of(dtype));
         return hold(given, name).data;
     }
     const Array &array = hold(given, name, true);
@@ -117,21 +124,21 @@ void *Call::output(nb::object &given, const char *name, Dtype dtype, std::option
     if (array.ndim != shape.size() || array.rows * array.width != rows * width.value_or(1) ||
         (width && array.width != *width))
         array.refuse_shape(nb::repr(shape).c_str());
-    if (!array.is_packed())
-        refuse(PyExc_ValueError, "%s has gaps in its strides; expected it to be contiguous", name);
+    array.expect_packed();
     return array.data;
 }
 
 lk_cuda_queue Call::queue(std::optional<size_t> workspace_bytes)
 {
     lk_cuda_queue queue = LK_CUDA_QUEUE_INIT;
-    queue.device = nb::cast<Device &>(place.attr("device")).get();
+    queue.device = nb::cast<Device &>(place.attr(INTERNED("device"))).get();
     if (workspace_bytes)
         queue.workspace_bytes = *workspace_bytes;
     else
         check(lk_cuda_workspace_size(queue.device, logits.rows, logits.vocab,
                                      &queue.workspace_bytes));
-    const nb::tuple found = nb::cast<nb::tuple>(place.attr("queue")(queue.workspace_bytes));
+    const nb::tuple found =
+        nb::cast<nb::tuple>(place.attr(INTERNED("queue"))(queue.workspace_bytes));
     queue.stream = reinterpret_cast<void *>(nb::cast<uintptr_t>(found[0]));
     queue.workspace = hold(found[1], "the workspace").data;
     capturing = nb::cast<bool>(found[2]);

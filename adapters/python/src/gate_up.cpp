@@ -21,9 +21,7 @@ class GateUp
         if (weights.ndim != 2 || weights.rows != params.rows || weights.width != size)
             weights.refuse_shape("(" + std::to_string(params.rows) + ", " + std::to_string(size) +
                                  ")");
-        if (!weights.is_packed())
-            refuse(PyExc_ValueError, "%s has gaps in its strides; expected it to be contiguous",
-                   weights.name);
+        weights.expect_packed();
         return weights.data;
     }
 
@@ -58,8 +56,7 @@ class GateUp
         x.expect_on(call.gpu);
         if (!x.ndim || x.width != params.columns)
             x.refuse_shape(std::to_string(params.columns) + " values a row");
-        if (x.rows && !x.is_packed())
-            refuse(PyExc_ValueError, "x has gaps in its strides; expected it to be contiguous");
+        x.expect_packed();
         call.logits.rows = x.rows;
         call.batched = x.ndim == 2;
         float *out = call.output<float>(y, "out", params.rows);

@@ -2,6 +2,10 @@
 
 #include <sys/mman.h>
 
+/* Less comes from the heap. As mappings, norms' weights would lie between the matrices, and keep
+ * many of those out of huge pages. */
+#define MAPPED_SIZE ((size_t)64 << 10)
+
 static void *report(void *memory, size_t size)
 {
     if (!memory)
@@ -33,8 +37,12 @@ lk_status lk_reserve(void *array, size_t *capacity, size_t count, size_t size)
 
 void *lk_pages_alloc(size_t size, int dense)
 {
-    void *pages =
-        mmap(NULL, lk_max(size, 1), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (size < MAPPED_SIZE) {
+        const size_t whole = lk_round_up(size + !size, LK_CACHE_LINE);
+        void *small = report(aligned_alloc(LK_CACHE_LINE, whole), size);
+        return small ? memset(small, 0, whole) : NULL;
+    }
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED)
         return report(NULL, size);
 #ifdef MADV_HUGEPAGE
@@ -47,6 +55,8 @@ void *lk_pages_alloc(size_t size, int dense)
 
 void lk_pages_free(void *pages, size_t size)
 {
-    if (pages)
-        (void)munmap(pages, lk_max(size, 1));
+    if (size < MAPPED_SIZE)
+        free(pages);
+    else if (pages)
+        (void)munmap(pages, size);
 }

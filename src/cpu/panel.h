@@ -28,6 +28,9 @@
 /* How far ahead products prefetch. That much must follow the last strip. */
 #define LK_PREFETCH_BYTES 12288
 
+#define LK_FLOAT_TYPES(X) X(F32) X(F16) X(BF16)
+#define LK_BLOCK_TYPES(X) X(Q4_0) X(Q5_0) X(Q8_0) X(Q4_K) X(Q5_K) X(Q6_K)
+
 static inline size_t lk_block_pairs(lk_type type)
 {
     const int is_k = type == LK_TYPE_Q4_K || type == LK_TYPE_Q5_K || type == LK_TYPE_Q6_K;

@@ -1,8 +1,7 @@
 /* Defines the table PRODUCTS from the including file's round_inputs(), product() and read_row(),
  * with one copy of the last two for each type, in which the type is a constant. */
 
-#define FOR_FLOAT_TYPES(X) X(F32) X(F16) X(BF16)
-#define FOR_BLOCK_TYPES(X) X(Q4_0) X(Q5_0) X(Q8_0) X(Q4_K) X(Q5_K) X(Q6_K)
+#include "cpu/panel.h"
 
 #define DEFINE_PRODUCT(name, type, rounded)                                             \
     static void name(const void *strip, size_t columns, const void *tile, size_t count, \
@@ -22,9 +21,9 @@
 #define FLOAT_ENTRY(T) [LK_TYPE_##T] = {f32_##T, NULL, row_##T},
 #define BLOCK_ENTRY(T) [LK_TYPE_##T] = {f32_##T, i8_##T, row_##T},
 
-FOR_FLOAT_TYPES(DEFINE_F32)
-FOR_BLOCK_TYPES(DEFINE_F32)
-FOR_BLOCK_TYPES(DEFINE_I8)
+LK_FLOAT_TYPES(DEFINE_F32)
+LK_BLOCK_TYPES(DEFINE_F32)
+LK_BLOCK_TYPES(DEFINE_I8)
 
 const lk_product_kernels PRODUCTS = {
-    PANEL_ROWS, round_inputs, {FOR_FLOAT_TYPES(FLOAT_ENTRY) FOR_BLOCK_TYPES(BLOCK_ENTRY)}};
+    PANEL_ROWS, round_inputs, {LK_FLOAT_TYPES(FLOAT_ENTRY) LK_BLOCK_TYPES(BLOCK_ENTRY)}};

@@ -19,7 +19,8 @@ typedef struct task {
     char message[LK_MESSAGE_SIZE];
 } task;
 
-/* A thread's buffers: a strip as it is stored, as it is quantised, and one row of floats. */
+/* A thread's buffers: a strip as it is stored, as it is quantised or before it is sorted, and one
+ * row of floats. */
 typedef struct buffers {
     char *stored, *quantized;
     float *values;
@@ -49,14 +50,20 @@ static lk_status quantize(const lk_transfer *transfer, size_t rows, const buffer
     return LK_OK;
 }
 
+/* In an interleaved head, a run of our rows is every other one of the file. Reading the rest too is
+ * faster than a call for each. */
 static lk_status read_rows(const lk_transfer *transfer, size_t first, size_t rows, size_t row_size,
-                           char *out)
+                           const buffers *b)
 {
-    if (!transfer->interleaved_head)
-        return lk_tensor_read(&transfer->tensor, first * row_size, rows * row_size, out);
-    for (size_t i = 0; i < rows; i++) {
-        const size_t stored = lk_interleaved_row(first + i, transfer->interleaved_head);
-        LK_TRY(lk_tensor_read(&transfer->tensor, stored * row_size, row_size, out + i * row_size));
+    const size_t head = transfer->interleaved_head;
+    if (!head)
+        return lk_tensor_read(&transfer->tensor, first * row_size, rows * row_size, b->stored);
+    for (size_t done = 0, run; done < rows; done += run) {
+        run = lk_min(lk_min(rows - done, LK_STRIP / 2), head / 2 - (first + done) % (head / 2));
+        LK_TRY(lk_tensor_read(&transfer->tensor, lk_interleaved_row(first + done, head) * row_size,
+                              (2 * run - 1) * row_size, b->quantized));
+        for (size_t i = 0; i < run; i++)
+            memcpy(b->stored + (done + i) * row_size, b->quantized + 2 * i * row_size, row_size);
     }
     return LK_OK;
 }
@@ -70,7 +77,7 @@ static lk_status move_strip(task *t, size_t strip, const buffers *b)
     const size_t row_size = lk_row_size(transfer->tensor.type, matrix->columns);
     const int same = matrix->type == transfer->tensor.type;
 
-    LK_TRY(read_rows(transfer, first, rows, row_size, b->stored));
+    LK_TRY(read_rows(transfer, first, rows, row_size, b));
     if (!same)
         LK_TRY(quantize(transfer, rows, b));
     atomic_fetch_add(&t->done_bytes, rows * row_size);

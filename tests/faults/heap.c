@@ -70,6 +70,12 @@ EXPORTED void *calloc(size_t count, size_t size)
     return fails() ? NULL : counted(next(count, size));
 }
 
+EXPORTED void *aligned_alloc(size_t alignment, size_t size)
+{
+    FIND_NEXT(aligned_alloc);
+    return fails() ? NULL : counted(next(alignment, size));
+}
+
 EXPORTED void *realloc(void *memory, size_t size)
 {
     FIND_NEXT(realloc);

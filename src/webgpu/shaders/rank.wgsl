@@ -16,7 +16,8 @@ fn list_best(k: u32, best: u32) -> u32 {
     var kept = kept_from(threshold(k), Weigher());
     kept.count = gather(kept);
     if kept.count == CROWD {
-        kept.least = greater(kept.least, cut_crowd(kept, BY_RANK, best, Wide(k, 0), true));
+        let cut = cut_crowd(kept, BY_RANK, best, Wide(k, 0), true, false);
+        kept.least = greater(kept.least, cut);
         kept.count = gather(kept);
     }
     return kept.count;

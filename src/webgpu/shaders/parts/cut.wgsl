@@ -71,9 +71,20 @@ fn crossing(goal: Wide) -> Crossing {
     return Crossing(found.z, found.xy);
 }
 
+// Whether the goal needs the last token of its bin, which `kept` has been narrowed to. Weights fall
+// with the rank, but for their last bits.
+fn ends_bin(kept: Kept, found: Crossing) -> bool {
+    let lightest = weight_of(gap_of(kept.weigher, kept.least.y));
+    let spare = minus(minus(running[found.bin], before(found.bin)), found.goal);
+    let ends = less(plus(spare, plus(shift_right(lightest, 20), Wide(1, 0))), lightest);
+    return all_max(u32(ends)) != 0;
+}
+
 // The position of the kept token at which they first add up to the goal; 0 if they never do. No
-// token has a key above `best`. Each turn narrows the positions down by 8 bits.
-fn cut_crowd(given: Kept, order: u32, best: u32, given_goal: Wide, counting: bool) -> Wide {
+// token has a key above `best`. Each turn narrows the positions down by 8 bits. If `loose`, for a
+// mass by rank, any position between that token and the next will do.
+fn cut_crowd(given: Kept, order: u32, best: u32, given_goal: Wide, counting: bool,
+             loose: bool) -> Wide {
     var kept = given;
     var goal = given_goal;
     let by_key = order == BY_RANK || order == BY_SCORE;
@@ -94,6 +105,9 @@ fn cut_crowd(given: Kept, order: u32, best: u32, given_goal: Wide, counting: boo
         if by_key {
             kept.least = greater(kept.least, minus(axis.high, axis.span));
             kept.most = axis.high.y;
+        }
+        if loose && is_reached && ends_bin(kept, found) {
+            return kept.least;
         }
     }
     return select(ZERO, axis.high, is_reached);

@@ -157,7 +157,7 @@ fn apply_filters(s: Sequence, best: u32, whole: Wide, u: Wide) -> Filtered {
         } else if cuts {
             var crowd = kept;
             crowd.reach = reach;
-            cut = cut_crowd(crowd, order, best, goal, counting);
+            cut = cut_crowd(crowd, order, best, goal, counting, stage == TOP_P);
         }
 
         if stage == TOP_K {

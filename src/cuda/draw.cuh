@@ -48,21 +48,6 @@ struct Doubt {
 /* The stable draw's random number for each bit of the id. */
 __shared__ u64 draw_bits[WARP];
 
-/* What a mass lies between, where it is not known which tokens are kept. */
-struct Bounds {
-    u64 least, most;
-};
-
-__device__ inline u64 warp_total(u64 mass)
-{
-    return warp_sum<true>(mass);
-}
-
-__device__ inline Bounds warp_total(Bounds mass)
-{
-    return {warp_total(mass.least), warp_total(mass.most)};
-}
-
 /* A lane decides at the fork whose right branch starts with it. These are its branches' masses. */
 struct Fork {
     u64 left, right;
@@ -103,13 +88,11 @@ struct Walk {
     }
 
     /* Settles five bits at once, from `bit` up. Each lane brings the mass of the ids that have its
-     * number there. Only the stable draw takes estimates, or bounds. */
+     * number there. Only the stable draw takes estimates. */
     __device__ int settle(u64 mass, int bit, Doubt doubt)
     {
-        if (stable) {
-            const Fork fork = Fork::of(mass);
-            return follow(fork, fork, doubt.share, bit, doubt);
-        }
+        if (stable)
+            return follow(Fork::of(mass), bit, doubt);
         const u64 running = warp_running_sum(mass);
         goal = goal ? goal : lk_draw_goal(uniform, __shfl_sync(ALL_LANES, running, WARP - 1));
         const int winner = __popc(__ballot_sync(ALL_LANES, running < goal));
@@ -117,22 +100,17 @@ struct Walk {
         return winner;
     }
 
-    static __device__ int settle(Bounds mass, int bit, Doubt doubt)
-    {
-        return follow(Fork::of(mass.least), Fork::of(mass.most), true, bit, doubt);
-    }
-
-    static __device__ int follow(Fork least, Fork most, bool unsure, int bit, Doubt doubt)
+    static __device__ int follow(Fork own, int bit, Doubt doubt)
     {
         const unsigned own_bit = (unsigned)bit + Fork::level(), ids = 1 << own_bit;
         const auto lanes_going_right = [&](u64 a, u64 b) {
             return __ballot_sync(ALL_LANES, lk_draw_goes_right(draw_bits[own_bit], a, a + b));
         };
         const unsigned surely =
-            lanes_going_right(doubt.most(most.left, ids), doubt.least(least.right, ids));
+            lanes_going_right(doubt.most(own.left, ids), doubt.least(own.right, ids));
         const unsigned maybe =
-            unsure ? lanes_going_right(doubt.least(least.left, ids), doubt.most(most.right, ids))
-                   : surely;
+            doubt.share ? lanes_going_right(doubt.least(own.left, ids), doubt.most(own.right, ids))
+                        : surely;
         unsigned winner = 0, forks = 0;
         for (unsigned step = WARP / 2; step; step /= 2) {
             const unsigned fork = 1u << (winner + step);
@@ -144,15 +122,13 @@ struct Walk {
 
     /* The same for ten bits, by a block. Thread t brings the masses for t and t + ROW_THREADS. Only
      * the first warp's Walk is used. Spoils the room and the histogram. */
-    template <class Mass>
-    __device__ __forceinline__ int settle_ten(const Mass (&masses)[2], int bit, Doubt doubt)
+    __device__ __forceinline__ int settle_ten(const u64 (&masses)[2], int bit, Doubt doubt)
     {
         __shared__ int settled;
-        Mass *const all = (Mass *)room.entries, *const sums = (Mass *)histogram.running;
-        static_assert(sizeof masses * ROW_THREADS <= sizeof room);
+        u64 *const all = room.entries, *const sums = histogram.running;
         for (unsigned j = 0; j < 2; j++) {
             all[j * ROW_THREADS + threadIdx.x] = masses[j];
-            const Mass sum = warp_total(masses[j]);
+            const u64 sum = warp_sum<true>(masses[j]);
             if (lane() == 0)
                 sums[j * ROW_WARPS + warp()] = sum;
         }
@@ -233,7 +209,7 @@ __device__ __forceinline__ int32_t draw_by_chunks(const Row &row, u64 mass, Doub
                                                   const lk_sample_params &p, double uniform)
 {
     Walk walk(p, uniform);
-    const int chunk = walk.settle_ten<u64>({mass, 0}, CHUNK_BITS, doubt);
+    const int chunk = walk.settle_ten({mass, 0}, CHUNK_BITS, doubt);
     if (chunk < 0 || !leads())
         return chunk;
     u64 entries[2];

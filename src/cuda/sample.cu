@@ -26,19 +26,14 @@ __device__ __noinline__ bool open_task(const Job &job)
     return o.status == LK_OK;
 }
 
-__device__ __noinline__ void go_the_long_way(const Job &job, Survey found)
+__device__ __noinline__ void go_the_long_way(const Job &job, float own_best)
 {
+    Survey found = surveyed;
+    found.own_best = own_best;
     const lk_sample_params &p = task.params;
     const Scores scores = scores_of(task.logits, task.edited, job.scratch);
     if (task.status != LK_OK) /* its Source has come since */
         return fail(job, {{}, {}, -1, task.status, false});
-    if (const float sharpness = task.shortcut.sharpness;
-        sharpness > 0 && p.top_p < 1 && p.min_p <= 0 && p.min_keep <= 1 &&
-        p.draw == LK_DRAW_STABLE && found.best > LK_BANNED) {
-        const int32_t token = draw_by_slices(scores, found.best, sharpness, p, task.rate);
-        if (token != UNDECIDED)
-            return report(job, {scores, found, token});
-    }
     bool listed = task.shortcut.kind == Shortcut::TOP;
     for (; found.best <= LK_BANNED; listed = false) {
         if (!task.yields || !yield_bans(task.params))
@@ -57,6 +52,25 @@ __device__ __noinline__ void go_the_long_way(const Job &job, Survey found)
     if (leads() && wants_kept(task.output))
         write_kept(row, task.output);
     report(job, {scores, found, token});
+}
+
+/* Where the shortcut has not decided. Many tokens that tie with the best would leave the slices far
+ * apart. */
+__device__ __noinline__ void go_on(const Job &job, float own_best)
+{
+    const auto scores = [&] { return scores_of(task.logits, task.edited, job.scratch); };
+    const lk_weigher weigher = lk_weigher_at(task.rate, surveyed.best);
+    const bool slices = task.status == LK_OK && task.shortcut.sliced &&
+                        surveyed.best > fmaxf(surveyed.threshold, LK_BANNED) &&
+                        Doubt::is_small(weigher);
+    const int32_t token = slices
+                              ? draw_by_slices({scores(), surveyed.best, task.shortcut.sharpness},
+                                               surveyed_mass, task.params.top_p, weigher)
+                              : UNDECIDED;
+    if (token == UNDECIDED)
+        go_the_long_way(job, own_best);
+    else
+        report(job, {scores(), surveyed, token});
 }
 
 /* A settled job's rows are read as soon as the earlier kernels are done. */
@@ -89,9 +103,9 @@ __device__ __forceinline__ void sample_row(const Job &job, size_t row)
         goes_on ? take_shortcut(task.shortcut, scores, found, task.params, task.rate, task.uniform)
                 : UNDECIDED;
     if (token == UNDECIDED)
-        go_the_long_way(job, found);
+        go_on(job, found.own_best);
     else /* keeping `scores` until now would spill registers */
-        report(job, {scores_of(task.logits, task.edited, job.scratch), found, token});
+        report(job, {scores_of(task.logits, task.edited, job.scratch), surveyed, token});
 }
 
 ROW_KERNEL sample(const __grid_constant__ Job job)

@@ -20,6 +20,7 @@ struct Shortcut {
     } kind;
     unsigned k; /* these two are for the survey */
     float sharpness;
+    bool sliced; /* draw_by_slices() can follow */
 
     static __host__ __device__ Shortcut of(const lk_sample_params &p, size_t vocab, bool allowed)
     {
@@ -33,7 +34,8 @@ struct Shortcut {
             return {k <= FEW ? TOP : NONE, k};
         const float sharpness = sharpness_at(p.temperature);
         if (p.top_p < 1 || p.min_p > 0)
-            return {GUESSED, GUESS, p.top_p < 1 ? sharpness : 0};
+            return {GUESSED, GUESS, p.top_p < 1 ? sharpness : 0,
+                    p.min_p <= 0 && p.min_keep <= 1 && p.draw == LK_DRAW_STABLE};
         return p.draw == LK_DRAW_STABLE ? Shortcut{WHOLE, 0, sharpness} : Shortcut{NONE};
     }
 };
@@ -99,6 +101,15 @@ __device__ __forceinline__ int32_t choose_few(unsigned count, bool more, u64 est
     return token;
 }
 
+/* A guess at whether top-p keeps more than a list's tokens: it needs many times the best weight, or
+ * the last of them still weigh much beside what it leaves out. The factors suit real rows. */
+__device__ inline bool keeps_many(const Survey &found, float sharpness, float top_p)
+{
+    const float last = fast_exp2((found.threshold - found.best) * sharpness);
+    return found.threshold > LK_BANNED &&
+           (top_p * surveyed_mass > 16 || 100 * last > (1 - top_p) * surveyed_mass);
+}
+
 /* Right after the survey. All get UNDECIDED, or else the leader's thread 0 gets the token. */
 __device__ __forceinline__ int32_t take_shortcut(const Shortcut &way, const Scores &scores,
                                                  const Survey &found, const lk_sample_params &p,
@@ -107,16 +118,16 @@ __device__ __forceinline__ int32_t take_shortcut(const Shortcut &way, const Scor
     if (way.kind == Shortcut::NONE)
         return UNDECIDED;
     const auto weigher = [&] { return lk_weigher_at(rate, found.best); };
-    const auto estimate = [&](unsigned chunk) {
-        return estimate_mass(chunk, scores.vocab, found.best, way.sharpness);
-    };
     if (way.sharpness > 0 && !Doubt::is_small(weigher()))
         return UNDECIDED;
     if (way.kind == Shortcut::WHOLE) {
         Row row(scores, found, {});
         row.weigher = weigher();
-        return draw_by_chunks(row, estimate(threadIdx.x), Doubt::at(row.weigher), p, uniform);
+        const u64 mass = estimate_mass(threadIdx.x, scores.vocab, found.best, way.sharpness);
+        return draw_by_chunks(row, mass, Doubt::at(row.weigher), p, uniform);
     }
+    if (way.sliced && keeps_many(found, way.sharpness, p.top_p))
+        return UNDECIDED;
 
     const bool more = way.kind == Shortcut::GUESSED && found.threshold > LK_BANNED;
     const bool chooses = more || leads(); /* all must know whether the guess held */
@@ -128,16 +139,12 @@ __device__ __forceinline__ int32_t take_shortcut(const Shortcut &way, const Scor
         return UNDECIDED;
     if (!chooses)
         return 0;
-    u64 total = 0;
-    if (warp() == 0 && way.sharpness > 0) { /* while the others rank */
-        for (unsigned chunk = lane(); (int)chunk * CHUNK < scores.vocab; chunk += WARP)
-            total += estimate(chunk);
-        total = warp_sum<true>(total);
-    }
+    const u64 total = way.sharpness > 0 ? (u64)(surveyed_mass * 0x1p44f) : 0;
+    const Doubt doubt = {Doubt::at(weigher()).share + 18}; /* for join_powers() */
     __syncthreads();
     int32_t token = id_of(ranked(0));
     if (warp() == 0 && p.temperature > 0)
-        token = choose_few(count, more, total, p, Doubt::at(weigher()), uniform);
+        token = choose_few(count, more, total, p, doubt, uniform);
     return more && __syncthreads_or(token == UNDECIDED) ? UNDECIDED : token;
 }
 

@@ -1,8 +1,8 @@
-/* Top-p's stable draw from a crowd, without finding the cut.
+/* Top-p's stable draw from a crowd, in f32 and without finding the cut.
  *
- * A *slice* is the tokens from some score up. A pass estimates each chunk's mass in several slices,
- * which shows one that is surely kept, and one that holds all that are kept. The draw takes the two
- * as its bounds. While those allow different tokens, another pass narrows them. */
+ * A *slice* is the tokens from some score up. A histogram suggests two that enclose the cut. Their
+ * masses then show that the one is surely kept, and that the other holds all that are kept. The
+ * draw takes the two as its bounds. If those allow different tokens, it tries once more. */
 #ifndef LK_CUDA_SLICES_CUH
 #define LK_CUDA_SLICES_CUH
 
@@ -13,169 +13,290 @@ namespace lk
 namespace
 {
 
-constexpr int SLICES = PARTS, MAX_SLICE_PASSES = 4;
+constexpr unsigned FINE_BINS = sizeof room.bins / sizeof(uint32_t), RUN_QUADS = WARP;
+static_assert(FINE_BINS == WARP * RUN_QUADS * 4 && FINE_BINS == 2 * ROW_THREADS * 4);
 
-/* Rising. */
-__shared__ float slice_thresholds[SLICES];
-
-struct Slice {
-    float threshold;
-    u64 mass, own; /* estimates: of the row, and of chunk threadIdx.x */
+/* Thresholds, or masses in units of the best token's. */
+struct Slices {
+    float sure, possible;
 };
 
-/* Leaves the sums of powers of the block's chunks in room.bests[slice][chunk]. */
-__device__ inline void sum_slices(const Scores &scores, float best, float sharpness)
-{
-    constexpr int N = CHUNK_QUADS / 2;
-    float thresholds[SLICES];
-    for (int s = 0; s < SLICES; s++)
-        thresholds[s] = slice_thresholds[s];
-    for (int chunk = first_chunk(warp()); chunk < scores.vocab; chunk += chunk_stride()) {
-        float sums[SLICES] = {};
-#pragma unroll 1
-        for (int run = chunk; run < chunk + CHUNK; run += N * QUAD_STRIDE) {
-            int first[N];
-            for (int j = 0; j < N; j++)
-                first[j] = run + j * QUAD_STRIDE + 4 * (int)lane();
-            alignas(16) float x[N][4];
-            scores.load_masked(first, x);
+/* Doubt, for masses in f32. It also covers the sums of a chunk's lanes and of the chunks, and the
+ * comparisons, which are under 48 more roundings. */
+struct Margin {
+    float share;
+
+    static __device__ Margin at(const lk_weigher &weigher)
+    {
+        return {(float)(Doubt::at(weigher).share + 24) * 0x1p-23f};
+    }
+
+    __device__ float least(float mass, unsigned tokens) const
+    {
+        return fmaf(mass, 1 - share, (float)tokens * -0x1p-41f);
+    }
+
+    __device__ float most(float mass, unsigned tokens) const
+    {
+        return fmaf(mass, 1 + share, (float)tokens * 0x1p-41f);
+    }
+};
+
+/* The stable draw between two slices. It goes right where odds * right >= left. */
+struct Descent {
+    Margin margin;
+    float odds; /* of the lane's bit of the id */
+
+    static __device__ Descent with(Margin margin)
+    {
+        const u64 bits = draw_bits[lane()];
+        return {margin, (float)bits / ((float)~bits + 1)};
+    }
+
+    /* Each lane brings the masses of the ids that have its number from `bit` up, and gets the sums.
+     * Returns the lane that surely wins at all of its five forks, or -1. */
+    __device__ int settle(Slices &own, int bit) const
+    {
+        bool wins = true;
 #pragma unroll
-            for (int i = 0; i < 4 * N; i++) {
-                const float score = x[i / 4][i % 4], power = fast_exp2((score - best) * sharpness);
-                for (int s = 0; s < SLICES; s++)
-                    if (score >= thresholds[s])
-                        sums[s] += power;
+        for (int level = 0; level < 5; level++) {
+            const Slices other = {__shfl_xor_sync(ALL_LANES, own.sure, 1 << level),
+                                  __shfl_xor_sync(ALL_LANES, own.possible, 1 << level)};
+            const float factor = __shfl_sync(ALL_LANES, odds, bit + level);
+            const float least = margin.least(own.sure, 1u << (bit + level));
+            const float most = margin.most(other.possible, 1u << (bit + level));
+            wins &= lane() >> level & 1 ? factor * least > most : least > factor * most;
+            own = {own.sure + other.sure, own.possible + other.possible};
+        }
+        return __ffs((int)__ballot_sync(ALL_LANES, wins)) - 1;
+    }
+
+    /* The same for more bits, by a block. Thread t brings the masses for t, t + ROW_THREADS and so
+     * on. All warps settle their low bits before it is known whose count. Spoils the room. */
+    template <unsigned N>
+    __device__ int settle_all(Slices (&masses)[N], int bit, Slices &total) const
+    {
+        __shared__ uint4 settled;
+        const auto pack = [](Slices sums, int winner) {
+            return uint4{__float_as_uint(sums.sure), __float_as_uint(sums.possible),
+                         (uint32_t)winner};
+        };
+        const auto sums_of = [](uint4 packed) {
+            return Slices{__uint_as_float(packed.x), __uint_as_float(packed.y)};
+        };
+        for (unsigned j = 0; j < N; j++) {
+            const bool any = __any_sync(ALL_LANES, masses[j].possible > 0);
+            const int winner = any ? settle(masses[j], bit) : -1;
+            if (lane() == 0)
+                room.quads[j * ROW_WARPS + warp()] = pack(masses[j], winner);
+        }
+        __syncthreads();
+        if (warp() == 0) {
+            const uint4 own = lane() < N * ROW_WARPS ? room.quads[lane()] : uint4{};
+            Slices sums = sums_of(own);
+            const int high = settle(sums, bit + 5);
+            const int low = __shfl_sync(ALL_LANES, (int)own.z, max(high, 0));
+            if (lane() == 0)
+                settled = pack(sums, high < 0 || low < 0 ? UNDECIDED : high * (int)WARP + low);
+        }
+        __syncthreads();
+        total = sums_of(settled);
+        return (int)settled.z;
+    }
+};
+
+/* Where the cut is thought to lie. */
+__shared__ struct {
+    Slices thresholds;
+    uint32_t above; /* the sure slice's mass, as the bins count it */
+} band;
+
+struct Slicer {
+    Scores scores;
+    float best, sharpness;
+
+    __device__ float power(float score) const
+    {
+        return fast_exp2((score - best) * sharpness);
+    }
+
+    /* Adds the block's tokens between the thresholds to room.bins, from the top down. Adding 2^23
+     * rounds to a whole number, which is then the low bits. */
+    __device__ void fill_bins(Slices between, float density, float scale) const
+    {
+        constexpr float ROUNDER = 0x1p23f;
+        for (int chunk = first_chunk(warp()); chunk < scores.vocab; chunk += chunk_stride()) {
+            if (chunk_powers[chunk / CHUNK].x < between.possible)
+                continue;
+            alignas(16) Chunk x;
+            load_chunk(scores, chunk, x, [] {});
+#pragma unroll
+            for (int i = 0; i < 4 * CHUNK_QUADS; i++) {
+                const float score = x[i / 4][i % 4];
+                const uint32_t bin = __float_as_uint(fmaf(between.sure - score, density, ROUNDER)) -
+                                     __float_as_uint(ROUNDER);
+                const uint32_t mass =
+                    __float_as_uint(fmaf(power(score), scale, ROUNDER)) - __float_as_uint(ROUNDER);
+                const bool counts = bin < FINE_BINS; /* a branch would serialise the tokens */
+                atomicAdd(&room.bins[counts ? bin : threadIdx.x], counts ? mass : 0);
             }
         }
-        for (int s = 0; s < SLICES; s++)
-            if (const float sum = warp_reduce(sums[s], Sum()); lane() == 0)
-                room.bests[s][chunk / CHUNK] = sum;
-    }
-}
-
-__device__ inline u64 slice_mass(int slice, unsigned chunk, int vocab)
-{
-    const bool exists = (int)chunk * CHUNK < vocab;
-    return exists ? (u64)(of_member(room.bests[slice][chunk], owner_of(chunk)) * 0x1p44f) : 0;
-}
-
-struct Bracket {
-    Slice sure, possible;
-    u64 total;
-    Bounds goal;
-    Doubt doubt;
-    Edge reach; /* where the cut can lie at all */
-
-    __device__ u64 gap() const
-    {
-        return possible.mass - min(sure.mass, possible.mass);
     }
 
-    /* Of the mass that a slice leaves out. In a crowd this is nearly linear in the threshold. */
-    __device__ float log_odds(u64 mass) const
+    /* One warp. Returns the number of the team's bins that stay below the goal, and their mass. */
+    static __device__ uint2 search_bins(uint32_t goal)
     {
-        return logf((float)(total - min(mass, total)) / (float)mass);
+        uint32_t runs[MAX_TEAM], own = 0;
+        of_members(histogram.low[lane()], runs);
+        for (const uint32_t theirs : runs)
+            own += theirs;
+        uint32_t running = warp_running_sum(own);
+        const unsigned run = min(__popc(__ballot_sync(ALL_LANES, running < goal)), (int)WARP - 1);
+        const uint32_t before = __shfl_sync(ALL_LANES, running - own, (int)run);
+
+        uint4 quads[MAX_TEAM], bins = {};
+        of_members(room.quads[run * RUN_QUADS + lane()], quads);
+        for (const uint4 &q : quads)
+            bins = {bins.x + q.x, bins.y + q.y, bins.z + q.z, bins.w + q.w};
+        own = bins.x + bins.y + bins.z + bins.w;
+        running = before + warp_running_sum(own) - own;
+        uint32_t count = 0, passed = before;
+        for (const uint32_t mass : {bins.x, bins.y, bins.z, bins.w}) {
+            running += mass;
+            count += running < goal;
+            passed = running < goal ? running : passed;
+        }
+        return {run * RUN_QUADS * 4 + __reduce_add_sync(ALL_LANES, count),
+                __reduce_max_sync(ALL_LANES, passed)};
     }
 
-    /* Around the likely place of the cut, or evenly if there is no telling. */
-    __device__ float threshold(int slice) const
+    /* Narrows the band to the bins that hold the goals. Nothing relies on its being right. */
+    __device__ void suggest(Slices goals, float scale) const
     {
-        const float low = log_odds(possible.mass), span = log_odds(sure.mass) - low;
-        const float away = (float)slice - (SLICES - 1) / 2.0f;
-        const float near = (log_odds(goal.least) - low) / span +
-                           copysignf(fast_exp2(1.8f * fabsf(away) - 8.5f), away);
-        const float share =
-            span > 0 && span < INFINITY ? __saturatef(near) : (float)(slice + 1) / (SLICES + 1);
-        const float from = fmaxf(possible.threshold, reach.low);
-        const float score = from + share * (fminf(sure.threshold, reach.high) - from);
-        return fabsf(score) < FLT_MIN ? -FLT_MIN : score; /* zeros and subnormals are one score */
-    }
-
-    __device__ void narrow(const Scores &scores, float best, float sharpness)
-    {
-        __shared__ u64 masses[SLICES];
+        room.quads[threadIdx.x] = room.quads[ROW_THREADS + threadIdx.x] = {};
         __syncthreads();
-        if (threadIdx.x < SLICES)
-            slice_thresholds[threadIdx.x] = threshold((int)threadIdx.x);
+        const Slices between = band.thresholds;
+        const uint32_t above = band.above;
+        const float density = (FINE_BINS - 1) / (between.sure - between.possible);
+        fill_bins(between, density, scale);
         __syncthreads();
-        sum_slices(scores, best, sharpness);
+        for (unsigned run = warp(); run < WARP; run += ROW_WARPS) {
+            const uint4 bins = room.quads[run * RUN_QUADS + lane()];
+            const uint32_t sum = __reduce_add_sync(ALL_LANES, bins.x + bins.y + bins.z + bins.w);
+            if (lane() == 0)
+                histogram.low[run] = sum;
+        }
         team_sync();
-        if (warp() < SLICES) {
-            u64 mass = 0;
-            for (unsigned chunk = lane(); (int)chunk * CHUNK < scores.vocab; chunk += WARP)
-                mass += slice_mass((int)warp(), chunk, scores.vocab);
-            if (mass = warp_sum<true>(mass); lane() == 0)
-                masses[warp()] = mass;
+        if (warp() < 2) {
+            const bool sure = warp() == 0;
+            const auto goal = (uint32_t)((sure ? goals.sure : goals.possible) * scale);
+            const uint2 found = search_bins(goal - min(goal, above));
+            float score = between.sure - ((float)found.x + (sure ? -0.5f : 0.5f)) / density;
+            if (fabsf(score) < FLT_MIN) /* zeros and subnormals are one score */
+                score = sure ? FLT_MIN : -FLT_MIN;
+            if (lane() == 0 && sure) {
+                band.thresholds.sure = score;
+                band.above = above + found.y;
+            } else if (lane() == 0) {
+                band.thresholds.possible = score;
+            }
         }
         __syncthreads();
-        const u64 mass = masses[lane() % SLICES];
-        const unsigned lanes = (1 << SLICES) - 1;
-        const unsigned light =
-            __ballot_sync(ALL_LANES, doubt.most(mass, LK_MAX_VOCAB) < goal.least) & lanes;
-        const unsigned heavy =
-            __ballot_sync(ALL_LANES, doubt.least(mass, LK_MAX_VOCAB) >= goal.most) & lanes;
-        const auto slice = [&](int s) {
-            return Slice{slice_thresholds[s], masses[s], slice_mass(s, threadIdx.x, scores.vocab)};
-        };
-        if (light)
-            sure = slice((int)lowest_bit(light));
-        if (heavy)
-            possible = slice(31 - __clz((int)heavy));
-        (void)__syncthreads_or(sure.own > possible.own); /* as in join_lists() */
-        team_release();
-        team_rejoin();
     }
 
-    __device__ int32_t draw(const Scores &scores, const lk_weigher &weigher, Walk walk) const
+    __device__ Slices masses_of(float score, Slices thresholds) const
     {
-        const int chunk =
-            walk.settle_ten<Bounds>({{sure.own, possible.own}, {}}, CHUNK_BITS, doubt);
-        if (chunk < 0)
-            return chunk;
-        u64 entries[2];
-        Bounds masses[2];
-        scores.fetch_chunk(chunk, entries);
-        for (int j = 0; j < 2; j++) {
-            const float score = score_of(entries[j]);
-            const u64 weight = lk_gap_weight(lk_gap_q25(&weigher, score));
-            masses[j] = {score >= sure.threshold ? weight : 0,
-                         score >= possible.threshold ? weight : 0};
+        return {score >= thresholds.sure ? power(score) : 0,
+                score >= thresholds.possible ? power(score) : 0};
+    }
+
+    /* Returns the masses of chunk threadIdx.x, which it reads from the chunk's owner. */
+    __device__ Slices weigh(Slices thresholds) const
+    {
+        for (int chunk = first_chunk(warp()); chunk < scores.vocab; chunk += chunk_stride()) {
+            float2 sums = {};
+            if (chunk_powers[chunk / CHUNK].x >= thresholds.possible) {
+                alignas(16) Chunk x;
+                load_chunk(scores, chunk, x, [] {});
+#pragma unroll
+                for (int i = 0; i < 4 * CHUNK_QUADS; i++) {
+                    const float score = x[i / 4][i % 4], mass = power(score);
+                    if (score >= thresholds.sure)
+                        sums.x += mass;
+                    if (score >= thresholds.possible)
+                        sums.y += mass;
+                }
+                sums = {warp_reduce(sums.x, Sum()), warp_reduce(sums.y, Sum())};
+            }
+            if (lane() == 0)
+                findings.chunk_slices[chunk / CHUNK] = sums;
         }
-        const int token = walk.settle_ten(masses, 0, {});
+        team_sync();
+        if ((int)threadIdx.x * CHUNK >= scores.vocab)
+            return {};
+        const float2 sums = of_member(findings.chunk_slices[threadIdx.x], owner_of(threadIdx.x));
+        return {sums.x, sums.y};
+    }
+
+    __device__ int32_t draw_within(int chunk, Slices thresholds, const Descent &descent) const
+    {
+        u64 entries[2];
+        scores.fetch_chunk(chunk, entries);
+        Slices total, masses[2] = {masses_of(score_of(entries[0]), thresholds),
+                                   masses_of(score_of(entries[1]), thresholds)};
+        const int token = descent.settle_all(masses, 0, total);
         return token < 0 ? token : chunk * CHUNK + token;
     }
 };
 
-/* After a survey with that sharpness, for top-p alone. All threads get the token, or UNDECIDED. */
-__device__ __noinline__ int32_t draw_by_slices(const Scores scores, float best, float sharpness,
-                                               const lk_sample_params &p, lk_rate rate)
+/* After a survey with the slicer's sharpness, which found that mass. All threads get the token, or
+ * UNDECIDED. */
+__device__ __forceinline__ int32_t draw_by_slices(const Slicer &slicer, float mass, float top_p,
+                                                  const lk_weigher &weigher)
 {
-    const lk_weigher weigher = lk_weigher_at(rate, best);
-    if (!Doubt::is_small(weigher))
-        return UNDECIDED;
-    /* A slice's sums take up to 32 more roundings than a survey's. */
-    const Doubt doubt = {Doubt::at(weigher).share + 16};
-    const u64 own = estimate_mass(threadIdx.x, scores.vocab, best, sharpness);
-    const u64 total = block_sum(own);
-    Bracket b = {{INFINITY},
-                 {-INFINITY, total, own},
-                 total,
-                 {lk_share_of_mass(p.top_p, doubt.least(total, LK_MAX_VOCAB)),
-                  lk_share_of_mass(p.top_p, doubt.most(total, LK_MAX_VOCAB))},
-                 doubt,
-                 {best - reach_of_share(p.top_p, scores.vocab) / sharpness, best}};
-    int32_t token = UNDECIDED;
-#pragma unroll 1
-    for (int pass = 0; pass < MAX_SLICE_PASSES && token == UNDECIDED; pass++) {
-        const u64 before = b.gap();
-        b.narrow(scores, best, sharpness);
-        if (b.gap() < total / 16)
-            token = b.draw(scores, weigher, Walk(p, 0));
-        if (b.gap() > before - before / 16) /* ties, or one heavy token */
-            break;
+    const Margin margin = Margin::at(weigher);
+    const Descent descent = Descent::with(margin);
+    const float share = truncf(top_p * 0x1p32f) * 0x1p-32f; /* as lk_share_of_mass() */
+    const float least_goal = share * margin.least(mass, LK_MAX_VOCAB);
+    const float most_goal = share * margin.most(mass, LK_MAX_VOCAB);
+    const Slices aims = {least_goal * (1 - 1.5f * margin.share),
+                         most_goal * (1 + 1.5f * margin.share)};
+    const float scale = fminf(0x1p22f, 0x1p31f / mass);
+    if (threadIdx.x == 0) {
+        const float reach = reach_of_share(share, slicer.scores.vocab) - log2f(mass) + 1;
+        band = {{slicer.best, slicer.best - reach / slicer.sharpness}, 0};
     }
     __syncthreads();
-    return token;
+
+    Slices thresholds = {};
+    bool is_found = false; /* the cut is known after all */
+#pragma unroll 1
+    for (int turn = 0; turn < 2 || is_found; turn++) {
+        if (!is_found) {
+            slicer.suggest(aims, scale);
+            thresholds = band.thresholds;
+        }
+        Slices total, masses[1] = {slicer.weigh(thresholds)};
+        const int chunk = descent.settle_all(masses, CHUNK_BITS, total);
+        team_release();
+        const bool encloses = is_found || (margin.most(total.sure, LK_MAX_VOCAB) < least_goal &&
+                                           margin.least(total.possible, LK_MAX_VOCAB) >= most_goal);
+        const int32_t token =
+            encloses && chunk >= 0 ? slicer.draw_within(chunk, thresholds, descent) : UNDECIDED;
+        team_rejoin();
+        if (token != UNDECIDED || is_found || !encloses)
+            return token;
+
+        /* Where only one token fits between the slices, it is the last that is kept. */
+        const float between =
+            margin.most(total.possible, LK_MAX_VOCAB) - margin.least(total.sure, LK_MAX_VOCAB);
+        is_found = between < 1.9f * margin.least(slicer.power(thresholds.possible), 1);
+        if (is_found)
+            thresholds.sure = thresholds.possible;
+        else if (between > mass / 64) /* ties */
+            break;
+    }
+    return UNDECIDED;
 }
 
 } // namespace

@@ -21,6 +21,8 @@ constexpr int PARTS = 8;
 __shared__ union {
     float bests[PARTS][ROW_THREADS]; /* from a survey, until its tokens are listed */
     u64 entries[4 * ROW_THREADS];
+    uint32_t bins[8 * ROW_THREADS];
+    uint4 quads[2 * ROW_THREADS];
     lk_mt mt;
 } room;
 
@@ -38,6 +40,9 @@ struct Survey {
     u64 raw_best;  /* an entry, with its id under RAW_ID */
     float log_sum; /* ln(sum(exp(score - that score))) */
 };
+
+/* The latest, but for `own_best`. Reading it again later is cheaper than spilling it. */
+__shared__ Survey surveyed;
 
 using Chunk = float[CHUNK_QUADS][4];
 
@@ -95,7 +100,8 @@ __shared__ struct {
     uint32_t nan;
     union {
         u64 chunk_bests[LK_MAX_VOCAB / CHUNK];
-        u64 chunk_masses[LK_MAX_VOCAB / CHUNK]; /* later, of a Census */
+        u64 chunk_masses[LK_MAX_VOCAB / CHUNK];    /* later, of a Census */
+        float2 chunk_slices[LK_MAX_VOCAB / CHUNK]; /* or of a Slicer */
     };
     float chunk_sums[LK_MAX_VOCAB / CHUNK];
 } findings;
@@ -104,31 +110,44 @@ __shared__ struct {
  * leaves them all in each block. */
 __shared__ float2 chunk_powers[LK_MAX_VOCAB / CHUNK];
 
+/* If it also has a k: about the mass of all tokens, over that of the best. */
+__shared__ float surveyed_mass;
+
+/* The lane's scores of the chunk that starts at that id. unmasked() runs before the mask applies.
+ */
+template <class Unmasked>
+__device__ __forceinline__ void load_chunk(const Scores &scores, int chunk, Chunk &x,
+                                           Unmasked unmasked)
+{
+    int first[CHUNK_QUADS];
+    for (int j = 0; j < CHUNK_QUADS; j++)
+        first[j] = chunk + j * QUAD_STRIDE + 4 * (int)lane();
+    const uint32_t word = scores.mask_word(chunk + 32 * (int)lane());
+    scores.load(first, x);
+    unmasked();
+    if (scores.mask)
+        for (int j = 0; j < CHUNK_QUADS; j++)
+            scores.apply_mask(__shfl_sync(ALL_LANES, word, 4 * j + (int)lane() / 8),
+                              4 * (int)lane(), x[j]);
+}
+
 /* Reads this thread's tokens, for the best of each part. Returns the best of all, and sets `nan` if
  * it meets one. */
 __device__ __forceinline__ float stream(const Scores &scores, unsigned wanted, float sharpness,
                                         bool &nan)
 {
     float own_best = -INFINITY;
-    for (int chunk = first_chunk(warp()), n = 0; chunk < scores.vocab;
-         chunk += chunk_stride(), n++) {
-        int first[CHUNK_QUADS];
-        for (int j = 0; j < CHUNK_QUADS; j++)
-            first[j] = chunk + j * QUAD_STRIDE + 4 * (int)lane();
-        const uint32_t word = scores.mask_word(chunk + 32 * (int)lane());
+    for (int chunk = first_chunk(warp()); chunk < scores.vocab; chunk += chunk_stride()) {
         alignas(16) Chunk x;
-        scores.load(first, x);
-        if (wanted) {
-            const ChunkSummary summary = ChunkSummary::of(x, first[0], wanted);
+        load_chunk(scores, chunk, x, [&] {
+            if (!wanted)
+                return;
+            const ChunkSummary summary = ChunkSummary::of(x, chunk + 4 * (int)lane(), wanted);
             if (lane() == 0) {
                 findings.chunk_bests[chunk / CHUNK] = summary.best;
                 findings.chunk_sums[chunk / CHUNK] = summary.sum;
             }
-        }
-        if (scores.mask)
-            for (int j = 0; j < CHUNK_QUADS; j++)
-                scores.apply_mask(__shfl_sync(ALL_LANES, word, 4 * j + (int)lane() / 8),
-                                  4 * (int)lane(), x[j]);
+        });
         float most = -INFINITY;
         for (int j = 0; j < CHUNK_QUADS; j++)
             most = max_or_nan(
@@ -143,6 +162,7 @@ __device__ __forceinline__ float stream(const Scores &scores, unsigned wanted, f
             if (lane() == 0)
                 chunk_powers[chunk / CHUNK] = {best, sum};
         }
+        const int n = chunk >> lowest_bit((unsigned)chunk_stride());
         float &part = room.bests[n % PARTS][threadIdx.x];
         part = n < PARTS ? most : fmaxf(part, most);
         own_best = fmaxf(own_best, most);
@@ -156,15 +176,21 @@ __host__ __device__ inline float sharpness_at(float temperature)
     return (float)M_LOG2E / lk_temperature_clamp(temperature);
 }
 
+/* A sum of powers, as a multiple of that score's. */
+__device__ inline float rescaled(float2 powers, float best, float sharpness)
+{
+    return powers.y > 0 ? powers.y * fast_exp2((powers.x - best) * sharpness) : 0;
+}
+
 /* About the sum of a chunk's weights, after a survey with that sharpness. */
 __device__ inline u64 estimate_mass(unsigned chunk, int vocab, float best, float sharpness)
 {
     const float2 powers = (int)chunk * CHUNK < vocab ? chunk_powers[chunk] : float2{};
-    return powers.y > 0 ? (u64)(powers.y * fast_exp2((powers.x - best) * sharpness) * 0x1p44f) : 0;
+    return (u64)(rescaled(powers, best, sharpness) * 0x1p44f);
 }
 
 /* One warp. Joins the summaries of the team's chunks. */
-__device__ inline void join_chunks(int vocab, Survey &joined)
+__device__ inline void join_chunks(int vocab)
 {
     constexpr unsigned N = 4;
     u64 best = 0;
@@ -193,9 +219,32 @@ __device__ inline void join_chunks(int vocab, Survey &joined)
     }
     sum = warp_reduce(sum, Sum());
     if (lane() == 0) {
-        joined.raw_best = best;
-        joined.log_sum = logf(sum);
+        surveyed.raw_best = best;
+        surveyed.log_sum = logf(sum);
     }
+}
+
+/* One warp. Joins the team's chunk_powers, with up to 36 roundings beyond estimate_mass(). */
+__device__ inline void join_powers(int vocab, float sharpness)
+{
+    constexpr unsigned N = 4;
+    float2 own = {-INFINITY, 0};
+#pragma unroll 1
+    for (unsigned first = 0; (int)first * CHUNK < vocab; first += N * WARP) {
+        float2 chunks[N];
+        for (unsigned j = 0, i = first + lane(); j < N; j++, i += WARP)
+            chunks[j] = (int)i * CHUNK < vocab ? of_member(chunk_powers[i], owner_of(i))
+                                               : float2{-INFINITY, 0};
+        float best = own.x;
+        for (const float2 &chunk : chunks)
+            best = fmaxf(best, chunk.x);
+        best = warp_best(best);
+        own = {best, rescaled(own, best, sharpness)};
+        for (const float2 &chunk : chunks)
+            own.y += rescaled(chunk, best, sharpness);
+    }
+    if (const float mass = warp_reduce(own.y, Sum()); lane() == 0)
+        surveyed_mass = mass;
 }
 
 /* One warp. Joins the members' keys of FEW_GROUPS groups, from that one on. Returns the largest of
@@ -203,10 +252,8 @@ __device__ inline void join_chunks(int vocab, Survey &joined)
 __device__ inline uint32_t join_groups(unsigned first, uint32_t *groups)
 {
     first += 4 * lane();
-    uint4 theirs[MAX_TEAM] = {}, most = {};
-#pragma unroll
-    for (unsigned m = 0; m < MAX_TEAM && m < team_size(); m++)
-        theirs[m] = of_member((uint4 &)findings.keys[first], m);
+    uint4 theirs[MAX_TEAM], most = {};
+    of_members((uint4 &)findings.keys[first], theirs);
     for (const uint4 &k : theirs)
         most = {max(most.x, k.x), max(most.y, k.y), max(most.z, k.z), max(most.w, k.w)};
     (uint4 &)groups[first] = most;
@@ -217,14 +264,13 @@ __device__ inline uint32_t join_groups(unsigned first, uint32_t *groups)
  *
  * What all warps run costs four times its length, so single warps join the team's findings. Those
  * from IDLE_WARP on call meanwhile(), whose writes all threads see afterwards. */
-constexpr unsigned IDLE_WARP = 2;
+constexpr unsigned IDLE_WARP = 3;
 
 template <class Meanwhile>
 __device__ __forceinline__ Survey survey(const Scores &scores, unsigned k, unsigned wanted,
                                          float sharpness, Meanwhile meanwhile)
 {
     alignas(16) __shared__ uint32_t groups[ROW_THREADS];
-    __shared__ Survey joined;
     bool nan = false;
     const float own_best = stream(scores, wanted, sharpness, nan);
     uint32_t key = findings.keys[threadIdx.x] = lk_score_key(own_best);
@@ -252,16 +298,18 @@ __device__ __forceinline__ Survey survey(const Scores &scores, unsigned k, unsig
         top = __reduce_max_sync(ALL_LANES, top);
         const uint32_t threshold = max(threshold_of(groups, k), lk_score_key(-INFINITY));
         if (lane() == 0) {
-            joined.best = lk_key_score(top);
-            joined.threshold = lk_key_score(threshold);
+            surveyed.best = lk_key_score(top);
+            surveyed.threshold = lk_key_score(threshold);
         }
     } else {
         if (warp() == 1) {
             const uint32_t met = lane() < team_size() ? of_member(findings.nan, lane()) : 0;
             if (wanted)
-                join_chunks(scores.vocab, joined);
+                join_chunks(scores.vocab);
             if (const bool any = __any_sync(ALL_LANES, met != 0); lane() == 0)
-                joined.nan = any;
+                surveyed.nan = any;
+        } else if (warp() == 2 && k && sharpness > 0) {
+            join_powers(scores.vocab, sharpness);
         } else {
             meanwhile();
         }
@@ -277,7 +325,7 @@ __device__ __forceinline__ Survey survey(const Scores &scores, unsigned k, unsig
     }
     __syncthreads();
     team_rejoin();
-    Survey s = joined;
+    Survey s = surveyed;
     s.own_best = own_best;
     return s;
 }

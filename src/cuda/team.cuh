@@ -50,6 +50,17 @@ template <class T> __device__ T &of_member(T &own, unsigned index)
     return team_size() > 1 ? *in_block(&own, index) : own;
 }
 
+/* All members' copies, with the reads on their way at once. Past the team's size there are zeros.
+ */
+template <class T> __device__ void of_members(T &own, T (&copies)[MAX_TEAM])
+{
+    for (T &copy : copies)
+        copy = {};
+#pragma unroll
+    for (unsigned m = 0; m < MAX_TEAM && m < team_size(); m++)
+        copies[m] = of_member(own, m);
+}
+
 /* The others then see what a block wrote to its shared memory. */
 __device__ inline void team_sync()
 {

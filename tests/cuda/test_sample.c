@@ -254,16 +254,18 @@ static bool close_in(const float *row, size_t vocab, lk_sample_params pair[2], s
     return true;
 }
 
-/* The kernels try estimates first, which must not decide these rows. */
+/* The kernels try estimates first, which must not decide these rows. Without a head, top-p keeps a
+ * crowd. */
 static void close_case(uint64_t *random)
 {
     const size_t vocab = 2049 + random_below(random, is_small_run() ? 18000 : 138000);
     const size_t rows = is_small_run() ? 6 : 2 * random_between(random, 3, 40);
     const float origin = (float)PICK(random, 0, 20, -100, 1000);
+    static const size_t heads[] = {100, 0, 1000};
     float *values = scratch(rows * vocab, sizeof *values);
     for (size_t id = 0; id < vocab; id++)
         values[id] = origin + (float)random_below(random, 4000) / 1000;
-    for (size_t rank = 1; rank <= 100; rank++)
+    for (size_t rank = 1; rank <= heads[current_case() % COUNT(heads)]; rank++)
         values[random_below(random, vocab)] = origin + 18 - 1.5F * logf((float)rank);
     for (size_t row = 1; row < rows; row++)
         memcpy(values + row * vocab, values, vocab * sizeof *values);
@@ -276,13 +278,21 @@ static void close_case(uint64_t *random)
     for (size_t row = 0; row < rows;) {
         const size_t field = row / 2 % COUNT(offsets);
         const uint64_t seed = random_bits(random) >> 1;
+        const float top_p = field == 0 ? PICK(random, 1, 0.9F) : 1;
         for (size_t side = 0; side < 2; side++) {
             params[row + side] = (lk_sample_params)LK_SAMPLE_PARAMS_INIT;
+            params[row + side].top_p = top_p;
             params[row + side].seed = seed;
             memcpy((char *)&params[row + side] + offsets[field], &ranges[field][side],
                    sizeof(float));
         }
-        row += close_in(values, vocab, params + row, offsets[field]) ? 2 : 0;
+        if (!close_in(values, vocab, params + row, offsets[field]))
+            continue;
+        if (field == 1 && one_in(random, 2)) { /* the cut is clear, and its one token decides */
+            params[row].top_p -= 4e-5F;
+            params[row + 1].top_p += 4e-5F;
+        }
+        row += 2;
     }
 
     const lk_sample_output bare = LK_SAMPLE_OUTPUT_INIT;
@@ -292,7 +302,7 @@ static void close_case(uint64_t *random)
 static void close_calls_fall_as_on_the_cpu(void **state)
 {
     (void)state;
-    run_cases(__func__, gpu_effort(3, 20, 200), close_case);
+    run_cases(__func__, gpu_effort(3, 30, 200), close_case);
 }
 
 /* ---- Crowded rows ---- */

@@ -217,6 +217,7 @@ static const lk_row_calls row_calls = {lk_workspace_create, lk_workspace_destroy
 const lk_backend lk_cpu_backend = {
     .window = 1,
     .guarded_window = 1,
+    .prompt_chunk = 256,
     .rows = &row_calls,
     .open = open_device,
     .close = close_device,

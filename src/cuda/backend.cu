@@ -175,8 +175,10 @@ lk_status read_memory(lk_device *device, lk_memory from, void *to)
 
 extern "C" LK_API const lk_backend *lk_plugin_backend(const char *version)
 {
-    static const lk_backend backend = {8, // window
-                                       8, // guarded_window
+    static const lk_backend backend = {8,    // window
+                                       8,    // guarded_window
+                                       512,  // prompt_chunk
+                                       true, // joins_caches
                                        &row_calls,
                                        &queue_calls,
                                        open_device,

@@ -23,6 +23,10 @@ void forget(Graph &graph)
     graph = {};
 }
 
+/* A lone plan with more inputs is a prompt's. Its kernels outlast their launches, and it seldom
+ * runs again, so the GPU would only wait for its graph. */
+constexpr size_t LONE_INPUTS = 64;
+
 void launch_plan(const Device &d, const lk_plan &plan, size_t inputs)
 {
     /* In the order of lk_op_kind. */
@@ -99,6 +103,10 @@ lk_status plans_run(lk_device *device, lk_plan *const *plans, size_t count, size
 {
     Device &d = of(device);
     const Turn turn(d);
+    if (count == 1 && inputs > LONE_INPUTS) {
+        launch_plan(d, **plans, inputs);
+        return d.check(cudaGetLastError(), "running");
+    }
     Graph wanted = {{}, inputs};
     std::copy_n(plans, count, wanted.plans);
     Graph *const end = std::end(d.graphs), *found = std::find(d.graphs, end, wanted);

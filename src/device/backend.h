@@ -17,6 +17,8 @@ typedef struct lk_plan lk_plan;
 typedef struct lk_backend {
     size_t window;         /* the steps between reads that suit it */
     size_t guarded_window; /* no more than that: under a guard, a wrong guess wastes some */
+    size_t prompt_chunk;   /* tokens that run at once; more would only take more memory */
+    int joins_caches;      /* in one buffer for all layers, as making and freeing one is slow */
     const lk_row_calls *rows;
     const lk_queue_calls *queue; /* or NULL */
     lk_status (*open)(const lk_device_params *params, lk_error_fn *set_error, lk_device **device);

@@ -7,9 +7,6 @@
 #include "base/memory.h"
 #include "model/positions.h"
 
-/* Prompt tokens that run at once. More would only take more memory. */
-#define CHUNK 256
-
 typedef struct request {
     const lk_prefix *prefixes;
     size_t count, copies, step_inputs;
@@ -43,11 +40,17 @@ static void make_caches(lk_cache *caches, lk_arena *arena, const lk_model *model
                         size_t capacity)
 {
     const lk_type type = model->info.precision == LK_PRECISION_F32 ? LK_TYPE_F32 : LK_TYPE_F16;
-    for (lk_cache *cache = caches; cache < caches + layers; cache++) {
-        *cache =
-            (lk_cache){.type = type, model->config.cache_heads, model->config.head_size, capacity};
-        cache->keys = lk_arena_memory(arena, 1, lk_cache_size(cache), NULL);
-        cache->values = lk_arena_memory(arena, 1, lk_cache_size(cache), NULL);
+    const lk_cache shape = {
+        .type = type, model->config.cache_heads, model->config.head_size, capacity};
+    const size_t size = lk_cache_size(&shape);
+    const int joins = arena->device->backend->joins_caches;
+    const lk_memory all = joins ? lk_arena_memory(arena, 2 * layers, size, NULL) : (lk_memory){0};
+    for (size_t i = 0; i < layers; i++) {
+        caches[i] = shape;
+        caches[i].keys =
+            joins ? lk_slice(all, 2 * i * size, size) : lk_arena_memory(arena, 1, size, NULL);
+        caches[i].values =
+            joins ? lk_slice(all, (2 * i + 1) * size, size) : lk_arena_memory(arena, 1, size, NULL);
     }
 }
 
@@ -74,7 +77,8 @@ static lk_status make_graph(lk_graph *g, lk_arena *arena, const request *r)
 {
     const lk_config *c = &g->model->config;
     const size_t rows = r->count * r->copies, head = c->head_size * sizeof(float);
-    const size_t chunk = lk_min(lk_max(r->prefix_tokens, r->source_tokens), CHUNK);
+    const size_t chunk =
+        lk_min(lk_max(r->prefix_tokens, r->source_tokens), arena->device->backend->prompt_chunk);
     const size_t n = g->max_inputs = lk_max(lk_max(r->step_inputs, chunk), r->longest_source);
     g->tokens = lk_arena_memory(arena, n, sizeof(int32_t), NULL);
     g->cursors = lk_arena_memory(arena, n, sizeof(lk_cursor), NULL);

@@ -295,6 +295,7 @@ LK_API const lk_backend *lk_plugin_backend(const char *version)
 {
     static const lk_backend backend = {.window = 8,
                                        .guarded_window = 2,
+                                       .prompt_chunk = 256,
                                        .rows = &lk_gpu_row_calls,
                                        .open = open_device,
                                        .close = close_device,

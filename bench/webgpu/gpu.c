@@ -6,7 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define WARM_UP_SECONDS 0.3 /* as a GPU slows its clock while shaders compile */
+/* A GPU slows its clock while shaders compile, and raises it only while it has no pause. */
+#define WARM_UP_SECONDS 0.5
+#define WARM_UP_PASSES 32 /* between two waits */
 
 typedef struct timed {
     webgpu *gpu;
@@ -20,9 +22,8 @@ void webgpu_evaluate(webgpu *g, const lk_webgpu_work *work, lk_webgpu_array from
     wgpu_download(&g->engine, from, to, size);
 }
 
-static double time_pass(void *state)
+static void record_pass(const timed *t)
 {
-    const timed *t = state;
     webgpu *g = t->gpu;
     for (size_t row = 0; row < t->cycle.rows; row++)
         must(lk_webgpu_sample_set(t->cycle.works[0], row, &t->cycle.params[row]));
@@ -32,6 +33,13 @@ static double time_pass(void *state)
     for (size_t call = 0; call < CALLS; call++)
         must(lk_webgpu_record(t->cycle.works[call % t->cycle.count], pass));
     wgpu_end_pass(&g->engine);
+}
+
+static double time_pass(void *state)
+{
+    const timed *t = state;
+    webgpu *g = t->gpu;
+    record_pass(t);
     wgpuCommandEncoderResolveQuerySet(g->engine.encoder, g->stamps, 0, 2, g->times, 0);
     uint64_t ticks[2];
     wgpu_download(&g->engine, (lk_webgpu_array){g->times, 0}, ticks, sizeof ticks);
@@ -51,8 +59,13 @@ void webgpu_enter(webgpu *g, bench_case *c, role part, const char *name, webgpu_
 {
     timed *t = allocate(1, sizeof *t);
     *t = (timed){g, cycle};
-    for (const double start = now_seconds(); now_seconds() - start < WARM_UP_SECONDS;)
+    for (const double start = now_seconds(); now_seconds() - start < WARM_UP_SECONDS;) {
+        for (int i = 1; i < WARM_UP_PASSES; i++) {
+            record_pass(t);
+            wgpu_submit(&g->engine);
+        }
         time_pass(t);
+    }
     bench_enter(c, (contender){part, name, NULL, destroy_timed, t, time_pass});
 }
 

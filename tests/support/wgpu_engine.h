@@ -128,26 +128,31 @@ static inline void wgpu_end_pass(wgpu_engine *e)
     e->pass = NULL;
 }
 
+static inline void wgpu_submit(wgpu_engine *e)
+{
+    WGPUCommandBuffer commands = wgpuCommandEncoderFinish(e->encoder, NULL);
+    wgpuQueueSubmit(e->queue, 1, &commands);
+    wgpuCommandBufferRelease(commands);
+    wgpuCommandEncoderRelease(e->encoder);
+    e->encoder = NULL;
+}
+
 /* Submits what has been recorded, if anything, and reads. */
 static inline void wgpu_download(wgpu_engine *e, lk_webgpu_array from, void *to, size_t size)
 {
     if (e->pass)
         wgpu_end_pass(e);
-    WGPUCommandEncoder encoder =
-        e->encoder ? e->encoder : wgpuDeviceCreateCommandEncoder(e->device, NULL);
+    if (!e->encoder)
+        e->encoder = wgpuDeviceCreateCommandEncoder(e->device, NULL);
     WGPUBuffer staging = wgpu_buffer(e, size, WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst);
-    wgpuCommandEncoderCopyBufferToBuffer(encoder, from.buffer, from.offset, staging, 0, size);
-    WGPUCommandBuffer commands = wgpuCommandEncoderFinish(encoder, NULL);
-    wgpuQueueSubmit(e->queue, 1, &commands);
+    wgpuCommandEncoderCopyBufferToBuffer(e->encoder, from.buffer, from.offset, staging, 0, size);
+    wgpu_submit(e);
     wgpuBufferMapAsync(staging, WGPUMapMode_Read, 0, size,
                        WGPU_AT_ONCE(WGPUBufferMapCallbackInfo, wgpu_ignore_mapping, NULL));
     wgpuDevicePoll(e->device, true, NULL);
     memcpy(to, wgpuBufferGetConstMappedRange(staging, 0, size), size);
     wgpuBufferUnmap(staging);
     wgpuBufferRelease(staging);
-    wgpuCommandBufferRelease(commands);
-    wgpuCommandEncoderRelease(encoder);
-    e->encoder = NULL;
 }
 
 #endif

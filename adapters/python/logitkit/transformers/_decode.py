@@ -103,34 +103,17 @@ def _take(items: list[Any], kind: type) -> list[Any]:
 def _run(
     engine: Engine, stopping_criteria: Any, guards: list[Guard], options: dict[str, Any]
 ) -> tuple[torch.Tensor, torch.Tensor | None]:
-    config, processors, criteria = engine.config, engine.processors, list(stopping_criteria)
+    config, criteria = engine.config, list(stopping_criteria)
     max_length = min(each.max_length for each in _take(criteria, hf.MaxLengthCriteria))
     eos = [id for each in _take(criteria, hf.EosTokenCriteria) for id in as_list(each.eos_token_id)]
     engine.criteria = hf.StoppingCriteriaList(criteria)
-    if config.num_beams == 1 and not config.output_scores:
-        _take(processors, hf.LogitNormalization)  # it changes no draw
-
-    # Forced tokens are no part of a guarded text, but stand around it.
-    given_length, closing = engine.ids.shape[1], []
-    for forced in _take(processors, hf.ForcedBOSTokenLogitsProcessor) if guards else ():
-        if engine.ids.shape[1] == 1:
-            engine.column = dict.fromkeys(range(len(engine.ids)), forced.bos_token_id)
-            engine.append()
-            engine.advance()
-            engine.prompt = engine.ids
-    for forced in _take(processors, hf.ForcedEOSTokenLogitsProcessor) if guards else ():
-        closing = as_list(forced.eos_token_id)[:1]
+    given_length = engine.ids.shape[1]
+    closing = _take_forced(engine) if guards else []
 
     # A history of ids is all that logitkit's penalties can read.
     vocab, prompts = engine.logits.shape[1], engine.ids[:: config.num_beams].tolist()
     readable = all(prompt and min(prompt) >= 0 and max(prompt) < vocab for prompt in prompts)
-    options |= {"temperature": 1.0 if config.do_sample else 0.0}
-    if guards and readable:  # only logitkit's own can yield to a guard
-        bans = [each for kind in _settings.YIELDING for each in _take(processors, kind)]
-        options |= _settings.split(bans, eos, True, False)
-        processors += bans
-    if not config.output_scores:
-        options |= _settings.split(processors, eos, readable, config.do_sample)
+    options |= _take_processors(engine, eos, readable, bool(guards))
     max_tokens = max_length - engine.ids.shape[1] - len(closing)
     if max_tokens < 1:
         raise ValueError("max_new_tokens leaves no room for a guarded text between forced tokens")
@@ -163,19 +146,42 @@ def _run(
     if config.num_beams > 1:
         found = [(at, ids + closing * (ids[-1] not in eos), score) for at, ids, score in found]
         return _table(engine, found, eos)
-    if engine.column:
-        engine.append()
     # Under a guard a row ends with an EOS, unless it has used up its budget.
-    engine.column = {
-        row: id
-        for row, ids, _ in found
-        if ids[-1] not in eos
-        for id in closing
-        if row not in engine.stopped
-    }
-    if engine.column:
-        engine.append()
+    unended = [row for row, ids, _ in found if ids[-1] not in eos and row not in engine.stopped]
+    for column in engine.column, {row: id for row in unended for id in closing}:
+        if column:
+            engine.column = column
+            engine.append()
     return engine.ids, None
+
+
+def _take_forced(engine: Engine) -> list[int]:
+    """Forced tokens stand around a guarded text. Feeds the first, and returns the last, if any."""
+    for forced in _take(engine.processors, hf.ForcedBOSTokenLogitsProcessor):
+        if engine.ids.shape[1] == 1:
+            engine.column = dict.fromkeys(range(len(engine.ids)), forced.bos_token_id)
+            engine.append()
+            engine.advance()
+            engine.prompt = engine.ids
+    closers = _take(engine.processors, hf.ForcedEOSTokenLogitsProcessor)
+    return as_list(closers[-1].eos_token_id)[:1] if closers else []
+
+
+def _take_processors(
+    engine: Engine, eos: list[int], readable: bool, guarded: bool
+) -> dict[str, Any]:
+    """The options for those that logitkit can do itself. The others stay with the engine."""
+    config, processors = engine.config, engine.processors
+    options: dict[str, Any] = {"temperature": 1.0 if config.do_sample else 0.0}
+    if config.num_beams == 1 and not config.output_scores:
+        _take(processors, hf.LogitNormalization)  # it changes no draw
+    if guarded and readable:  # only logitkit's own can yield to a guard
+        bans = [each for kind in _settings.YIELDING for each in _take(processors, kind)]
+        options |= _settings.split(bans, eos, True, False)
+        processors += bans
+    if not config.output_scores:
+        options |= _settings.split(processors, eos, readable, config.do_sample)
+    return options
 
 
 def _table(

@@ -1,5 +1,4 @@
-/* Plans as graphs. One is captured for each chain of plans and number of inputs, at its first run.
- */
+/* Plans as graphs: one for each chain of plans and number of inputs, captured at its first run. */
 #include "cuda/backend.cuh"
 
 #include <algorithm>

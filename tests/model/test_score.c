@@ -5,7 +5,7 @@
 #include <logitkit/model.h>
 #include <logitkit/score.h>
 
-enum { CONTEXT = 400, VOCAB = 4, BANNED = 2, POISON = 3 };
+enum { CONTEXT = 600, VOCAB = 4, BANNED = 2, POISON = 3 };
 
 typedef struct fixture {
     lk_device *device;
@@ -144,8 +144,8 @@ static void bad_requests_are_refused(void **state)
         {params_of(NULL, 1, ids, 1), LK_ERR_ARGUMENT, "NULL"},
         {params_of(&outside, 1, ids, 1), LK_ERR_ARGUMENT, "vocabulary"},
         {params_of(ids, 1, &outside, 1), LK_ERR_ARGUMENT, "vocabulary"},
-        {params_of(ids, 1, ids, CONTEXT + 1), LK_ERR_LIMIT, "402 tokens"},
-        {params_of(ids, CONTEXT + 1, ids, 1), LK_ERR_LIMIT, "holds 400"},
+        {params_of(ids, 1, ids, CONTEXT + 1), LK_ERR_LIMIT, "602 tokens"},
+        {params_of(ids, CONTEXT + 1, ids, 1), LK_ERR_LIMIT, "holds 600"},
     };
     const fixture f = open_fixture(*state, LK_QUANTIZE_NONE);
     float logprobs[CONTEXT + 1];

@@ -158,10 +158,10 @@ SPECIALISED void pack_blocks(lk_type type, size_t columns, size_t panel_rows, co
     const size_t step = pairs * LK_PAIR / info->block_values * info->block_size;
     for (size_t first = 0; first < columns; first += pairs * LK_PAIR, rows += step) {
         const size_t left = lk_min(columns - first, pairs * LK_PAIR);
-        for (size_t lane = 0; lane < count; lane += QUAD) {
-            block b = {.to = panel, lane, panel_rows};
+        block b = {.panel_rows = panel_rows};
+        for (b.to = panel; b.lane < count; b.lane += QUAD) {
             for (size_t r = 0; r < QUAD; r++)
-                b.from[r] = lane + r < count ? rows + (lane + r) * row_size : missing;
+                b.from[r] = b.lane + r < count ? rows + (b.lane + r) * row_size : missing;
             if (pairs == 1)
                 pack_groups(type, &b, lk_div_up(left, LK_GROUP), info->block_size);
             else

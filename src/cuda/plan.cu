@@ -22,8 +22,8 @@ void forget(Graph &graph)
     graph = {};
 }
 
-/* A lone plan with more inputs is a prompt's. Its kernels outlast their launches, and it seldom
- * runs again, so the GPU would only wait for its graph. */
+/* A lone plan with more inputs is launched directly. As a rule it is a prompt's, whose kernels
+ * outlast their launches and which runs once, so the GPU would only wait for its graph. */
 constexpr size_t LONE_INPUTS = 64;
 
 void launch_plan(const Device &d, const lk_plan &plan, size_t inputs)

@@ -54,8 +54,8 @@ __device__ __noinline__ void go_the_long_way(const Job &job, float own_best)
     report(job, {scores, found, token});
 }
 
-/* Where the shortcut has not decided. Many tokens that tie with the best would leave the slices far
- * apart. */
+/* Where the shortcut has not decided. If the threshold is the best score, many tokens tie with it,
+ * and the slices would stay far apart. */
 __device__ __noinline__ void go_on(const Job &job, float own_best)
 {
     const auto scores = [&] { return scores_of(task.logits, task.edited, job.scratch); };

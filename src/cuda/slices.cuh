@@ -170,7 +170,8 @@ struct Slicer {
                 __reduce_max_sync(ALL_LANES, passed)};
     }
 
-    /* Narrows the band to the bins that hold the goals. Nothing relies on its being right. */
+    /* Narrows the band to the bins that hold the goals. It may be wrong, but all members must
+     * get the same. */
     __device__ void suggest(Slices goals, float scale) const
     {
         room.quads[threadIdx.x] = room.quads[ROW_THREADS + threadIdx.x] = {};

@@ -59,7 +59,8 @@ class Gpu(Host):
     def queue(self, size: int) -> tuple[int, torch.Tensor, bool]:
         """The current stream, a workspace for it, and whether a graph is being captured."""
         stream = torch._C._cuda_getCurrentRawStream(self.gpu)
-        capturing = stream != 0 and torch._C._cuda_isCurrentStreamCapturing()  # 0 cannot be
+        # The default stream, 0, cannot be captured.
+        capturing = stream != 0 and torch._C._cuda_isCurrentStreamCapturing()
         if capturing or size > KEPT_WORKSPACE_BYTES:  # a graph may run on any stream
             return stream, self.empty((size,), "uint8"), capturing
         kept = self.workspaces.get(stream)

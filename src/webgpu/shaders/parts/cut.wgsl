@@ -72,7 +72,8 @@ fn crossing(goal: Wide) -> Crossing {
 }
 
 // Whether the goal needs the last token of its bin, which `kept` has been narrowed to. Weights fall
-// with the rank, but for their last bits.
+// with the rank, but for their last bits. The tally may lack tokens beyond kept.reach, but top-p's
+// reach is so far that a bin with such tokens has much to spare.
 fn ends_bin(kept: Kept, found: Crossing) -> bool {
     let lightest = weight_of(gap_of(kept.weigher, kept.least.y));
     let spare = minus(minus(running[found.bin], before(found.bin)), found.goal);

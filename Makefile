@@ -47,8 +47,10 @@ ctest: setup all
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error \
 	    --parallel $(shell getconf _NPROCESSORS_ONLN) $(CTEST_FLAGS)
 
+# Make builds only once in a run, so llama.cpp must be there by then, or its adapter is left out.
 check-full: export LK_FULL = 1
-check-full: test conformance oracle emulate emulate-cuda lavapipe browser arm install-check tsan
+check-full: bench-peers test conformance oracle emulate emulate-cuda lavapipe browser arm
+check-full: install-check tsan
 
 check-cuda: $(if $(filter python,$(or $(STEPS),python)),$(ORACLE_VENV)/ready)
 check-cuda: setup $(if $(filter bench,$(or $(STEPS),bench)),bench-peers-cuda) python

@@ -21,7 +21,9 @@ typedef struct lk_prefix {
     size_t source_count;
 } lk_prefix;
 
-/* An engine's own model. A callback that fails calls lk_set_error(). */
+/* An application's own model. A callback that fails calls lk_set_error(). It has one of two forms.
+ * With `prefill` and `step`, rows start together, and the next ones wait until all have ended. With
+ * `feed` and `clear`, rows come and go at any step. */
 typedef struct lk_decoder_callbacks {
     size_t size;
     void *user;
@@ -40,11 +42,32 @@ typedef struct lk_decoder_callbacks {
     lk_status (*reorder)(void *user, const uint32_t *rows, const uint32_t *parents, size_t count);
     lk_status (*rewind)(void *user, uint32_t row, size_t steps);
     void (*destroy)(void *user); /* or NULL. Called by lk_decoder_destroy() alone */
+
+    /* The second form, which has no encoder and leaves the four calls above NULL. Its rows are
+     * numbered from 0, and start empty.
+     *
+     * Appends each tokens[i] to row rows[i], which may be listed many times. Points *logits, as
+     * `step` does, at the logits of the last `outputs` of them, which may be none. */
+    lk_status (*feed)(void *user, const uint32_t *rows, const int32_t *tokens, size_t count,
+                      size_t outputs, const float **logits);
+    void (*clear)(void *user, uint32_t row);
+    /* Or NULL. Keeps a row's first `length` tokens. With it, a request can go on from the prefix
+     * that an earlier one has left. If that fails, the row is cleared. */
+    lk_status (*trim)(void *user, uint32_t row, size_t length);
+    /* Or NULL. Gives an empty row the first `length` tokens of another. Beams need it, and with it
+     * requests share a prefix while they run. Without `trim`, the length is that row's whole. */
+    lk_status (*copy)(void *user, uint32_t row, uint32_t from, size_t length);
+    size_t max_rows;   /* 1 to LK_MAX_ROWS */
+    size_t max_inputs; /* the most tokens in one call of `feed`; at least max_rows */
+    /* The most tokens of all rows together, where beams share what they have in common; or 0 if
+     * each row can fill the context. */
+    size_t cache_tokens;
 } lk_decoder_callbacks;
 
-#define LK_DECODER_CALLBACKS_INIT                                                  \
-    {                                                                              \
-        sizeof(lk_decoder_callbacks), NULL, 0, 0, -1, NULL, NULL, NULL, NULL, NULL \
+#define LK_DECODER_CALLBACKS_INIT                                                               \
+    {                                                                                           \
+        sizeof(lk_decoder_callbacks), NULL, 0, 0, -1, NULL, NULL, NULL, NULL, NULL, NULL, NULL, \
+            NULL, NULL, 0, 0, 0                                                                 \
     }
 
 /* Tokens are chosen on `device`. */
@@ -52,7 +75,8 @@ LK_API lk_status lk_decoder_create(lk_device *device, const lk_decoder_callbacks
                                    lk_decoder **decoder);
 LK_API void lk_decoder_destroy(lk_decoder *decoder);
 
-/* lk_generate() makes the calls below; they are public for those who write their own loop. */
+/* The calls below are for those who write their own loop. They reuse no prefix. They are refused
+ * while the decoder's engine has requests, and its next step drops their rows. */
 
 /* Drops all earlier rows and starts count * copies new ones: row r continues prefixes[r / copies].
  * Each may then take `max_steps` steps, or as many as the context has room for.

@@ -1,4 +1,5 @@
-/* The generation loop: prompts in, token sequences out, on any decoder. */
+/* Generation: prompts in, token sequences out, on any decoder. engine.h takes requests one by one.
+ */
 #ifndef LOGITKIT_GENERATE_H
 #define LOGITKIT_GENERATE_H
 
@@ -30,7 +31,7 @@ typedef enum lk_finish {
     LK_FINISH_EOS = 1,       /* its last token is one of eos_ids */
     LK_FINISH_LENGTH = 2,    /* it reached max_tokens or the end of the context, or is forced */
     LK_FINISH_STOP = 3,      /* a callback stopped it, or its text is complete and has no EOS */
-    LK_FINISH_CANCELLED = 4, /* the call ended first */
+    LK_FINISH_CANCELLED = 4, /* it was cancelled, or the call ended first */
     LK_FINISH_ERROR = 5      /* see `status` and `message` */
 } lk_finish;
 
@@ -52,6 +53,7 @@ typedef struct lk_result {
      * with beams, a candidate that might have beaten this result. The text satisfies its guard, but
      * may be cut or invented. `finish` is then LK_FINISH_LENGTH, even after an EOS. */
     int32_t forced;
+    size_t cached; /* tokens of its prompt that were found in the cache, and not read again */
 } lk_result;
 
 typedef enum lk_action {
@@ -78,7 +80,7 @@ typedef struct lk_generate_params {
     const lk_sample_params *sampling;
     size_t max_tokens; /* to generate for each result; 1 to LK_MAX_HISTORY */
     size_t samples;    /* results for each prompt, 1 to LK_MAX_ROWS; the j-th adds j to `stream` */
-    size_t batch_rows; /* prompts run in groups of about this many rows, which bounds the memory */
+    size_t batch_rows; /* for this call, in place of the engine's max_rows; or 0 */
     lk_result_fn *on_result; /* or NULL */
     void *user;
     uint64_t flags; /* of LK_GENERATE_ bits */
@@ -88,9 +90,10 @@ typedef struct lk_generate_params {
 
     /* The most steps between two reads from the device, up to LK_MAX_WINDOW; 0: what suits the
      * device. It never changes a result. Sampling and beams take 1 under a guard, as do beams with
-     * `ends`. Above 1, greedy decoding under a guard needs a decoder that can rewind. */
+     * `ends`, and greedy decoding under a guard if the decoder cannot rewind. */
     size_t window;
-    /* Or NULL. Asked at each read, and between a long prompt's chunks; nonzero ends the call. */
+    /* Or NULL. Asked after each step, of which a long prompt takes several; nonzero ends the call.
+     */
     int (*cancelled)(void *user);
 
     /* Above 1: beam search, with the fields of lk_beam_params. It uses no filter and no random
@@ -119,24 +122,27 @@ typedef struct lk_generate_params {
  * ids and the sum of their probabilities. */
 #define LK_GENERATE_ANY_EOS 8u
 #define LK_GENERATE_RESERVE_EOS 16u /* a guarded text leaves the last token free for an EOS */
+#define LK_GENERATE_NO_REUSE 32u    /* read the whole prompt, whatever the cache holds */
 
-#define LK_GENERATE_PARAMS_INIT                                                                    \
-    {                                                                                              \
-        sizeof(lk_generate_params), NULL, 256, 1, 64, NULL, NULL, 0, NULL, 0, 0, NULL, 1, 1, NULL, \
-            1, 0, LK_EARLY_STOPPING_FALSE, 0, 0                                                    \
+#define LK_GENERATE_PARAMS_INIT                                                                   \
+    {                                                                                             \
+        sizeof(lk_generate_params), NULL, 256, 1, 0, NULL, NULL, 0, NULL, 0, 0, NULL, 1, 1, NULL, \
+            1, 0, LK_EARLY_STOPPING_FALSE, 0, 0                                                   \
     }
 
 typedef struct lk_results lk_results;
 
-/* Figures for a whole call. The library owns them, and may add fields at the end. The first step
- * feeds a prompt's last token and yields the first new one, so both times include it. */
+/* Figures for a whole call. The library owns them, and may add fields at the end. A step's time is
+ * shared out by its tokens. A prompt's last token yields the first new one, so it counts in both.
+ */
 typedef struct lk_timings {
-    size_t prompt_tokens;
+    size_t prompt_tokens; /* those that were read, some perhaps again after a preemption */
     double prompt_seconds;
     size_t generated_tokens; /* a beam search counts one for each step */
     double generate_seconds;
-    size_t steps;      /* of the model, each for all rows that run; wrong drafts included */
-    size_t read_backs; /* times that the loop waited for the device */
+    size_t steps;         /* of the model, each for all rows that run; wrong drafts included */
+    size_t read_backs;    /* times that the loop waited for the device */
+    size_t cached_tokens; /* of prompts, which the cache spared */
 } lk_timings;
 
 /* Generates for each prompt. One that is empty, past the context or has bad parameters fails alone,

@@ -7,6 +7,7 @@
 #include "cuda.h"
 #include "decoder.h"
 #include "device.h"
+#include "engine.h"
 #include "gate_up.h"
 #include "generate.h"
 #include "guard.h"

@@ -47,7 +47,7 @@ static inline lk_status lk_write_at(lk_device *device, lk_memory to, size_t offs
 
 static inline lk_status lk_run(lk_device *device, lk_plan *plan, size_t inputs)
 {
-    return device->backend->plans_run(device, &plan, 1, inputs);
+    return device->backend->plans_run(device, &(lk_plan_run){plan, inputs}, 1);
 }
 
 #endif

@@ -1,5 +1,6 @@
 /* The interface of a back end. Writes, runs and reads take effect in the order of their calls, but
- * only a read waits for the device. Callers validate; a back end trusts its arguments. */
+ * only a read or a read-back waits for the device. Callers validate; a back end trusts its
+ * arguments. */
 #ifndef LK_BACKEND_BACKEND_H
 #define LK_BACKEND_BACKEND_H
 
@@ -13,13 +14,22 @@
 /* A list of ops, compiled to run as one thread-pool task, CUDA graph or WebGPU compute pass. */
 typedef struct lk_plan lk_plan;
 
-#define LK_MAX_CHAIN 3
+/* A plan, and the number of inputs to run it on. */
+typedef struct lk_plan_run {
+    lk_plan *plan;
+    size_t inputs;
+} lk_plan_run;
+
+#define LK_MAX_CHAIN 8
+
+/* Host memory that a device copies to while the host goes on. */
+typedef struct lk_readback lk_readback;
 
 typedef struct lk_backend {
     size_t window;         /* the default number of decode steps between two read-backs */
     size_t guarded_window; /* the same under a guard, where a wrong draft wastes steps */
-    size_t prompt_chunk;   /* tokens in a prefill chunk; more would only take more memory */
-    int joins_caches;      /* one KV buffer for all layers, where allocating buffers is slow */
+    size_t step_tokens;    /* the default tokens in a step; more would only take more memory */
+    size_t max_rows;       /* the default rows in a step */
     const lk_row_calls *rows;
     const lk_cuda_calls *cuda; /* NULL on other back ends */
     lk_status (*open)(const lk_device_params *params, lk_error_fn *set_error, lk_device **device);
@@ -30,6 +40,21 @@ typedef struct lk_backend {
     void (*buffer_destroy)(lk_device *device, lk_buffer *buffer);
     lk_status (*write)(lk_device *device, lk_memory to, const void *from);
     lk_status (*read)(lk_device *device, lk_memory from, void *to);
+    /* Splits both slices into `count` equal parts, and copies the first `size` bytes of each. */
+    lk_status (*copy)(lk_device *device, lk_memory to, lk_memory from, size_t count, size_t size);
+    /* The bytes that a KV cache may take by default: a share of the memory that is free now. */
+    size_t (*cache_room)(lk_device *device);
+
+    lk_status (*readback_create)(lk_device *device, size_t size, lk_readback **readback);
+    void (*readback_destroy)(lk_device *device, lk_readback *readback); /* even if it has started */
+    /* Queues a copy of the slices, each behind the one before. There may be none, and some may be
+     * empty. Their sizes are multiples of 8. */
+    lk_status (*readback_start)(lk_device *device, lk_readback *readback, const lk_memory *from,
+                                size_t count);
+    /* Points *data at that copy, which lasts until the next start. If the device has not come so
+     * far, it waits if `waits`, and else sets *data to NULL. */
+    lk_status (*readback_finish)(lk_device *device, lk_readback *readback, int waits,
+                                 const void **data);
 
     lk_status (*matrix_create)(lk_device *device, lk_type type, size_t rows, size_t columns,
                                lk_matrix **matrix);
@@ -43,8 +68,8 @@ typedef struct lk_backend {
     lk_status (*plan_create)(lk_device *device, const lk_op *ops, size_t op_count,
                              size_t max_inputs, lk_plan **plan);
     void (*plan_destroy)(lk_device *device, lk_plan *plan);
-    /* Runs up to LK_MAX_CHAIN plans in turn, as one submission. Allocates nothing. */
-    lk_status (*plans_run)(lk_device *device, lk_plan *const *plans, size_t count, size_t inputs);
+    /* Runs 1 to LK_MAX_CHAIN different plans in turn, as one submission. Allocates nothing. */
+    lk_status (*plans_run)(lk_device *device, const lk_plan_run *runs, size_t count);
 
     const lk_webgpu_calls *webgpu; /* NULL on other back ends */
 } lk_backend;

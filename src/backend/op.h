@@ -14,8 +14,8 @@ typedef void lk_error_fn(const char *format, ...);
 
 typedef struct lk_buffer lk_buffer;
 
-/* A slice of a buffer. An op's operand starts at offset 0, unless it is a joined KV cache. An
- * optional operand is absent when `buffer` is NULL. */
+/* A slice of a buffer. An op's operand starts at offset 0. An optional operand is absent
+ * when `buffer` is NULL. */
 typedef struct lk_memory {
     lk_buffer *buffer;
     size_t offset;
@@ -29,15 +29,12 @@ typedef struct lk_matrix {
     size_t size_bytes; /* as held */
 } lk_matrix;
 
-/* An input token's row, and its position in that row's sequence. */
+/* An input token's row, and its position in that row's sequence. A run's inputs are in any order.
+ * Rows that share a slot hold the same tokens up to it, and one may read what another writes there
+ * in the same run. */
 typedef struct lk_cursor {
     uint32_t row, position;
 } lk_cursor;
-
-/* The positions that a row has in the KV cache. A step at position p takes slot slot_base + p. */
-typedef struct lk_row_state {
-    uint32_t length, slot_base;
-} lk_row_state;
 
 /* A page table with one token a page: the KV slot of each position. Rows share a prefix's slots. */
 typedef struct lk_slot_table {
@@ -138,57 +135,51 @@ LK_HD_INLINE size_t lk_relative_index(size_t key, size_t query, size_t reach)
     return index < 2 * reach ? index : 2 * reach;
 }
 
-/* Appends a position to each of `rows`: assigns its KV slot, and writes the input's cursor. A row
- * that is listed several times in succession gets consecutive positions. */
-typedef struct lk_assign_slots_op {
-    lk_memory rows;   /* uint32_t [count] */
-    lk_memory states; /* lk_row_state [rows] */
-    lk_slot_table table;
-    lk_memory cursors;
-} lk_assign_slots_op;
-
-/* Reorders beams: gives each of `rows` the slots that its parent had. No keys or values move. */
+/* Reorders beams: gives each input's row the slots that its parent's row had before the cursor. No
+ * keys or values move. An input that is its own parent stays as it is. */
 typedef struct lk_reorder_op {
-    lk_memory rows, parents; /* uint32_t [count] */
-    lk_memory states;
+    lk_memory cursors;
+    lk_memory parents; /* uint32_t [count]: the number of an input, whose cursor is as far */
     lk_slot_table table;
 } lk_reorder_op;
 
-/* The state of a batch in generation; see rules/sequence.h. */
+/* What each input generates; see rules/sequence.h. The host writes it before a window of steps. */
 typedef struct lk_batch {
-    lk_memory rows;      /* uint32_t [count]: the sequence of each input */
-    lk_memory sequences; /* lk_sequence [rows] */
+    lk_memory sequences; /* lk_sequence [count] */
     lk_memory words;     /* int32_t: the token buffer, with all histories and lists */
-    lk_memory masks; /* optional: uint32_t [rows][LK_MASK_WORDS(vocab)], of the allowed tokens */
-    lk_memory step_results; /* lk_step_result [count][window], a ring for each input */
-    size_t window;          /* a sequence's n-th token goes to n % window */
+    lk_memory masks;     /* optional: uint32_t [count][LK_MASK_WORDS(vocab)], of allowed tokens */
+    lk_memory step_results; /* lk_step_result [window][count] */
 } lk_batch;
 
-/* Samples a step result for each unfinished sequence. A guarded sequence is masked at its frontier,
- * where lk_yield_bans() applies. Later steps are drafts, which also list their best tokens. */
+/* Samples a step result for each sequence that lk_sequence_samples(). A guarded one is masked at
+ * its frontier, where lk_yield_bans() applies. Later steps are drafts, which list their best
+ * tokens. */
 typedef struct lk_sample_op {
     lk_batch batch;
     lk_memory logits;
     size_t vocab;
     int logprobs;
+    int drafts; /* whether a sequence can be past its frontier */
 } lk_sample_op;
 
-/* Appends each step result's token to its sequence, and decides whether that ends the sequence. */
+/* Moves each cursor to the next position, and does lk_sequence_advance(). */
 typedef struct lk_advance_op {
     lk_batch batch;
-    lk_memory tokens; /* int32_t [count]: the next step's input; 0 where there is none */
+    lk_memory cursors;
+    lk_memory tokens; /* int32_t [count]: the next step's input */
 } lk_advance_op;
 
-/* One step of a beam search; see rules/beam.h. The inputs are all the beams of some items. A beam's
- * history is its prompt and its traced tokens. A guarded beam is always masked. */
+/* One step of each beam search; see rules/beam.h. A search's beams are consecutive inputs, and
+ * other inputs are left alone. A beam's history is its prompt and its traced tokens. A guarded beam
+ * is always masked. */
 typedef struct lk_beam_op {
     lk_batch batch; /* without step results */
     lk_memory logits;
     size_t vocab;
-    lk_search_rules rules;
-    lk_memory state;
-    lk_memory candidates;      /* lk_candidates [count] */
-    int selects;               /* else it only lists candidates, and the host selects */
+    lk_memory searches;        /* each an lk_search_header, and then its state */
+    lk_memory candidates;      /* lk_candidates, where the headers say */
+    size_t max_candidates;     /* the most that any search's beam lists */
+    int selects;               /* for the searches whose header says so; else it only ranks */
     lk_memory tokens, parents; /* [count]: the next step's input, and that of LK_OP_REORDER */
 } lk_beam_op;
 
@@ -207,7 +198,6 @@ typedef enum lk_op_kind {
     LK_OP_GATED,
     LK_OP_ROPE_KV,
     LK_OP_ATTEND,
-    LK_OP_ASSIGN_SLOTS,
     LK_OP_REORDER,
     LK_OP_SAMPLE,
     LK_OP_ADVANCE,
@@ -225,7 +215,6 @@ typedef struct lk_op {
         lk_gated_op gated;
         lk_rope_kv_op rope_kv;
         lk_attend_op attend;
-        lk_assign_slots_op assign;
         lk_reorder_op reorder;
         lk_sample_op sample;
         lk_advance_op advance;

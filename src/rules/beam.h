@@ -65,6 +65,14 @@ typedef struct lk_search {
     lk_backpointer *backpointers;         /* [steps][items][beams] */
 } lk_search;
 
+/* In the engine each search is one item with its own rules. Its state follows this header. */
+typedef struct lk_search_header {
+    lk_search_rules rules;
+    uint32_t selects;    /* the device selects the next beams; else the host does */
+    uint32_t candidates; /* where its beams' lk_candidates start, in 32-bit words */
+    uint32_t unused;
+} lk_search_header;
+
 /* The state's bytes after that many steps, which is where the next step's back-pointers begin. */
 LK_HD size_t lk_search_size(const lk_search_rules *rules, size_t steps);
 LK_HD lk_search lk_search_at(const lk_search_rules *rules, void *state);

@@ -63,6 +63,7 @@ lk_sequence lk_sequence_make(lk_sample_params params, int32_t *words, size_t bas
     sequence.eos_count = (uint32_t)p->eos_count;
     sequence.penalty_window = (uint32_t)lk_min(p->penalty_window, UINT32_MAX);
     sequence.frontier = LK_UNGUARDED;
+    sequence.search = LK_NO_SEARCH;
     sequence.prompt_count = (uint32_t)p->history_count;
     return sequence;
 }

@@ -19,6 +19,7 @@
 /* clang-format on */
 
 #define LK_UNGUARDED UINT32_MAX
+#define LK_NO_SEARCH UINT32_MAX
 #define LK_DRAFT_TOP_K 16 /* the best tokens that a draft step records, for the host to verify */
 
 typedef struct lk_packed_list {
@@ -32,13 +33,17 @@ typedef struct lk_sequence {
     lk_packed_list biased, banned;
     uint32_t biases;
     uint32_t eos_ids, eos_count;
-    uint32_t history; /* with room for prompt_count + max_tokens */
+    uint32_t history; /* with room for the window. There is none unless lk_reads_history() */
     uint32_t prompt_count;
     uint32_t max_tokens;
     uint32_t generated;
     uint32_t frontier; /* the step that its mask is for, or LK_UNGUARDED */
     lk_finish finish;
     uint32_t penalty_window;
+    uint32_t step_result; /* the index of its next one */
+    uint32_t search;      /* where its lk_search_header is, in 32-bit words; or LK_NO_SEARCH */
+    uint32_t beam;        /* its number in that search */
+    uint32_t unused;
 } lk_sequence;
 
 /* What a step chose for one input. */
@@ -50,6 +55,12 @@ typedef struct lk_step_result {
     int32_t best_ids[LK_DRAFT_TOP_K]; /* these two only in draft steps */
     float best_logprobs[LK_DRAFT_TOP_K];
 } lk_step_result;
+
+/* An input that is only scored counts as finished. */
+LK_HD_INLINE int lk_sequence_samples(const lk_sequence *sequence)
+{
+    return sequence->finish == LK_FINISH_NONE && sequence->search == LK_NO_SEARCH;
+}
 
 /* The sequence as the parameters of its next token. */
 LK_HD_INLINE lk_sample_params lk_sequence_params(const lk_sequence *sequence, const int32_t *words)
@@ -89,24 +100,29 @@ LK_HD_INLINE lk_sample_output lk_step_result_output(const lk_sequence *sequence,
     return output;
 }
 
-/* LK_OP_ADVANCE for one sequence. Returns its next input. */
-LK_HD_INLINE int32_t lk_sequence_advance(lk_sequence *sequence, int32_t *words,
-                                         lk_step_result *result)
+/* For a sequence that samples, among `count` inputs: takes its step result's token, decides whether
+ * that ends it, and makes it the next input. */
+LK_HD_INLINE void lk_sequence_advance(lk_sequence *sequence, int32_t *words,
+                                      lk_step_result *results, size_t count, int32_t *input)
 {
-    if (sequence->finish != LK_FINISH_NONE)
-        return 0;
+    if (!lk_sequence_samples(sequence))
+        return;
+    lk_step_result *result = &results[sequence->step_result];
     const lk_sample_params params = lk_sequence_params(sequence, words);
+    sequence->step_result += (uint32_t)count;
     if (result->token < 0 || result->flags & LK_FLAG_NAN) {
         sequence->finish = LK_FINISH_ERROR;
     } else {
-        words[sequence->history + sequence->prompt_count + sequence->generated++] = result->token;
+        if (lk_reads_history(&params))
+            words[sequence->history + params.history_count] = result->token;
+        sequence->generated++;
+        *input = result->token;
         if (lk_is_eos(&params, result->token))
             sequence->finish = LK_FINISH_EOS;
         else if (sequence->generated == sequence->max_tokens)
             sequence->finish = LK_FINISH_LENGTH;
     }
     result->finish = sequence->finish;
-    return sequence->finish == LK_FINISH_NONE ? result->token : 0;
 }
 
 #endif

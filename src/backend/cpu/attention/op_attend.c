@@ -89,7 +89,8 @@ void lk_cpu_attend(const lk_op *general, const lk_job *job)
         size_t count = 0;
         for (size_t n = first; n < lk_min(first + item_size, total); n++) {
             const lk_cursor at = cursors[n / group_size];
-            if (count == LK_QUERIES || (count && at.row != group->at.row)) {
+            if (count == LK_QUERIES || (count && (at.row != group->at.row ||
+                                                  at.position < group[count - 1].at.position))) {
                 attend(op, job, kv_head, group, count);
                 count = 0;
             }

@@ -1,19 +1,6 @@
-/* The ops that write the KV cache: assigning and reordering slots, and RoPE with the KV write. */
+/* The ops that write the KV cache: reordering slots, and RoPE with the KV write. */
 #include "backend/cpu/runtime/backend.h"
 #include "base/memory.h"
-
-void lk_cpu_assign_slots(const lk_op *op, const lk_job *job)
-{
-    const uint32_t *rows = lk_address(op->assign.rows);
-    lk_row_state *states = lk_address(op->assign.states);
-    uint32_t *slots = lk_address(op->assign.table.slots);
-    lk_cursor *cursors = lk_address(op->assign.cursors);
-    for (size_t i = 0; lk_is_first_worker(job) && i < job->inputs; i++) {
-        lk_row_state *state = &states[rows[i]];
-        slots[rows[i] * op->assign.table.stride + state->length] = state->slot_base + state->length;
-        cursors[i] = (lk_cursor){rows[i], state->length++};
-    }
-}
 
 lk_needs lk_cpu_reorder_needs(const lk_op *op, size_t max_inputs)
 {
@@ -22,17 +9,19 @@ lk_needs lk_cpu_reorder_needs(const lk_op *op, size_t max_inputs)
 
 void lk_cpu_reorder(const lk_op *op, const lk_job *job)
 {
-    const uint32_t *rows = lk_address(op->reorder.rows), *parents = lk_address(op->reorder.parents);
-    const lk_row_state *states = lk_address(op->reorder.states);
+    const lk_cursor *cursors = lk_address(op->reorder.cursors);
+    const uint32_t *parents = lk_address(op->reorder.parents);
     const size_t stride = op->reorder.table.stride;
     uint32_t *slots = lk_address(op->reorder.table.slots), *saved = job->shared;
     for (size_t i; lk_worker_take(job->worker, job->inputs, &i);)
-        memcpy(saved + i * stride, slots + parents[i] * stride,
-               states[rows[i]].length * sizeof *slots);
+        if (parents[i] != i)
+            memcpy(saved + i * stride, slots + cursors[parents[i]].row * stride,
+                   cursors[i].position * sizeof *slots);
     lk_worker_sync(job->worker);
     for (size_t i; lk_worker_take(job->worker, job->inputs, &i);)
-        memcpy(slots + rows[i] * stride, saved + i * stride,
-               states[rows[i]].length * sizeof *slots);
+        if (parents[i] != i)
+            memcpy(slots + cursors[i].row * stride, saved + i * stride,
+                   cursors[i].position * sizeof *slots);
 }
 
 static void rotate(float *restrict x, float *restrict y, const float *restrict cos_sin, size_t half)

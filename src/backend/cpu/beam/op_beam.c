@@ -49,31 +49,60 @@ lk_needs lk_cpu_beam_needs(const lk_op *op, size_t max_inputs)
     return (lk_needs){.vocab = op->beam.vocab};
 }
 
+/* NULL if the input is no beam. */
+static lk_search_header *header_of(const lk_beam_op *op, size_t input)
+{
+    const uint32_t at = lk_input_sequence(&op->batch, input)->search;
+    return at == LK_NO_SEARCH ? NULL
+                              : (lk_search_header *)((uint32_t *)lk_address(op->searches) + at);
+}
+
+static lk_candidates *candidates_of(const lk_beam_op *op, const lk_search_header *header,
+                                    size_t beam)
+{
+    return lk_candidates_at(&header->rules,
+                            (uint32_t *)lk_address(op->candidates) + header->candidates, beam);
+}
+
+static void rank_beam(const lk_beam_op *op, const lk_job *job, size_t input)
+{
+    lk_search_header *header = header_of(op, input);
+    if (!header)
+        return;
+    const lk_search search = lk_search_at(&header->rules, header + 1);
+    const lk_sequence *sequence = lk_input_sequence(&op->batch, input);
+    const lk_logits logits = lk_input_logits(&op->batch, op->logits, op->vocab, input,
+                                             sequence->frontier != LK_UNGUARDED);
+    int32_t *words = lk_address(op->batch.words);
+    lk_sample_params params = lk_sequence_params(sequence, words);
+    if (lk_search_prepare(&search, sequence->beam, &params, words + sequence->history))
+        (void)lk_row_candidates(job->sampling, &logits, 0, &params, &header->rules,
+                                candidates_of(op, header, sequence->beam));
+}
+
+/* A search's first beam selects for all. */
+static void select_beams(const lk_beam_op *op, size_t first)
+{
+    lk_search_header *header = header_of(op, first);
+    if (!header || !header->selects || lk_input_sequence(&op->batch, first)->beam)
+        return;
+    const lk_search search = lk_search_at(&header->rules, header + 1);
+    const lk_beam_output output = {sizeof output,
+                                   .tokens = (int32_t *)lk_address(op->tokens) + first,
+                                   .parents = (uint32_t *)lk_address(op->parents) + first};
+    lk_search_advance(&search, 0, candidates_of(op, header, 0), &output, 0);
+    for (size_t beam = 0; beam < header->rules.beams; beam++)
+        output.parents[beam] += (uint32_t)first;
+}
+
 void lk_cpu_beam(const lk_op *general, const lk_job *job)
 {
     const lk_beam_op *op = &general->beam;
-    const lk_search search = lk_search_at(&op->rules, lk_address(op->state));
-    const uint32_t *rows = lk_address(op->batch.rows);
-    int32_t *words = lk_address(op->batch.words), *tokens = lk_address(op->tokens);
-    uint32_t *parents = lk_address(op->parents);
-    void *candidates = lk_address(op->candidates);
-    for (size_t i; lk_worker_take(job->worker, job->inputs, &i);) {
-        const lk_sequence *sequence = lk_input_sequence(&op->batch, i);
-        const lk_logits logits = lk_input_logits(&op->batch, op->logits, op->vocab, i,
-                                                 sequence->frontier != LK_UNGUARDED);
-        lk_sample_params params = lk_sequence_params(sequence, words);
-        if (lk_search_prepare(&search, rows[i], &params, words + sequence->history))
-            (void)lk_row_candidates(job->sampling, &logits, 0, &params, &op->rules,
-                                    lk_candidates_at(&op->rules, candidates, i));
-    }
+    for (size_t i; lk_worker_take(job->worker, job->inputs, &i);)
+        rank_beam(op, job, i);
     if (!op->selects)
         return;
     lk_worker_sync(job->worker);
-    const size_t beams = op->rules.beams;
-    const lk_beam_output output = {sizeof output, .tokens = tokens, .parents = parents};
-    for (size_t n; lk_worker_take(job->worker, job->inputs / beams, &n);) {
-        const size_t first = n * beams;
-        lk_search_advance(&search, rows[first] / beams,
-                          lk_candidates_at(&op->rules, candidates, first), &output, n);
-    }
+    for (size_t i; lk_worker_take(job->worker, job->inputs, &i);)
+        select_beams(op, i);
 }

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 static const struct {
     lk_op_fn *run;
@@ -16,7 +17,6 @@ static const struct {
     [LK_OP_GATED] = {lk_cpu_gated, lk_cpu_matmul_needs},
     [LK_OP_ROPE_KV] = {lk_cpu_rope_kv, NULL},
     [LK_OP_ATTEND] = {lk_cpu_attend, lk_cpu_attend_needs},
-    [LK_OP_ASSIGN_SLOTS] = {lk_cpu_assign_slots, NULL},
     [LK_OP_REORDER] = {lk_cpu_reorder, lk_cpu_reorder_needs},
     [LK_OP_SAMPLE] = {lk_cpu_sample, lk_cpu_sample_needs},
     [LK_OP_ADVANCE] = {lk_cpu_advance, NULL},
@@ -97,6 +97,52 @@ static lk_status read_memory(lk_device *device, lk_memory from, void *to)
 {
     (void)device;
     memcpy(to, from.buffer->data + from.offset, from.size);
+    return LK_OK;
+}
+
+static lk_status copy_memory(lk_device *device, lk_memory to, lk_memory from, size_t count,
+                             size_t size)
+{
+    (void)device;
+    for (size_t i = 0; i < count; i++)
+        memcpy((char *)lk_address(to) + i * (to.size / count),
+               (const char *)lk_address(from) + i * (from.size / count), size);
+    return LK_OK;
+}
+
+static size_t cache_room(lk_device *device)
+{
+    (void)device;
+    return (size_t)sysconf(_SC_PHYS_PAGES) / 2 * (size_t)sysconf(_SC_PAGESIZE);
+}
+
+/* Runs are over when they return, so a read-back is a plain copy into a block of the heap. */
+static lk_status readback_create(lk_device *device, size_t size, lk_readback **readback)
+{
+    (void)device;
+    return (*readback = lk_alloc(size, 1)) ? LK_OK : LK_ERR_MEMORY;
+}
+
+static void readback_destroy(lk_device *device, lk_readback *readback)
+{
+    (void)device;
+    free(readback);
+}
+
+static lk_status readback_start(lk_device *device, lk_readback *readback, const lk_memory *from,
+                                size_t count)
+{
+    for (size_t i = 0, at = 0; i < count; at += from[i++].size)
+        if (from[i].size)
+            (void)read_memory(device, from[i], (char *)readback + at);
+    return LK_OK;
+}
+
+static lk_status readback_finish(lk_device *device, lk_readback *readback, int waits,
+                                 const void **data)
+{
+    (void)device, (void)waits;
+    *data = readback;
     return LK_OK;
 }
 
@@ -202,11 +248,11 @@ static void run_ops(void *context, lk_worker *worker)
     }
 }
 
-static lk_status plans_run(lk_device *device, lk_plan *const *plans, size_t count, size_t inputs)
+static lk_status plans_run(lk_device *device, const lk_plan_run *runs, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        plans[i]->inputs = inputs;
-        lk_pool_run(device->pool, run_ops, plans[i]);
+        runs[i].plan->inputs = runs[i].inputs;
+        lk_pool_run(device->pool, run_ops, runs[i].plan);
     }
     return LK_OK;
 }
@@ -217,7 +263,8 @@ static const lk_row_calls row_calls = {lk_workspace_create, lk_workspace_destroy
 const lk_backend lk_cpu_backend = {
     .window = 1,
     .guarded_window = 1,
-    .prompt_chunk = 256,
+    .step_tokens = 256,
+    .max_rows = 64,
     .rows = &row_calls,
     .open = open_device,
     .close = close_device,
@@ -225,6 +272,12 @@ const lk_backend lk_cpu_backend = {
     .buffer_destroy = buffer_destroy,
     .write = write_memory,
     .read = read_memory,
+    .copy = copy_memory,
+    .cache_room = cache_room,
+    .readback_create = readback_create,
+    .readback_destroy = readback_destroy,
+    .readback_start = readback_start,
+    .readback_finish = readback_finish,
     .matrix_create = matrix_create,
     .matrix_destroy = matrix_destroy,
     .matrix_write = matrix_write,

@@ -45,20 +45,18 @@ static inline int lk_is_first_worker(const lk_job *job)
 
 static inline lk_sequence *lk_input_sequence(const lk_batch *batch, size_t input)
 {
-    return (lk_sequence *)lk_address(batch->sequences) +
-           ((const uint32_t *)lk_address(batch->rows))[input];
+    return (lk_sequence *)lk_address(batch->sequences) + input;
 }
 
 /* One input's logits, as a batch of one. */
 static inline lk_logits lk_input_logits(const lk_batch *batch, lk_memory memory, size_t vocab,
                                         size_t input, int masked)
 {
-    const size_t row = ((const uint32_t *)lk_address(batch->rows))[input];
     lk_logits logits = LK_LOGITS_INIT;
     logits.data = (const float *)lk_address(memory) + input * vocab;
     logits.vocab = vocab;
     if (masked)
-        logits.masks = (const uint32_t *)lk_address(batch->masks) + row * LK_MASK_WORDS(vocab);
+        logits.masks = (const uint32_t *)lk_address(batch->masks) + input * LK_MASK_WORDS(vocab);
     return logits;
 }
 
@@ -75,7 +73,7 @@ typedef void lk_op_fn(const lk_op *op, const lk_job *job);
 typedef lk_needs lk_needs_fn(const lk_op *op, size_t max_inputs);
 
 lk_op_fn lk_cpu_embed, lk_cpu_norm, lk_cpu_matmul, lk_cpu_gated, lk_cpu_rope_kv, lk_cpu_attend,
-    lk_cpu_assign_slots, lk_cpu_reorder, lk_cpu_sample, lk_cpu_advance, lk_cpu_beam, lk_cpu_score;
+    lk_cpu_reorder, lk_cpu_sample, lk_cpu_advance, lk_cpu_beam, lk_cpu_score;
 lk_needs_fn lk_cpu_embed_needs, lk_cpu_matmul_needs, lk_cpu_attend_needs, lk_cpu_reorder_needs,
     lk_cpu_sample_needs, lk_cpu_beam_needs, lk_cpu_score_needs;
 

@@ -7,24 +7,19 @@ lk_needs lk_cpu_sample_needs(const lk_op *op, size_t max_inputs)
     return (lk_needs){.vocab = op->sample.vocab};
 }
 
-static lk_step_result *next_result(const lk_batch *batch, size_t input)
-{
-    return (lk_step_result *)lk_address(batch->step_results) + input * batch->window +
-           lk_input_sequence(batch, input)->generated % batch->window;
-}
-
 void lk_cpu_sample(const lk_op *general, const lk_job *job)
 {
     const lk_sample_op *op = &general->sample;
+    lk_step_result *results = lk_address(op->batch.step_results);
     for (size_t i; lk_worker_take(job->worker, job->inputs, &i);) {
         const lk_sequence *sequence = lk_input_sequence(&op->batch, i);
-        if (sequence->finish != LK_FINISH_NONE)
+        if (!lk_sequence_samples(sequence))
             continue;
         const int masked = sequence->generated == sequence->frontier;
         const lk_logits logits = lk_input_logits(&op->batch, op->logits, op->vocab, i, masked);
         lk_sample_params params = lk_sequence_params(sequence, lk_address(op->batch.words));
         const lk_sample_output output =
-            lk_step_result_output(sequence, next_result(&op->batch, i), op->logprobs);
+            lk_step_result_output(sequence, &results[sequence->step_result], op->logprobs);
         while (lk_row_sample(job->sampling, &logits, 0, &params, NULL, &output) != LK_OK &&
                masked && lk_yield_bans(&params))
             continue;
@@ -35,9 +30,12 @@ void lk_cpu_advance(const lk_op *general, const lk_job *job)
 {
     const lk_advance_op *op = &general->advance;
     int32_t *tokens = lk_address(op->tokens);
-    for (size_t i = 0; lk_is_first_worker(job) && i < job->inputs; i++)
-        tokens[i] = lk_sequence_advance(lk_input_sequence(&op->batch, i),
-                                        lk_address(op->batch.words), next_result(&op->batch, i));
+    lk_cursor *cursors = lk_address(op->cursors);
+    for (size_t i = 0; lk_is_first_worker(job) && i < job->inputs; i++) {
+        cursors[i].position++;
+        lk_sequence_advance(lk_input_sequence(&op->batch, i), lk_address(op->batch.words),
+                            lk_address(op->batch.step_results), job->inputs, &tokens[i]);
+    }
 }
 
 lk_needs lk_cpu_score_needs(const lk_op *op, size_t max_inputs)

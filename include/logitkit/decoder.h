@@ -47,20 +47,24 @@ typedef struct lk_decoder_callbacks {
      * numbered from 0, and start empty.
      *
      * Appends each tokens[i] to row rows[i], which may be listed many times. Points *logits, as
-     * `step` does, at the logits of the last `outputs` of them, which may be none. */
+     * `step` does, at the logits of the last `outputs` of them, which may be none.
+     * LK_ERR_LIMIT says that the cache is full, and that all rows are as they were. The library
+     * then makes room and goes on. After any other failure it clears the listed rows. */
     lk_status (*feed)(void *user, const uint32_t *rows, const int32_t *tokens, size_t count,
                       size_t outputs, const float **logits);
     void (*clear)(void *user, uint32_t row);
-    /* Or NULL. Keeps a row's first `length` tokens. With it, a request can go on from the prefix
-     * that an earlier one has left. If that fails, the row is cleared. */
+    /* Or NULL. Keeps a row's first `length` tokens, which are at least 1 and may be all. With it, a
+     * row keeps its tokens when its request ends, and a later request can go on from them. It is
+     * called before each such use. If it fails then, the row is cleared and reads them again. */
     lk_status (*trim)(void *user, uint32_t row, size_t length);
-    /* Or NULL. Gives an empty row the first `length` tokens of another. Beams need it, and with it
-     * requests share a prefix while they run. Without `trim`, the length is that row's whole. */
+    /* Or NULL. Gives an empty row the first `length` tokens of another; without `trim`, all of
+     * them. Beams need it. With both, requests share a prefix while they run, and a request whose
+     * copy fails reads that prefix itself. */
     lk_status (*copy)(void *user, uint32_t row, uint32_t from, size_t length);
     size_t max_rows;   /* 1 to LK_MAX_ROWS */
     size_t max_inputs; /* the most tokens in one call of `feed`; at least max_rows */
-    /* The most tokens of all rows together, where beams share what they have in common; or 0 if
-     * each row can fill the context. */
+    /* The most tokens of all rows together, where a copy shares its tokens with the original; or 0
+     * for no such limit. Requests wait, or are read again later, to stay within it. */
     size_t cache_tokens;
 } lk_decoder_callbacks;
 

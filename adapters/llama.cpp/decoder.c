@@ -6,156 +6,166 @@
 /* llama_decode() is the one call that both older and newer versions of llama.cpp have. */
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
-/* A row, and the llama.cpp sequence that holds its KV cache. When beams are reordered, a parent's
- * first child takes its sequence over, and only further children are copies. */
-typedef struct row {
-    int32_t sequence; /* its place in `sequences` */
-    llama_pos prefix, length;
-} row;
+/* The llama.cpp sequence that holds a row's KV cache. */
+typedef struct sequence {
+    llama_seq_id id;
+    llama_pos length;
+    int32_t listed, next; /* within feed(): its tokens, and the next one's place in the batch */
+} sequence;
 
 typedef struct adapter {
     struct llama_context *context;
+    const struct llama_vocab *vocab;
     llama_memory_t cache;
+    bool unified; /* else each sequence has a cache of its own */
     char architecture[64];
-    size_t max_rows, batch_size;
+    sequence *rows; /* [max_rows]: those of the context that are this decoder's, by rising id */
+    size_t max_rows;
     struct llama_batch batch;
-    llama_seq_id *sequences; /* [max_rows]: those of the context that are this decoder's */
-    row *rows, *next;        /* [max_rows] each */
-    bool *spare;             /* [max_rows], by sequence; only within reorder() */
+    int32_t *places; /* [n_batch]: where each token of a call is in the batch */
+    float *logits;   /* [logit_rows][vocab], for when llama.cpp's are in another order */
+    size_t logit_rows;
 } adapter;
 
-static void add_token(adapter *a, row *r, llama_token token, bool wants_logits)
+static void clear(void *user, uint32_t row)
 {
-    struct llama_batch *batch = &a->batch;
-    const int32_t at = batch->n_tokens++;
-    batch->token[at] = token;
-    batch->pos[at] = r->length++;
-    batch->n_seq_id[at] = 1;
-    batch->seq_id[at][0] = a->sequences[r->sequence];
-    batch->logits[at] = (int8_t)wants_logits;
+    const adapter *a = user;
+    (void)llama_memory_seq_rm(a->cache, a->rows[row].id, -1, -1);
+    a->rows[row].length = 0;
 }
 
-static lk_status flush(adapter *a)
+/* Separate caches share a pass of the model only where consecutive sequences follow each other in
+ * the batch, so for them it is sorted. */
+static void place_tokens(adapter *a, const uint32_t *rows, size_t count)
 {
-    const int32_t code = a->batch.n_tokens ? llama_decode(a->context, a->batch) : 0;
-    a->batch.n_tokens = 0;
-    if (code == 1)
-        return fail(LK_ERR_LIMIT, "llama.cpp's cache is full; raise n_ctx, which is %u",
-                    llama_n_ctx(a->context));
+    for (size_t row = 0; row < a->max_rows; row++)
+        a->rows[row].listed = 0;
+    for (size_t i = 0; i < count; i++)
+        a->rows[rows[i]].listed++;
+    int32_t next = 0;
+    for (size_t row = 0; row < a->max_rows; row++) {
+        a->rows[row].next = next;
+        next += a->rows[row].listed;
+    }
+    for (size_t i = 0; i < count; i++)
+        a->places[i] = a->unified ? (int32_t)i : a->rows[rows[i]].next++;
+}
+
+static lk_status decode(adapter *a)
+{
+    const int32_t code = llama_decode(a->context, a->batch);
+    if (code == 1) {
+        for (size_t row = 0; row < a->max_rows; row++)
+            a->rows[row].length -= a->rows[row].listed;
+        return fail(LK_ERR_LIMIT, "llama.cpp's cache is full; raise n_ctx, which is %u%s",
+                    llama_n_ctx(a->context),
+                    llama_model_n_swa(llama_get_model(a->context)) ? ", and set swa_full" : "");
+    }
     if (code == 2)
         return fail(LK_ERR_CANCELLED, "llama.cpp's abort callback ended the step");
     return code ? fail(LK_ERR_DEVICE, "llama_decode() failed with %d", code) : LK_OK;
 }
 
-static void copy_row(const adapter *a, const row *from, row *to, int32_t sequence)
+/* Points *logits at those of the batch's tokens at `places`. */
+static lk_status get_logits(adapter *a, const int32_t *places, size_t outputs, const float **logits)
 {
-    (void)llama_memory_seq_rm(a->cache, a->sequences[sequence], -1, -1);
-    llama_memory_seq_cp(a->cache, a->sequences[from->sequence], a->sequences[sequence], -1, -1);
-    *to = (row){sequence, from->prefix, from->length};
-}
-
-static void clear_sequences(const adapter *a)
-{
-    for (size_t i = 0; i < a->max_rows; i++)
-        (void)llama_memory_seq_rm(a->cache, a->sequences[i], -1, -1);
-}
-
-static lk_status prefill(void *user, const lk_prefix *prefixes, size_t count, size_t copies,
-                         size_t max_steps)
-{
-    adapter *a = user;
-    (void)max_steps;
-    if (count * copies > a->max_rows)
-        return fail(
-            LK_ERR_LIMIT,
-            "%zu rows are to run at once, but the context's n_batch and the empty ones of its "
-            "n_seq_max sequences allow %zu",
-            count * copies, a->max_rows);
-    clear_sequences(a);
-    for (size_t i = 0; i < count; i++) {
-        row *first = &a->rows[i * copies];
-        *first = (row){(int32_t)(i * copies), (llama_pos)prefixes[i].count, 0};
-        for (size_t at = 0; at < prefixes[i].count; at++) {
-            add_token(a, first, prefixes[i].ids[at], false);
-            if ((size_t)a->batch.n_tokens == a->batch_size)
-                TRY(flush(a));
-        }
-    }
-    TRY(flush(a));
-    for (size_t i = 0; i < count * copies; i++)
-        if (i % copies)
-            copy_row(a, &a->rows[i - i % copies], &a->rows[i], (int32_t)i);
-    return LK_OK;
-}
-
-static lk_status step(void *user, const uint32_t *rows, const int32_t *tokens, size_t count,
-                      const float **logits)
-{
-    adapter *a = user;
-    for (size_t i = 0; i < count; i++)
-        add_token(a, &a->rows[rows[i]], tokens[i], true);
-    TRY(flush(a));
+    const size_t vocab = (size_t)llama_vocab_n_tokens(a->vocab);
     float *all = llama_get_logits(a->context);
-    const struct llama_vocab *vocab = llama_model_get_vocab(llama_get_model(a->context));
-    int32_t suppressed_count;
-    const llama_token *suppressed = llama_vocab_get_suppress_tokens(vocab, &suppressed_count);
-    for (size_t i = 0; i < count; i++) {
-        float *own = all + i * (size_t)llama_vocab_n_tokens(vocab);
-        for (int32_t at = 0; at < suppressed_count; at++)
-            own[suppressed[at]] = -INFINITY;
+    bool in_order = true;
+    for (size_t i = 1; i < outputs; i++)
+        in_order &= places[i - 1] < places[i];
+    if (!in_order) {
+        if (a->logit_rows < outputs) {
+            free(a->logits);
+            a->logits = calloc(outputs, vocab * sizeof *a->logits);
+            a->logit_rows = a->logits ? outputs : 0;
+        }
+        if (!(all = a->logits))
+            return out_of_memory();
+        for (size_t i = 0; i < outputs; i++)
+            memcpy(all + i * vocab, llama_get_logits_ith(a->context, places[i]),
+                   vocab * sizeof *all);
     }
+    int32_t suppressed_count;
+    const llama_token *suppressed = llama_vocab_get_suppress_tokens(a->vocab, &suppressed_count);
+    for (size_t i = 0; i < outputs; i++)
+        for (int32_t at = 0; at < suppressed_count; at++)
+            all[i * vocab + (size_t)suppressed[at]] = -INFINITY;
     *logits = all;
     return LK_OK;
 }
 
-static lk_status reorder(void *user, const uint32_t *rows, const uint32_t *parents, size_t count)
+static lk_status feed(void *user, const uint32_t *rows, const int32_t *tokens, size_t count,
+                      size_t outputs, const float **logits)
 {
     adapter *a = user;
-    for (size_t i = 0; i < count; i++)
-        a->spare[a->rows[rows[i]].sequence] = true;
+    place_tokens(a, rows, count);
     for (size_t i = 0; i < count; i++) {
-        const row *parent = &a->rows[parents[i]];
-        a->next[i] = a->spare[parent->sequence] ? *parent : (row){.sequence = -1};
-        a->spare[parent->sequence] = false;
+        sequence *s = &a->rows[rows[i]];
+        const int32_t at = a->places[i];
+        if (!s->length)
+            clear(a, rows[i]); /* of what the application may have put there between calls */
+        a->batch.token[at] = tokens[i];
+        a->batch.pos[at] = s->length++;
+        a->batch.n_seq_id[at] = 1;
+        a->batch.seq_id[at][0] = s->id;
+        a->batch.logits[at] = (int8_t)(i >= count - outputs);
     }
-    for (size_t i = 0, sequence = 0; i < count; i++) {
-        if (a->next[i].sequence >= 0)
-            continue;
-        while (!a->spare[sequence])
-            sequence++;
-        a->spare[sequence] = false;
-        copy_row(a, &a->rows[parents[i]], &a->next[i], (int32_t)sequence);
-    }
-    for (size_t i = 0; i < count; i++)
-        a->rows[rows[i]] = a->next[i];
-    return LK_OK;
+    a->batch.n_tokens = (int32_t)count;
+    TRY(decode(a));
+    return outputs ? get_logits(a, a->places + count - outputs, outputs, logits) : LK_OK;
 }
 
-static lk_status rewind_row(void *user, uint32_t index, size_t steps)
+/* Whether llama.cpp still has all that the token after a sequence's first `length` attends to. A
+ * sliding window drops old tokens, and the application may have cleared the cache. */
+static lk_status check_kept(const adapter *a, const sequence *s, llama_pos length)
 {
-    adapter *a = user;
-    row *r = &a->rows[index];
-    const llama_seq_id sequence = a->sequences[r->sequence];
-    r->length = r->prefix + (llama_pos)steps;
-    if (!llama_memory_seq_rm(a->cache, sequence, r->length, -1))
-        return fail(LK_ERR_UNSUPPORTED, "the cache of %s cannot trim a sequence", a->architecture);
+    if (llama_memory_seq_pos_max(a->cache, s->id) != s->length - 1)
+        return fail(LK_ERR_ARGUMENT, "sequence %d is the decoder's, but its tokens have changed",
+                    s->id);
     const llama_pos window = llama_model_n_swa(llama_get_model(a->context)),
-                    needed = window && r->length > window ? r->length - window + 1 : 0,
-                    first = llama_memory_seq_pos_min(a->cache, sequence);
-    if (r->length && (first < 0 || first > needed))
+                    needed = window && length > window ? length - window + 1 : 0;
+    if (llama_memory_seq_pos_min(a->cache, s->id) > needed)
         return fail(LK_ERR_UNSUPPORTED, "%s has dropped the tokens to go back to; set swa_full",
                     a->architecture);
     return LK_OK;
 }
 
+static lk_status cut(const adapter *a, sequence *s, llama_pos length)
+{
+    if (length < s->length && !llama_memory_seq_rm(a->cache, s->id, length, -1))
+        return fail(LK_ERR_UNSUPPORTED, "the cache of %s cannot trim a sequence", a->architecture);
+    s->length = length;
+    return LK_OK;
+}
+
+static lk_status trim(void *user, uint32_t row, size_t length)
+{
+    const adapter *a = user;
+    TRY(check_kept(a, &a->rows[row], (llama_pos)length));
+    return cut(a, &a->rows[row], (llama_pos)length);
+}
+
+/* Separate caches can copy only a whole sequence. */
+static lk_status copy(void *user, uint32_t row, uint32_t from, size_t length)
+{
+    adapter *a = user;
+    TRY(check_kept(a, &a->rows[from], (llama_pos)length));
+    clear(a, row);
+    llama_memory_seq_cp(a->cache, a->rows[from].id, a->rows[row].id, -1, -1);
+    a->rows[row].length = a->rows[from].length;
+    return cut(a, &a->rows[row], (llama_pos)length);
+}
+
 static void destroy(void *user)
 {
     adapter *a = user;
-    clear_sequences(a);
+    for (uint32_t row = 0; row < a->max_rows; row++)
+        clear(a, row);
     llama_batch_free(a->batch);
-    free(a->sequences);
     free(a->rows);
-    free(a->spare);
+    free(a->places);
+    free(a->logits);
     free(a);
 }
 
@@ -174,21 +184,39 @@ static lk_status set_up(adapter *a)
     if (obstacle)
         return fail(LK_ERR_UNSUPPORTED, "the architecture %s %s", a->architecture, obstacle);
 
-    a->batch_size = llama_n_batch(a->context);
-    const size_t count = llama_n_seq_max(a->context);
-    if (!(a->sequences = calloc(count, sizeof *a->sequences)) ||
-        !(a->rows = calloc(2 * count, sizeof *a->rows)) ||
-        !(a->spare = calloc(count, sizeof *a->spare)))
+    a->vocab = llama_model_get_vocab(model);
+    a->unified = llama_n_ctx_seq(a->context) == llama_n_ctx(a->context);
+    const size_t count = llama_n_seq_max(a->context), batch_size = llama_n_batch(a->context);
+    if (!(a->rows = calloc(count, sizeof *a->rows)) ||
+        !(a->places = calloc(batch_size, sizeof *a->places)))
         return out_of_memory();
-    for (llama_seq_id id = 0; (size_t)id < count && a->max_rows < a->batch_size; id++)
+    for (llama_seq_id id = 0; (size_t)id < count && a->max_rows < batch_size; id++)
         if (llama_memory_seq_pos_max(a->cache, id) < 0)
-            a->sequences[a->max_rows++] = id;
+            a->rows[a->max_rows++].id = id;
     if (!a->max_rows)
         return fail(LK_ERR_LIMIT, "all of the context's sequences hold tokens; raise n_seq_max, or "
                                   "call llama_memory_clear() first");
-    a->next = a->rows + a->max_rows;
-    a->batch = llama_batch_init((int32_t)a->batch_size, 0, 1);
+    a->batch = llama_batch_init((int32_t)batch_size, 0, 1);
     return LK_OK;
+}
+
+static lk_status create(adapter *a, lk_decoder **decoder)
+{
+    TRY(set_up(a));
+    lk_decoder_callbacks callbacks = LK_DECODER_CALLBACKS_INIT;
+    callbacks.user = a;
+    callbacks.vocab = (size_t)llama_vocab_n_tokens(a->vocab);
+    callbacks.context = llama_n_ctx_seq(a->context);
+    callbacks.feed = feed;
+    callbacks.clear = clear;
+    callbacks.trim = trim;
+    callbacks.copy = copy;
+    callbacks.destroy = destroy;
+    callbacks.max_rows = a->max_rows;
+    callbacks.max_inputs = llama_n_batch(a->context);
+    /* The application's own sequences take a share that can change. decode() finds that out. */
+    callbacks.cache_tokens = a->unified ? llama_n_ctx(a->context) : 0;
+    return lk_decoder_create(NULL, &callbacks, decoder);
 }
 
 lk_status lk_llama_decoder(struct llama_context *context, lk_decoder **decoder)
@@ -200,18 +228,7 @@ lk_status lk_llama_decoder(struct llama_context *context, lk_decoder **decoder)
     if (!a)
         return out_of_memory();
     a->context = context;
-    lk_decoder_callbacks callbacks = LK_DECODER_CALLBACKS_INIT;
-    callbacks.user = a;
-    callbacks.vocab = (size_t)llama_vocab_n_tokens(llama_model_get_vocab(llama_get_model(context)));
-    callbacks.context = llama_n_ctx_seq(context);
-    callbacks.prefill = prefill;
-    callbacks.step = step;
-    callbacks.reorder = reorder;
-    callbacks.rewind = rewind_row;
-    callbacks.destroy = destroy;
-    lk_status status = set_up(a);
-    if (status == LK_OK)
-        status = lk_decoder_create(NULL, &callbacks, decoder);
+    const lk_status status = create(a, decoder);
     if (status != LK_OK)
         destroy(a);
     return status;

@@ -8,8 +8,8 @@
 #define EPSILON 1e-6f
 #define REACH 20
 
-/* Row 0 ends in a span. Row 1 is a prompt. Each other row continues a part of what row 0 had before
- * its span by one step. */
+/* Row 0 ends in a span. Row 1 is a prompt. Each other row continues a part of row 0 by one step:
+ * every second one nearly all of it, so that it reads what row 0 writes in the same run. */
 #define SPAN 70
 #define PROMPT 37
 #define STEPS 21
@@ -56,8 +56,10 @@ static void place_tokens(problem *p, uint64_t *state)
         *at++ = (lk_cursor){0, i};
     for (uint32_t i = 0; i < PROMPT; i++)
         *at++ = (lk_cursor){1, i};
-    for (uint32_t row = 2; row < ROWS; row++)
-        *at++ = (lk_cursor){row, (uint32_t)random_below(state, p->shape.context + 1)};
+    for (uint32_t row = 2; row < ROWS; row++) {
+        const size_t dropped = random_below(state, row % 2 ? p->longest : 4);
+        *at++ = (lk_cursor){row, (uint32_t)(p->longest - 1 - dropped)};
+    }
     for (size_t i = 0; i < p->tokens; i++)
         p->lengths[p->cursors[i].row] = p->cursors[i].position + 1;
 }
@@ -255,58 +257,84 @@ static lk_attend_op make_attend(lk_arena *arena, const problem *p, const lk_rope
         .out = lk_arena_memory(arena, INPUTS * p->out_floats, sizeof(float), NULL)};
 }
 
-static void feed(lk_device *device, const problem *p, const lk_rope_kv_op *store, lk_plan *plan,
-                 size_t first, size_t count)
+/* How the inputs are run: so many at once, in a cache and a table that have `spare` places. */
+typedef struct split {
+    size_t at_once, spare;
+    int shuffles; /* the inputs of a run */
+    int chains;   /* each op has a plan of its own */
+} split;
+
+static void write_input(lk_device *device, const problem *p, const lk_rope_kv_op *store,
+                        size_t input, size_t token, size_t count)
 {
-    expect_ok(lk_write(device, store->heads, p->heads + first * p->token_floats,
-                       count * p->token_floats * sizeof(float)));
-    expect_ok(lk_write(device, store->cursors, p->cursors + first, count * sizeof(lk_cursor)));
-    expect_ok(lk_run(device, plan, count));
+    const size_t size = p->token_floats * sizeof(float);
+    expect_ok(lk_write_at(device, store->heads, input * size, p->heads + token * p->token_floats,
+                          count * size));
+    expect_ok(lk_write_at(device, store->cursors, input * sizeof(lk_cursor), p->cursors + token,
+                          count * sizeof(lk_cursor)));
 }
 
-/* Takes the inputs `at_once`, in a new cache and a new table that have `spare` places. */
-static float *run(lk_device *device, const problem *p, uint64_t *state, size_t at_once,
-                  size_t spare)
+/* The prompt comes first, so that the steps follow the span at once. */
+static void order_inputs(uint64_t *state, split how, size_t *order)
+{
+    for (size_t i = 0; i < INPUTS; i++) {
+        const size_t other = how.shuffles ? i - random_below(state, i % how.at_once + 1) : i;
+        order[i] = order[other];
+        order[other] = i < PROMPT + SPAN ? (i + SPAN) % (PROMPT + SPAN) : i;
+    }
+}
+
+static float *run(lk_device *device, const problem *p, uint64_t *state, split how)
 {
     lk_arena arena = {.device = device};
-    const lk_rope_kv_op store = make_store(&arena, p, state, spare);
+    const lk_rope_kv_op store = make_store(&arena, p, state, how.spare);
     const lk_op ops[] = {{LK_OP_ROPE_KV, .rope_kv = store},
                          {LK_OP_ATTEND, .attend = make_attend(&arena, p, &store)}};
     lk_plan *fill = lk_arena_plan(&arena, ops, 1, p->tokens);
-    lk_plan *attend = lk_arena_plan(&arena, ops, 2, at_once);
+    lk_plan *attend = lk_arena_plan(&arena, ops + how.chains, how.chains ? 1 : 2, how.at_once);
     expect_ok(arena.status);
 
     const size_t known = p->shape.flags & LENGTHS ? p->tokens : p->shape.context;
-    if (known)
-        feed(device, p, &store, fill, 0, known);
-    float *out = must_alloc(INPUTS * p->out_floats, sizeof *out);
-    for (size_t first = 0; first < INPUTS; first += at_once) {
-        const size_t count = lk_min(at_once, INPUTS - first);
-        feed(device, p, &store, attend, p->shape.context + first, count);
-        expect_ok(lk_read(device, ops[1].attend.out, out + first * p->out_floats,
-                          count * p->out_floats * sizeof *out));
+    if (known) {
+        write_input(device, p, &store, 0, 0, known);
+        expect_ok(lk_run(device, fill, known));
+    }
+    size_t order[INPUTS] = {0};
+    order_inputs(state, how, order);
+    const size_t size = p->out_floats * sizeof(float);
+    float *out = must_alloc(INPUTS, size), *got = must_alloc(how.at_once, size);
+    for (size_t first = 0; first < INPUTS; first += how.at_once) {
+        const size_t count = lk_min(how.at_once, INPUTS - first);
+        const lk_plan_run chain[] = {{fill, count}, {attend, count}};
+        for (size_t i = 0; i < count; i++)
+            write_input(device, p, &store, i, p->shape.context + order[first + i], 1);
+        expect_ok(how.chains ? device->backend->plans_run(device, chain, LK_COUNT(chain))
+                             : lk_run(device, attend, count));
+        expect_ok(lk_read(device, ops[1].attend.out, got, count * size));
+        for (size_t i = 0; i < count; i++)
+            memcpy(out + order[first + i] * p->out_floats, got + i * p->out_floats, size);
     }
     lk_arena_clear(&arena);
+    free(got);
     return out;
 }
 
 static void check_shapes(lk_device *device, const shape *shapes, size_t count)
 {
-    static const struct {
-        size_t at_once, spare;
-    } splits[] = {{1, 0}, {3, 2500}, {9, 1}, {31, 300}, {65, 64}};
-    const size_t split_count = is_small_run() ? 1 : LK_COUNT(splits);
+    static const split splits[] = {
+        {1, 0, 0, 0}, {10, 1, 1, 1}, {3, 2500, 0, 1}, {31, 300, 1, 0}, {65, 64, 1, 0}};
+    const size_t split_count = is_small_run() ? 2 : LK_COUNT(splits);
     uint64_t state = 1;
     for (size_t i = 0; i < 2 * count; i++) {
         const problem p = random_problem(&state, shapes[i / 2], i % 2 ? LK_TYPE_F16 : LK_TYPE_F32);
-        float *whole = run(device, &p, &state, INPUTS, 0);
+        float *whole = run(device, &p, &state, (split){.at_once = INPUTS});
         check_results(&p, whole);
         for (size_t j = 0; j < split_count; j++) {
-            float *split = run(device, &p, &state, splits[j].at_once, splits[j].spare);
-            if (memcmp(split, whole, INPUTS * p.out_floats * sizeof *whole) != 0)
+            float *parts = run(device, &p, &state, splits[j]);
+            if (memcmp(parts, whole, INPUTS * p.out_floats * sizeof *whole) != 0)
                 FAIL("shape %zu, %s: the bits differ with %zu inputs at once", i / 2,
                      i % 2 ? "f16" : "f32", splits[j].at_once);
-            free(split);
+            free(parts);
         }
         free(whole);
         free_problem(&p);
@@ -355,96 +383,41 @@ static void takes_bias_lengths_and_large_scores(void **device)
 #define TABLE_ROWS 70
 #define TABLE_STRIDE 450
 
-typedef struct book {
-    lk_row_state states[TABLE_ROWS];
-    uint32_t slots[TABLE_ROWS][TABLE_STRIDE];
-} book;
-
-static book *random_book(uint64_t *state)
-{
-    book *b = must_alloc(1, sizeof *b);
-    for (size_t row = 0; row < TABLE_ROWS; row++) {
-        b->states[row] = (lk_row_state){(uint32_t)random_below(state, 150), (uint32_t)row * 1000};
-        for (size_t i = 0; i < TABLE_STRIDE; i++)
-            b->slots[row][i] = (uint32_t)random_bits(state);
-    }
-    return b;
-}
-
-typedef struct held_book {
-    lk_memory states;
-    lk_slot_table table;
-} held_book;
-
-static held_book hold(lk_arena *arena, const book *b)
-{
-    return (held_book){lk_arena_memory(arena, 1, sizeof b->states, b->states),
-                       {lk_arena_memory(arena, 1, sizeof b->slots, b->slots), TABLE_STRIDE}};
-}
-
-static void run_and_compare(lk_arena *arena, const lk_op *op, size_t count, held_book held,
-                            const book *want)
-{
-    lk_plan *plan = lk_arena_plan(arena, op, 1, count);
-    book *got = must_alloc(1, sizeof *got);
-    expect_ok(arena->status);
-    expect_ok(lk_run(arena->device, plan, count));
-    expect_ok(lk_read(arena->device, held.states, got->states, sizeof got->states));
-    expect_ok(lk_read(arena->device, held.table.slots, got->slots, sizeof got->slots));
-    assert_memory_equal(got, want, sizeof *got);
-    free(got);
-}
-
-static void extend_opens_steps_and_spans(void **device)
-{
-    static const uint32_t spans[][2] = {{3, 1}, {9, 2}, {0, 300}, {5, 1}, {69, 7}, {6, 1}};
-    uint64_t state = 2;
-    book *b = random_book(&state);
-    lk_arena arena = {.device = *device};
-    const held_book held = hold(&arena, b);
-    uint32_t rows[400];
-    lk_cursor want[LK_COUNT(rows)], got[LK_COUNT(rows)];
-    size_t count = 0;
-    for (size_t i = 0; i < LK_COUNT(spans); i++) {
-        for (size_t step = 0; step < spans[i][1]; step++, count++) {
-            const uint32_t row = rows[count] = spans[i][0], position = b->states[row].length++;
-            b->slots[row][position] = b->states[row].slot_base + position;
-            want[count] = (lk_cursor){row, position};
-        }
-    }
-    const lk_op op = {LK_OP_ASSIGN_SLOTS,
-                      .assign = {lk_arena_memory(&arena, count, sizeof *rows, rows), held.states,
-                                 held.table, lk_arena_memory(&arena, count, sizeof *got, NULL)}};
-    run_and_compare(&arena, &op, count, held, b);
-    expect_ok(lk_read(*device, op.assign.cursors, got, count * sizeof *got));
-    assert_memory_equal(got, want, count * sizeof *got);
-    lk_arena_clear(&arena);
-    free(b);
-}
-
+/* Each four inputs are the beams of a search, and the rows are in another order. */
 static void reorder_moves_all_rows_at_once(void **device)
 {
+    static uint32_t before[TABLE_ROWS][TABLE_STRIDE], want[TABLE_ROWS][TABLE_STRIDE],
+        got[TABLE_ROWS][TABLE_STRIDE];
     uint64_t state = 3;
-    for (size_t count = 1; count <= TABLE_ROWS; count *= 4) {
-        book *before = random_book(&state), *after = must_alloc(1, sizeof *after);
-        uint32_t rows[TABLE_ROWS], parents[TABLE_ROWS];
-        *after = *before;
+    for (uint32_t count = 4; count <= TABLE_ROWS; count *= 4) {
+        for (size_t i = 0; i < (size_t)TABLE_ROWS * TABLE_STRIDE; i++)
+            before[i / TABLE_STRIDE][i % TABLE_STRIDE] = (uint32_t)random_bits(&state);
+        memcpy(want, before, sizeof want);
+        lk_cursor cursors[TABLE_ROWS];
+        uint32_t parents[TABLE_ROWS];
         for (uint32_t i = 0; i < count; i++) {
-            rows[i] = i + 2;
-            parents[i] = (uint32_t)random_below(&state, count + 2);
-            memcpy(after->slots[rows[i]], before->slots[parents[i]],
-                   before->states[rows[i]].length * sizeof(uint32_t));
+            cursors[i].row = (3 * i + 2) % TABLE_ROWS;
+            cursors[i].position =
+                i % 4 ? cursors[i - 1].position : (uint32_t)random_below(&state, TABLE_STRIDE + 1);
+        }
+        for (uint32_t i = 0; i < count; i++) {
+            parents[i] = i - i % 4 + (uint32_t)random_below(&state, 4);
+            memcpy(want[cursors[i].row], before[cursors[parents[i]].row],
+                   cursors[i].position * sizeof(uint32_t));
         }
         lk_arena arena = {.device = *device};
-        const held_book held = hold(&arena, before);
+        const lk_slot_table table = {lk_arena_memory(&arena, 1, sizeof before, before),
+                                     TABLE_STRIDE};
         const lk_op op = {LK_OP_REORDER,
-                          .reorder = {lk_arena_memory(&arena, count, sizeof *rows, rows),
+                          .reorder = {lk_arena_memory(&arena, count, sizeof *cursors, cursors),
                                       lk_arena_memory(&arena, count, sizeof *parents, parents),
-                                      held.states, held.table}};
-        run_and_compare(&arena, &op, count, held, after);
+                                      table}};
+        lk_plan *plan = lk_arena_plan(&arena, &op, 1, count);
+        expect_ok(arena.status);
+        expect_ok(lk_run(*device, plan, count));
+        expect_ok(lk_read(*device, table.slots, got, sizeof got));
+        assert_memory_equal(got, want, sizeof got);
         lk_arena_clear(&arena);
-        free(before);
-        free(after);
     }
 }
 
@@ -458,7 +431,6 @@ int main(int argc, char **argv)
         cmocka_unit_test_prestate(takes_any_group, device),
         cmocka_unit_test_prestate(takes_long_rows, device),
         cmocka_unit_test_prestate(takes_bias_lengths_and_large_scores, device),
-        cmocka_unit_test_prestate(extend_opens_steps_and_spans, device),
         cmocka_unit_test_prestate(reorder_moves_all_rows_at_once, device),
     };
     if (argc > 1 || is_small_run())

@@ -129,6 +129,10 @@ void *reserve(size_t size);  /* zeroed pages, which cost nothing until they are 
 void *allocate(size_t size); /* NULL if the GPU is full */
 bool release(void *memory);
 bool is_allocated(const void *memory, size_t size);
+void *pin(size_t size); /* host memory that kernels may touch */
+void unpin(void *memory);
+bool is_pinned(const void *memory, size_t size);
+size_t free_bytes();
 Stamp *shared_stamps(const void *address, size_t size);
 
 #pragma GCC visibility pop

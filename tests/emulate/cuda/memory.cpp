@@ -4,6 +4,7 @@
 #include "machine.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <sys/mman.h>
 
@@ -24,6 +25,8 @@ struct Heap {
     char **ends; /* of the allocation that each page is part of; or NULL */
     size_t next, used;
 } heap;
+
+std::vector<Region> pinned;
 
 Stamp stamps_of_shared[sizeof shared];
 
@@ -134,6 +137,33 @@ bool is_allocated(const void *memory, size_t size)
            (uintptr_t)memory + size <= (uintptr_t)heap.ends[offset_of(memory) / PAGE];
 }
 
+void *pin(size_t size)
+{
+    char *memory = (char *)malloc(size);
+    if (memory)
+        pinned.push_back({memory, size});
+    return memory;
+}
+
+void unpin(void *memory)
+{
+    const auto is_it = [&](Region region) { return region.start == memory; };
+    pinned.erase(std::remove_if(pinned.begin(), pinned.end(), is_it), pinned.end());
+    free(memory);
+}
+
+bool is_pinned(const void *memory, size_t size)
+{
+    return std::any_of(pinned.begin(), pinned.end(), [&](Region region) {
+        return region.holds(memory) && region.holds((const char *)memory + size - 1);
+    });
+}
+
+size_t free_bytes()
+{
+    return MEMORY_BYTES - heap.used;
+}
+
 Stamp *shared_stamps(const void *address, size_t size)
 {
     if (!is_shared(address))
@@ -160,7 +190,7 @@ void access(const void *address, size_t size, Access kind)
         check(heap.stamps + offset_of(address), size, kind, true);
     } else if (is_shared(address)) {
         check(shared_stamps(address, size), size, kind, false);
-    } else if (!machine->image.holds(address) && address != &ids) {
+    } else if (!machine->image.holds(address) && address != &ids && !is_pinned(address, size)) {
         fault("the address is not in the GPU's memory");
     }
 }

@@ -20,6 +20,10 @@ struct CUgraph_st : std::vector<std::function<void()>> {
 struct CUgraphExec_st : CUgraph_st {
 };
 
+struct CUevent_st {
+    bool was_queried; /* since it was recorded */
+};
+
 struct CUstream_st {
     cudaGraph_t capture;
 };
@@ -216,21 +220,31 @@ cudaError_t cudaFree(void *devPtr)
 cudaError_t cudaHostAlloc(void **pHost, size_t size, unsigned)
 {
     return at_once([&] {
-        *pHost = malloc(size);
+        *pHost = pin(size);
         return *pHost ? cudaSuccess : cudaErrorMemoryAllocation;
     });
 }
 
 cudaError_t cudaFreeHost(void *ptr)
 {
-    free(ptr);
+    return at_once([&] { return unpin(ptr), cudaSuccess; });
+}
+
+cudaError_t cudaMemGetInfo(size_t *free, size_t *total)
+{
+    const std::lock_guard lock(busy);
+    *free = free_bytes();
+    *total = MEMORY_BYTES;
     return cudaSuccess;
 }
 
-/* Copies are made at once, as from pageable memory. */
-cudaError_t cudaPointerGetAttributes(cudaPointerAttributes *attributes, const void *)
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes *attributes, const void *ptr)
 {
+    const std::lock_guard lock(busy);
     *attributes = {};
+    attributes->type = is_allocated(ptr, 1) ? cudaMemoryTypeDevice
+                       : is_pinned(ptr, 1)  ? cudaMemoryTypeHost
+                                            : cudaMemoryTypeUnregistered;
     return cudaSuccess;
 }
 
@@ -268,7 +282,7 @@ cudaError_t cudaMemset(void *devPtr, int value, size_t count)
     return cudaMemsetAsync(devPtr, value, count, nullptr);
 }
 
-/* ---- Streams and graphs ---- */
+/* ---- Streams, events and graphs ---- */
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t *pStream, unsigned)
 {
@@ -296,6 +310,36 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream)
 {
     return stream && stream->capture ? report(cudaErrorStreamCaptureUnsupported)
                                      : cudaDeviceSynchronize();
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned)
+{
+    *event = new CUevent_st{true};
+    return cudaSuccess;
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event)
+{
+    delete event;
+    return cudaSuccess;
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t)
+{
+    event->was_queried = false;
+    return cudaSuccess;
+}
+
+/* The work is done, but the first query denies it, so that callers meet both answers. */
+cudaError_t cudaEventQuery(cudaEvent_t event)
+{
+    return std::exchange(event->was_queried, true) ? cudaSuccess : cudaErrorNotReady;
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event)
+{
+    event->was_queried = true;
+    return cudaDeviceSynchronize();
 }
 
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode *mode)

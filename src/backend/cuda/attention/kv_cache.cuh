@@ -28,8 +28,8 @@ struct KvCache {
                 (unsigned)lk_head_stride(&c)};
     }
 
-    /* Cursors and slots may be read before wait_for_dependencies(), as their writers launch no
-     * dependents until they are done. __ldcg() bypasses L1, which may hold stale ones. */
+    /* Cursors and slots may be read before wait_for_dependencies(), as their writers end with
+     * publish(). __ldcg() bypasses L1, which may hold stale ones. */
     __device__ lk_cursor cursor(unsigned input) const
     {
         return {__ldcg(&cursors[input].row), __ldcg(&cursors[input].position)};

@@ -180,13 +180,14 @@ __global__ void __launch_bounds__(THREADS, 2)
         wait_for_dependencies();
     kv.start();
 
-    /* Lane i tells whether input i adds a key and a value to one of this block's splits. */
-    const bool is_new = args.writes_kv && lane < job.inputs && other.row == at.row &&
-                        other.position < length &&
-                        other.position / TILE % SPLITS % gridDim.x == blockIdx.x;
+    /* Lane i tells whether input i adds a key and a value to one of this block's splits. It may be
+     * of another row, which shares that slot. */
+    const bool in_splits = args.writes_kv && lane < job.inputs && other.position < length &&
+                           other.position / TILE % SPLITS % gridDim.x == blockIdx.x;
+    const uint32_t other_slot = in_splits ? cache.slot(other) : 0;
+    const bool is_new = in_splits && other_slot == cache.slot({at.row, other.position});
     const unsigned new_lanes = __ballot_sync(ALL_LANES, is_new),
                    rank = __popc(new_lanes & ((1u << lane) - 1));
-    const uint32_t other_slot = is_new ? cache.slot(other) : 0;
     if (new_lanes) { /* the prefetch must end before its stale entries are overwritten */
         cp_async_wait<0>();
         __syncthreads();

@@ -10,10 +10,12 @@ namespace lk
 namespace
 {
 
-/* A row's parameters come from its sequence if there is a batch, else from its item, and from
- * `params` if the search has no state. */
+/* With a batch, a row's sequence has its parameters and names its search, which has the rules. Else
+ * all rows are of `search`, and have the parameters of their item, or `params` if it has no state.
+ */
 struct BeamJob : lk_beam_job {
     Batch batch;
+    uint32_t *searches;
     lk_sample_params params;
     char *scratch;
     bool starts_early; /* row_stats() starts before it is known whether the row runs unpenalised */
@@ -24,24 +26,54 @@ struct BeamJob : lk_beam_job {
         pointer = (T *)((uintptr_t)pointer + shift);
     }
 
-    /* The search's row of an input. */
-    __device__ size_t row_of(size_t input) const
+    /* With a batch: the header at a sequence's `search`, and where that puts a beam's candidates.
+     */
+    __device__ lk_search_header *header_at(uint32_t at) const
     {
-        return batch.rows ? load_from_l2(batch.rows[input]) : input;
+        return (lk_search_header *)(searches + at);
+    }
+
+    __device__ lk_candidates *candidates_of(const lk_search_header &header, size_t beam) const
+    {
+        return lk_candidates_at(&header.rules, (uint32_t *)search.candidates + header.candidates,
+                                beam);
     }
 };
 
 __shared__ struct {
     lk_logits logits;
     lk_sample_params params;
-    double origin;    /* score - log-probability: the row's log-sum-exp, or 0 */
-    bool runs, plain; /* whether the beam is live; whether no step has penalties */
-    Scores scores;    /* without data unless the row can be read as it stands */
+    double origin;             /* score - log-probability: the row's log-sum-exp, or 0 */
+    bool runs, plain;          /* whether the beam is live; whether no step has penalties */
+    Scores scores;             /* without data unless the row can be read as it stands */
+    unsigned k, flags;         /* of its search's rules */
+    lk_candidates *candidates; /* NULL if the row is no beam */
 } task;
 
 __device__ bool ever_penalizes(const lk_sample_params &p)
 {
     return lk_reads_history(&p) || p.min_length || p.min_new_tokens;
+}
+
+/* One thread. Completes the parameters of a running beam, and traces its history for penalties. */
+__device__ void prepare_penalties(const lk_search &search, size_t row)
+{
+    lk_search_prepare(&search, row, &task.params,
+                      is_leader() ? const_cast<int32_t *>(task.params.history) : nullptr);
+}
+
+/* One thread. */
+__device__ __noinline__ void load_sequence(const BeamJob &job, size_t input)
+{
+    const lk_sequence &sequence = job.batch.sequences[input];
+    if (!(task.runs = sequence.search != LK_NO_SEARCH))
+        return;
+    lk_search_header *header = job.header_at(sequence.search);
+    const lk_search search = lk_search_at(&header->rules, header + 1);
+    task.runs = lk_search_row_runs(&search, sequence.beam);
+    task.params = lk_sequence_params(&sequence, job.batch.words);
+    if (!(task.plain = !ever_penalizes(task.params)))
+        prepare_penalties(search, sequence.beam);
 }
 
 /* One warp. Loads the row's parameters, and its beam's history if penalties need it. */
@@ -50,7 +82,9 @@ __device__ void load_params(const BeamJob &job, size_t input)
     lk_sample_params &p = task.params;
     const lk_beam_search &search = job.search;
     if (!search.state.items) {
-        if (lane() == 0) {
+        if (lane() == 0 && job.batch.sequences) {
+            load_sequence(job, input);
+        } else if (lane() == 0) {
             p = job.params;
             task.runs = true;
             task.plain = !ever_penalizes(p);
@@ -59,50 +93,58 @@ __device__ void load_params(const BeamJob &job, size_t input)
     }
     /* Each lane loads one word of the parameters, in flight together with the beam's state. */
     static_assert(sizeof p <= WARP * sizeof(u64));
-    const bool copies = !job.batch.rows && lane() < sizeof p / sizeof(u64);
+    const bool copies = lane() < sizeof p / sizeof(u64);
     const unsigned item = (unsigned)input / search.state.rules.beams;
     const u64 word = copies ? ((const u64 *)&search.sampling[item])[lane()] : 0;
-    const size_t row = job.row_of(input);
-    const bool runs = lk_search_row_runs(&search.state, row);
+    const bool runs = lk_search_row_runs(&search.state, input);
     if (copies)
         memcpy((u64 *)&p + lane(), &word, sizeof word);
     __syncwarp();
     if (lane() || !(task.runs = runs))
         return;
-    if (job.batch.rows)
-        p = lk_sequence_params(&job.batch.sequence(input), job.batch.words);
-    else
-        job.relocate(p.eos_ids);
+    job.relocate(p.eos_ids);
     if ((task.plain = !ever_penalizes(p)))
         return;
-    if (!job.batch.rows) {
-        p.history = search.histories + input * search.stride;
-        job.relocate(p.biases);
-        for (lk_sequences *list : {&p.biased, &p.banned}) {
-            job.relocate(list->ids);
-            job.relocate(list->lengths);
-        }
+    p.history = search.histories + input * search.stride;
+    job.relocate(p.biases);
+    for (lk_sequences *list : {&p.biased, &p.banned}) {
+        job.relocate(list->ids);
+        job.relocate(list->lengths);
     }
-    lk_search_prepare(&search.state, row, &p,
-                      is_leader() ? const_cast<int32_t *>(p.history) : nullptr);
+    prepare_penalties(search.state, input);
 }
 
-/* One thread. */
-__device__ void load_logits(const BeamJob &job, size_t input)
+__device__ void set_rules(const lk_search_rules &rules, lk_candidates *candidates)
+{
+    task.k = rules.candidates;
+    task.flags = rules.flags;
+    task.candidates = candidates;
+}
+
+/* One thread. Loads the row's logits and its search's rules. */
+__device__ void load_row(const BeamJob &job, size_t input)
 {
     lk_logits logits = job.logits;
     const bool valid = select_row(logits, input);
-    if (job.batch.rows && job.batch.sequence(input).frontier != LK_UNGUARDED)
-        logits.masks = job.batch.mask(input, logits.vocab);
+    if (!job.batch.sequences) {
+        const lk_search_rules &rules = job.search.state.rules;
+        set_rules(rules, lk_candidates_at(&rules, job.search.candidates, input));
+    } else if (const lk_sequence &own = job.batch.sequences[input]; own.search != LK_NO_SEARCH) {
+        const lk_search_header &header = *job.header_at(own.search);
+        set_rules(header.rules, job.candidates_of(header, own.beam));
+        logits.masks = own.frontier != LK_UNGUARDED ? job.batch.mask(input, logits.vocab) : nullptr;
+    } else {
+        task.candidates = nullptr;
+    }
     task.logits = logits;
     task.scores = valid && !needs_copy(logits) ? Scores::of(logits) : Scores{};
     task.origin = 0;
 }
 
 /* The statistics that set_origin() needs: none if the logits are log-probabilities already. */
-__device__ unsigned wanted_for(const BeamJob &job)
+__device__ unsigned wanted_for_origin()
 {
-    return job.search.state.rules.flags & LK_BEAM_LOGPROBS ? 0 : LOG_SUM;
+    return task.flags & LK_BEAM_LOGPROBS ? 0 : LOG_SUM;
 }
 
 __device__ void set_origin(const RowStats &stats)
@@ -120,8 +162,8 @@ struct Ranking {
 __device__ __noinline__ Ranking take_exact_path(const BeamJob &job, bool lacks_origin)
 {
     const lk_logits &logits = task.logits;
-    const unsigned k = job.search.state.rules.candidates;
-    const bool raw = job.search.state.rules.flags & LK_BEAM_PENALIZE_LOGITS;
+    const unsigned k = task.k;
+    const bool raw = task.flags & LK_BEAM_PENALIZE_LOGITS;
     for (;; lacks_origin = false) {
         const bool penalized = has_penalties(task.params);
         if ((unsigned)logits.mask_mode > LK_MASK_ALLOW ||
@@ -146,7 +188,7 @@ __device__ __noinline__ Ranking take_exact_path(const BeamJob &job, bool lacks_o
 
 __device__ __forceinline__ Ranking rank_row(const BeamJob &job, size_t input)
 {
-    const unsigned k = job.search.state.rules.candidates, wanted = wanted_for(job);
+    const unsigned k = task.k, wanted = wanted_for_origin();
     const bool reads_in_place = task.plain && task.scores.data;
     if (reads_in_place) {
         const RowStats stats = row_stats(Scores(task.scores), k, wanted, 0, [&] {
@@ -170,7 +212,7 @@ ROW_KERNEL rank_candidates(const __grid_constant__ BeamJob job)
         if (!job.starts_early)
             wait_for_dependencies();
         if (threadIdx.x == WARP)
-            load_logits(job, input);
+            load_row(job, input);
         else if (warp() == 0 && !job.starts_early)
             load_params(job, input);
         else if (threadIdx.x == 0)
@@ -179,16 +221,14 @@ ROW_KERNEL rank_candidates(const __grid_constant__ BeamJob job)
         wait_for_dependencies();
         launch_dependents();
         const Ranking row = task.runs ? rank_row(job, input) : Ranking{};
-        lk_candidates &candidates =
-            *lk_candidates_at(&job.search.state.rules, job.search.candidates, input);
         for (unsigned rank = threadIdx.x; is_leader() && rank < row.count; rank += ROW_THREADS) {
             const int id = id_of(ranked(rank));
-            candidates.list[rank] = {id, (float)(score_of(ranked(rank)) - task.origin),
-                                     (uint32_t)lk_is_eos(&task.params, id), 0};
+            task.candidates->list[rank] = {id, (float)(score_of(ranked(rank)) - task.origin),
+                                           (uint32_t)lk_is_eos(&task.params, id), 0};
         }
-        if (is_leader() && threadIdx.x == ROW_THREADS - 1) {
-            candidates.count = row.count;
-            candidates.status = row.status;
+        if (is_leader() && threadIdx.x == ROW_THREADS - 1 && task.candidates) {
+            task.candidates->count = row.count;
+            task.candidates->status = row.status;
         }
         __syncthreads();
     }
@@ -197,24 +237,43 @@ ROW_KERNEL rank_candidates(const __grid_constant__ BeamJob job)
 __global__ __launch_bounds__(ROW_THREADS) void select(const __grid_constant__ BeamJob job)
 {
     const lk_search &search = job.search.state;
-    const size_t first = (size_t)blockIdx.x * search.rules.beams;
-    const size_t item = (unsigned)job.row_of(first) / search.rules.beams;
-    select_item(search, item, lk_candidates_at(&search.rules, job.search.candidates, first),
-                job.output);
+    const size_t width = search.rules.beams, index = blockIdx.x;
+    select_item(
+        search, index, lk_candidates_at(&search.rules, job.search.candidates, index * width),
+        [&](const lk_search_item &item, const lk_beam_hypothesis &hyp, lk_backpointer back) {
+            report_beam(width, index, &item, threadIdx.x, &hyp, back, &job.output, index);
+        });
 }
 
-void launch(BeamJob job, bool selects, const Launch &l)
+/* A block for each input of a batch. That of a search's first beam selects for it. */
+__global__ __launch_bounds__(ROW_THREADS) void select_in_batch(const __grid_constant__ BeamJob job)
+{
+    __shared__ lk_search search;
+    const lk_sequence &sequence = job.batch.sequences[blockIdx.x];
+    const uint32_t at = load_from_l2(sequence.search), beam = load_from_l2(sequence.beam);
+    const lk_search_header header =
+        at != LK_NO_SEARCH && !beam ? load_from_l2(*job.header_at(at)) : lk_search_header{};
+    if (!header.selects)
+        return wait_for_dependencies();
+    if (threadIdx.x == 0)
+        search = lk_search_at(&header.rules, job.header_at(at) + 1);
+    __syncthreads();
+    select_item(search, 0, job.candidates_of(header, 0),
+                [&](const lk_search_item &, const lk_beam_hypothesis &, lk_backpointer back) {
+                    job.output.tokens[blockIdx.x + threadIdx.x] = back.token;
+                    job.output.parents[blockIdx.x + threadIdx.x] = blockIdx.x + back.parent;
+                });
+}
+
+void launch_ranking(BeamJob job, const Launch &l)
 {
     job.scratch = l.scratch;
     /* While rows are few, it costs less to read one in vain than to wait. */
     const Shape shape = row_shape(job.logits, l.gpu);
-    job.starts_early = shape.grid.x <= l.gpu.multiprocessors / 2 && !job.batch.rows &&
+    job.starts_early = shape.grid.x <= l.gpu.multiprocessors / 2 && !job.batch.sequences &&
                        !job.logits.mask_modes && (unsigned)job.logits.mask_mode <= LK_MASK_ALLOW &&
                        !needs_copy(job.logits);
     enqueue(rank_candidates, shape, l, job);
-    if (selects)
-        enqueue(select, {(unsigned)job.logits.rows / job.search.state.rules.beams, ROW_THREADS}, l,
-                job);
 }
 
 } // namespace
@@ -233,27 +292,30 @@ void launch_beam_step(const lk_beam_job &given, const Launch &l)
     job.relocate(search.sampling);
     job.relocate(search.histories);
     job.relocate(search.candidates);
-    launch(job, true, l);
+    launch_ranking(job, l);
+    enqueue(select, {(unsigned)job.logits.rows / search.state.rules.beams, ROW_THREADS}, l, job);
 }
 
 void launch_candidates(const lk_logits &logits, const lk_sample_params &params,
                        const lk_search_rules &rules, lk_candidates *candidates, const Launch &l)
 {
-    BeamJob job = {{logits}, {}, params};
+    BeamJob job = {{logits}, {}, nullptr, params};
     job.search.state.rules = rules;
     job.search.candidates = candidates;
-    launch(job, false, l);
+    launch_ranking(job, l);
 }
 
 void launch_beam(const lk_op &general, const Launch &l)
 {
     const lk_beam_op &op = general.beam;
-    BeamJob job = {{logits_of(op.logits, op.vocab, l)}, Batch::of(op.batch)};
-    job.search.state = lk_search_at(&op.rules, address<void>(op.state));
+    BeamJob job = {
+        {logits_of(op.logits, op.vocab, l)}, Batch::of(op.batch), address<uint32_t>(op.searches)};
     job.search.candidates = address<void>(op.candidates);
     job.output.tokens = address<int32_t>(op.tokens);
     job.output.parents = address<uint32_t>(op.parents);
-    launch(job, op.selects, l);
+    launch_ranking(job, l);
+    if (op.selects)
+        enqueue(select_in_batch, {l.inputs, ROW_THREADS}, l, job);
 }
 
 } // namespace lk

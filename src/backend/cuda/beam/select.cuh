@@ -144,10 +144,11 @@ __device__ inline unsigned keep_best(const lk_beam_hypothesis *all, unsigned old
     return min(count, capacity);
 }
 
-/* Takes a step, and reports it as item blockIdx.x of the output. It may read the search's state
- * before its wait, as the candidates' kernel lets this one start only after waiting itself. */
-__device__ inline void select_item(const lk_search &search, size_t index, void *candidates,
-                                   const lk_beam_output &output)
+/* Takes a step, and has thread b call report(item, hypothesis, back-pointer) for beam b. It may
+ * read the search's state before its wait, as the candidates' kernel lets this one start only after
+ * waiting itself. */
+template <class Report>
+__device__ void select_item(const lk_search &search, size_t index, void *candidates, Report report)
 {
     constexpr unsigned CAPACITY = 2 * (LK_MAX_BEAMS + Selection::SLACK);
     constexpr unsigned FEW_RANKED = 200, MOST_RANKED = 320;
@@ -190,8 +191,7 @@ __device__ inline void select_item(const lk_search &search, size_t index, void *
         if (own == 0)
             search.items[index] = item;
         if (own < width)
-            report_beam(width, index, &item, own, &beams[own], unused_beam(own).last, &output,
-                        blockIdx.x);
+            report(item, beams[own], unused_beam(own).last);
         return;
     }
 
@@ -261,7 +261,7 @@ __device__ inline void select_item(const lk_search &search, size_t index, void *
     conclude(&rules, &item, finished, counts.alive, lk_key_score(counts.best_total), s.divisor);
     if (own == 0)
         search.items[index] = item;
-    report_beam(width, index, &item, own, &chosen, backptr, &output, blockIdx.x);
+    report(item, chosen, backptr);
 }
 
 } // namespace

@@ -147,6 +147,7 @@ lk_status matrix_write(lk_device *device, lk_matrix *base, size_t first, size_t 
     for (size_t done = 0; done < count && status == LK_OK; done += LK_STRIP) {
         const size_t taken = lk_min(LK_STRIP, count - done);
         pack(m, (const char *)rows + done * lk_row_size(m.type, m.columns), taken, strip);
+        const DeviceLock lock(of(device));
         status = of(device).upload(m.data + packed_size(m.type, first + done, m.columns), strip,
                                    packed_size(m.type, taken, m.columns));
     }

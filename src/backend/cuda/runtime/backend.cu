@@ -23,23 +23,11 @@ lk_status Device::allocate(size_t size, char **data) const
     return check(cudaMemsetAsync(*data, 0, size, stream), doing);
 }
 
-void Device::release(void *data) const
+void Device::release(void *data)
 {
+    flush();
     cudaStreamSynchronize(stream); /* cudaFree() need not wait */
     cudaFree(data);
-}
-
-/* cudaMemcpyAsync() has read a pageable source when it returns, but not a pinned one, so that case
- * waits. A source on the GPU (a callback's logits) needs no wait, as the caller reads from the
- * device before it changes them. */
-lk_status Device::upload(void *to, const void *from, size_t size)
-{
-    const DeviceLock lock(*this);
-    cudaPointerAttributes source;
-    LK_TRY(check(cudaPointerGetAttributes(&source, from), "writing"));
-    LK_TRY(check(cudaMemcpyAsync(to, from, size, cudaMemcpyDefault, stream), "writing"));
-    const bool pinned = source.type == cudaMemoryTypeHost || source.type == cudaMemoryTypeManaged;
-    return pinned ? check(cudaStreamSynchronize(stream), "writing") : LK_OK;
 }
 
 lk_status Device::out_of_memory() const
@@ -66,9 +54,14 @@ namespace
 
 void close_device(lk_device *device)
 {
-    if (of(device).stream)
-        cudaStreamDestroy(of(device).stream);
-    delete &of(device);
+    Device &d = of(device);
+    if (d.uploads) {
+        const DeviceLock lock(d);
+        cudaFreeHost(d.uploads);
+    }
+    if (d.stream)
+        cudaStreamDestroy(d.stream);
+    delete &d;
 }
 
 /* Tells which of the built architectures the GPU runs. */
@@ -113,13 +106,14 @@ lk_status start(Device &d, const char *isa)
     snprintf(d.description, sizeof d.description, "%.60s, sm_%d", gpu.name, d.gpu.hopper ? 90 : 80);
     for (const auto prepare :
          {prepare_arrays, prepare_attention, prepare_beam, prepare_inputs, prepare_matmul_f32,
-          prepare_matmul_mma, prepare_sample, prepare_topk})
+          prepare_matmul_mma, prepare_sample, prepare_topk, prepare_transfers})
         LK_TRY(d.check(prepare(d.gpu), "loading its kernels"));
     LK_TRY(d.check(cudaStreamCreateWithFlags(&d.stream, cudaStreamNonBlocking), "opening the GPU"));
     LK_TRY(d.check(find_in_driver("cuCtxGetCurrent", &d.get_context), "opening the GPU"));
     LK_TRY(d.check(find_in_driver("cuCtxSetCurrent", &d.set_context), "opening the GPU"));
     d.get_context(&d.context);
-    return LK_OK;
+    const DeviceLock lock(d);
+    return d.check(cudaMallocHost(&d.uploads, UPLOAD_BYTES), "opening the GPU");
 }
 
 lk_status open_device(const lk_device_params *params, lk_error_fn *set_error, lk_device **out)
@@ -155,19 +149,13 @@ lk_status buffer_create(lk_device *device, size_t size, lk_buffer **out)
     return *out ? of(device).allocate(size, &(*out)->data) : of(device).out_of_memory();
 }
 
-lk_status write_memory(lk_device *device, lk_memory to, const void *from)
+/* Half, as a cache that doubles holds its old buffers for a while, and plans grow with it. */
+size_t cache_room(lk_device *device)
 {
-    return of(device).upload(address<char>(to), from, to.size);
-}
-
-lk_status read_memory(lk_device *device, lk_memory from, void *to)
-{
-    Device &d = of(device);
-    const DeviceLock lock(d);
-    LK_TRY(d.check(
-        cudaMemcpyAsync(to, address<char>(from), from.size, cudaMemcpyDeviceToHost, d.stream),
-        "running"));
-    return d.check(cudaStreamSynchronize(d.stream), "running");
+    const DeviceLock lock(of(device));
+    size_t free_bytes = 0, total_bytes;
+    cudaMemGetInfo(&free_bytes, &total_bytes);
+    return free_bytes / 2;
 }
 
 } // namespace
@@ -176,8 +164,8 @@ extern "C" LK_API const lk_backend *lk_plugin_backend(const char *version)
 {
     static const lk_backend backend = {8,    // window
                                        8,    // guarded_window
-                                       512,  // prompt_chunk
-                                       true, // joins_caches
+                                       1024, // step_tokens
+                                       256,  // max_rows
                                        &row_calls,
                                        &cuda_calls,
                                        open_device,
@@ -186,6 +174,12 @@ extern "C" LK_API const lk_backend *lk_plugin_backend(const char *version)
                                        buffer_destroy,
                                        write_memory,
                                        read_memory,
+                                       copy_memory,
+                                       cache_room,
+                                       readback_create,
+                                       readback_destroy,
+                                       readback_start,
+                                       readback_finish,
                                        matrix_create,
                                        matrix_destroy,
                                        matrix_write,

@@ -39,16 +39,32 @@ struct Gpu {
     bool hopper;         /* sm_90 or later: clusters, bulk copies and dependent launch */
 };
 
-struct Graph {
-    const lk_plan *plans[LK_MAX_CHAIN]; /* the unused are NULL */
-    size_t inputs;
-    cudaGraphExec_t exec;
+/* A chain of plans with their numbers of inputs, and its graph once it has been captured. */
+struct Chain {
+    lk_plan_run runs[LK_MAX_CHAIN]; /* the unused are zero */
+    unsigned launches;              /* without a graph, so far */
+    cudaGraphExec_t graph;
 
-    bool operator==(const Graph &other) const
+    bool operator==(const Chain &other) const
     {
-        return inputs == other.inputs && std::equal(plans, plans + LK_MAX_CHAIN, other.plans);
+        return memcmp(runs, other.runs, sizeof runs) == 0;
     }
 };
+
+struct Transfer {
+    char *to;
+    const char *from;
+    size_t size;
+};
+
+/* Copies that one kernel makes at once. They are its arguments, which are limited to 4 KiB. */
+struct Transfers {
+    Transfer list[160];
+    unsigned count;
+};
+
+/* The pinned buffer that small writes go through. */
+constexpr size_t UPLOAD_BYTES = 1 << 20;
 
 struct Device : lk_device {
     lk_error_fn *set_error; /* the library's, as messages are kept there */
@@ -58,14 +74,18 @@ struct Device : lk_device {
     PFN_cuCtxGetCurrent_v4000 get_context;
     PFN_cuCtxSetCurrent_v4000 set_context;
     Gpu gpu;
-    Graph graphs[32]; /* a cache of captured graphs, the most recently used first */
+    Chain chains[64];  /* those that ran last, the most recent first */
+    Transfers pending; /* not yet launched; see transfers.cu */
+    char *uploads;     /* pinned, of UPLOAD_BYTES */
+    size_t uploaded;   /* the bytes of it that the GPU may still have to read */
     std::mutex mutex;
 
     lk_status check(cudaError_t error, const char *doing) const;
-    lk_status allocate(size_t size, char **data) const; /* zeroed; the caller holds the lock */
-    void release(void *data) const; /* waits for the stream; the caller holds the lock */
-    /* Takes the lock. `from` may change once this returns. */
-    lk_status upload(void *to, const void *from, size_t size);
+    /* The caller of these four holds the lock. */
+    lk_status allocate(size_t size, char **data) const;        /* zeroed */
+    void release(void *data);                                  /* waits for the stream */
+    void flush();                                              /* launches the pending transfers */
+    lk_status upload(void *to, const void *from, size_t size); /* `from` may then change */
     lk_status out_of_memory() const; /* reports a failed allocation on the host */
 };
 
@@ -126,7 +146,7 @@ struct Launch {
     unsigned inputs; /* the tokens, or rows of logits, of this run */
     char *scratch;
     Gpu gpu;
-    const lk_op *previous, *next; /* in its plan, for ops that fuse; or NULL */
+    const lk_op *previous, *next; /* with the same inputs, for ops that fuse; or NULL */
 };
 
 struct Shape {
@@ -151,13 +171,13 @@ void enqueue(void (*kernel)(Parameters...), Shape shape, const Launch &l, Argume
 
 using launch_fn = void(const lk_op &op, const Launch &launch);
 launch_fn launch_embed, launch_norm, launch_matmul, launch_gated, launch_rope_kv, launch_attend,
-    launch_assign_slots, launch_reorder, launch_sample, launch_advance, launch_beam, launch_score;
+    launch_reorder, launch_sample, launch_advance, launch_beam, launch_score;
 
 /* These run when a device opens. They raise kernels' limits of shared memory, and load those that
  * an engine's stream can launch, as loading may wait and allocate. */
 using prepare_fn = cudaError_t(const Gpu &gpu);
 prepare_fn prepare_arrays, prepare_attention, prepare_beam, prepare_inputs, prepare_matmul_f32,
-    prepare_matmul_mma, prepare_sample, prepare_topk;
+    prepare_matmul_mma, prepare_sample, prepare_topk, prepare_transfers;
 
 cudaError_t load_kernel(const void *kernel);
 
@@ -174,6 +194,16 @@ size_t scratch_of(const lk_op &op, size_t inputs, const Gpu &gpu); /* any kind *
 size_t matmul_scratch(const lk_op &op, size_t inputs);
 size_t attention_scratch(const lk_op &general, size_t inputs, const Gpu &gpu);
 
+lk_status write_memory(lk_device *device, lk_memory to, const void *from);
+lk_status read_memory(lk_device *device, lk_memory from, void *to);
+lk_status copy_memory(lk_device *device, lk_memory to, lk_memory from, size_t count, size_t size);
+
+lk_status readback_create(lk_device *device, size_t size, lk_readback **out);
+void readback_destroy(lk_device *device, lk_readback *readback);
+lk_status readback_start(lk_device *device, lk_readback *readback, const lk_memory *from,
+                         size_t count);
+lk_status readback_finish(lk_device *device, lk_readback *readback, int waits, const void **data);
+
 lk_status matrix_create(lk_device *device, lk_type type, size_t rows, size_t columns,
                         lk_matrix **out);
 void matrix_destroy(lk_device *device, lk_matrix *base);
@@ -183,10 +213,19 @@ lk_status matrix_write(lk_device *device, lk_matrix *base, size_t first, size_t 
 lk_status plan_create(lk_device *device, const lk_op *ops, size_t op_count, size_t max_inputs,
                       lk_plan **out);
 void plan_destroy(lk_device *device, lk_plan *plan);
-lk_status plans_run(lk_device *device, lk_plan *const *plans, size_t count, size_t inputs);
+lk_status plans_run(lk_device *device, const lk_plan_run *runs, size_t count);
 
 extern const lk_row_calls row_calls;
 extern const lk_cuda_calls cuda_calls;
+
+/* Ends a kernel whose writes later ones may read without waiting, as they do cursors and slots. The
+ * whole block calls it. */
+__device__ inline void publish()
+{
+    __threadfence();
+    __syncthreads();
+    launch_dependents();
+}
 
 __device__ inline unsigned lowest_bit(unsigned bits)
 {

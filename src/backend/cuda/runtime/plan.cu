@@ -1,5 +1,5 @@
-/* Runs plans (lists of ops) as CUDA graphs. Each combination of chained plans and number of inputs
- * is captured at its first run, and kept in the device's cache of graphs. */
+/* Runs chains of plans (lists of ops). A chain is launched kernel by kernel until it has recurred
+ * with the same numbers of inputs; from then on it runs as a CUDA graph. */
 #include "backend/cuda/runtime/backend.cuh"
 
 struct lk_plan {
@@ -13,46 +13,74 @@ namespace lk
 namespace
 {
 
-void evict(Graph &graph)
+void evict(Chain &chain)
 {
-    if (graph.exec)
-        cudaGraphExecDestroy(graph.exec);
-    graph = {};
+    if (chain.graph)
+        cudaGraphExecDestroy(chain.graph);
+    chain = {};
 }
 
-/* A single plan with more inputs is launched without a graph. It is usually a prefill, which runs
- * once and whose kernels take longer than their launches, so capturing would only delay it. */
-constexpr size_t DIRECT_LAUNCH_INPUTS = 64;
+/* The launches of a chain before it is captured. */
+constexpr unsigned DIRECT_LAUNCHES = 2;
 
-void launch_plan(const Device &d, const lk_plan &plan, size_t inputs)
+/* The op at `index` of a run's plan. One before the first or after the last is that of the
+ * neighbouring run if it has as many inputs, else NULL. */
+const lk_op *op_at(const Chain &chain, size_t run, ptrdiff_t index)
+{
+    const lk_plan_run &own = chain.runs[run];
+    if (index >= 0 && (size_t)index < own.plan->op_count)
+        return own.plan->ops + index;
+    const size_t other = index < 0 ? run - 1 : run + 1;
+    if (other >= LK_MAX_CHAIN || chain.runs[other].inputs != own.inputs)
+        return nullptr;
+    const lk_plan &plan = *chain.runs[other].plan;
+    return plan.ops + (index < 0 ? plan.op_count - 1 : 0);
+}
+
+void launch_chain(const Device &d, const Chain &chain)
 {
     /* In the order of lk_op_kind. */
     static launch_fn *const launchers[LK_OP_KINDS] = {
-        launch_embed,   launch_norm,    launch_matmul,       launch_gated,
-        launch_rope_kv, launch_attend,  launch_assign_slots, launch_reorder,
-        launch_sample,  launch_advance, launch_beam,         launch_score};
-    const lk_op *const end = plan.ops + plan.op_count;
-    for (const lk_op *op = plan.ops; op < end; op++)
-        launchers[op->kind](*op,
-                            {d.stream, (unsigned)inputs, plan.scratch, d.gpu,
-                             op > plan.ops ? op - 1 : nullptr, op + 1 < end ? op + 1 : nullptr});
+        launch_embed,   launch_norm,   launch_matmul,  launch_gated, launch_rope_kv, launch_attend,
+        launch_reorder, launch_sample, launch_advance, launch_beam,  launch_score};
+    for (size_t run = 0; run < LK_MAX_CHAIN && chain.runs[run].plan; run++) {
+        const lk_plan &plan = *chain.runs[run].plan;
+        for (ptrdiff_t i = 0; (size_t)i < plan.op_count; i++)
+            launchers[plan.ops[i].kind](plan.ops[i], {d.stream, (unsigned)chain.runs[run].inputs,
+                                                      plan.scratch, d.gpu, op_at(chain, run, i - 1),
+                                                      op_at(chain, run, i + 1)});
+    }
 }
 
-lk_status capture(const Device &d, Graph &wanted)
+/* If this fails, as it may on a full GPU, the chain goes on without a graph. */
+void capture(const Device &d, Chain &chain)
 {
     cudaGraph_t graph;
-    LK_TRY(d.check(cudaStreamBeginCapture(d.stream, cudaStreamCaptureModeThreadLocal), "planning"));
-    for (const lk_plan *plan : wanted.plans)
-        if (plan)
-            launch_plan(d, *plan, wanted.inputs);
+    if (cudaStreamBeginCapture(d.stream, cudaStreamCaptureModeThreadLocal) != cudaSuccess)
+        return;
+    launch_chain(d, chain);
     const cudaError_t launched = cudaGetLastError();
-    cudaError_t error = cudaStreamEndCapture(d.stream, &graph);
-    if (error == cudaSuccess) {
-        if (launched == cudaSuccess)
-            error = cudaGraphInstantiateWithFlags(&wanted.exec, graph, 0);
-        cudaGraphDestroy(graph);
+    if (cudaStreamEndCapture(d.stream, &graph) != cudaSuccess)
+        return;
+    if (launched != cudaSuccess ||
+        cudaGraphInstantiateWithFlags(&chain.graph, graph, 0) != cudaSuccess)
+        chain.graph = nullptr;
+    cudaGraphDestroy(graph);
+}
+
+/* Moves the chain to the front of the cache. A new one replaces the least recently used. */
+Chain &look_up(Device &d, const lk_plan_run *runs, size_t count)
+{
+    Chain wanted = {};
+    std::copy_n(runs, count, wanted.runs);
+    Chain *const end = std::end(d.chains), *found = std::find(d.chains, end, wanted);
+    if (found == end) {
+        found = std::find(d.chains, end - 1, Chain{});
+        evict(*found);
+        *found = wanted;
     }
-    return d.check(launched != cudaSuccess ? launched : error, "planning");
+    std::rotate(d.chains, found, found + 1);
+    return d.chains[0];
 }
 
 } // namespace
@@ -74,9 +102,10 @@ void plan_destroy(lk_device *device, lk_plan *plan)
     Device &d = of(device);
     const DeviceLock lock(d);
     d.release(plan->scratch); /* which waits for the graphs */
-    for (Graph &graph : d.graphs)
-        if (std::count(graph.plans, graph.plans + LK_MAX_CHAIN, plan))
-            evict(graph);
+    for (Chain &chain : d.chains)
+        for (const lk_plan_run &run : chain.runs)
+            if (run.plan == plan)
+                evict(chain);
     free(plan->ops);
     delete plan;
 }
@@ -97,25 +126,20 @@ lk_status plan_create(lk_device *device, const lk_op *ops, size_t op_count, size
     return d.allocate(scratch, &plan->scratch);
 }
 
-lk_status plans_run(lk_device *device, lk_plan *const *plans, size_t count, size_t inputs)
+lk_status plans_run(lk_device *device, const lk_plan_run *runs, size_t count)
 {
     Device &d = of(device);
     const DeviceLock lock(d);
-    if (count == 1 && inputs > DIRECT_LAUNCH_INPUTS) {
-        launch_plan(d, **plans, inputs);
-        return d.check(cudaGetLastError(), "running");
-    }
-    Graph wanted = {{}, inputs};
-    std::copy_n(plans, count, wanted.plans);
-    Graph *const end = std::end(d.graphs), *found = std::find(d.graphs, end, wanted);
-    if (found == end) {
-        LK_TRY(capture(d, wanted));
-        found = std::find(d.graphs, end - 1, Graph{}); /* or the least recently used */
-        evict(*found);
-        *found = wanted;
-    }
-    std::rotate(d.graphs, found, found + 1);
-    return d.check(cudaGraphLaunch(d.graphs[0].exec, d.stream), "running");
+    Chain &chain = look_up(d, runs, count);
+    d.flush();
+    if (chain.graph)
+        cudaGraphLaunch(chain.graph, d.stream);
+    else
+        launch_chain(d, chain);
+    LK_TRY(d.check(cudaGetLastError(), "running"));
+    if (!chain.graph && ++chain.launches == DIRECT_LAUNCHES)
+        capture(d, chain); /* while the GPU works on this run */
+    return LK_OK;
 }
 
 } // namespace lk

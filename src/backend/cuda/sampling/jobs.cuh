@@ -7,37 +7,22 @@
 namespace lk
 {
 
-/* lk_batch with device pointers. A null `rows` means that there is no batch. */
+/* lk_batch with device pointers. A null `sequences` means that there is no batch. */
 struct Batch {
-    const uint32_t *rows, *masks;
     lk_sequence *sequences;
     int32_t *words;
+    const uint32_t *masks;
     lk_step_result *step_results;
-    size_t window;
 
     static Batch of(const lk_batch &b)
     {
-        return {address<uint32_t>(b.rows),
-                address<uint32_t>(b.masks),
-                address<lk_sequence>(b.sequences),
-                address<int32_t>(b.words),
-                address<lk_step_result>(b.step_results),
-                b.window};
-    }
-
-    __device__ lk_sequence &sequence(size_t input) const
-    {
-        return sequences[rows[input]];
-    }
-
-    __device__ lk_step_result &next_result(size_t input) const
-    {
-        return step_results[input * window + sequence(input).generated % window];
+        return {address<lk_sequence>(b.sequences), address<int32_t>(b.words),
+                address<uint32_t>(b.masks), address<lk_step_result>(b.step_results)};
     }
 
     __device__ const uint32_t *mask(size_t input, size_t vocab) const
     {
-        return masks + rows[input] * LK_MASK_WORDS(vocab);
+        return masks + input * LK_MASK_WORDS(vocab);
     }
 };
 

@@ -90,7 +90,7 @@ __device__ __noinline__ void retry(const SampleJob &job, float own_best)
 /* In a `plain` job the pass over the row starts as soon as the earlier kernels are done. */
 __device__ __forceinline__ void sample_row(const SampleJob &job, size_t row)
 {
-    if (threadIdx.x == 0 && !job.batch.rows)
+    if (threadIdx.x == 0 && !job.batch.sequences)
         load_job(job, row);
     lk_logits logits = job.logits;
     select_row(logits, row);
@@ -130,12 +130,15 @@ ROW_KERNEL sample(const __grid_constant__ SampleJob job)
     }
 }
 
-__global__ void advance(Batch batch, size_t count, int32_t *tokens)
+__global__ void advance(Batch batch, size_t count, lk_cursor *cursors, int32_t *tokens)
 {
     wait_for_dependencies();
-    launch_dependents();
-    EACH_OF_BLOCK (i, count)
-        tokens[i] = lk_sequence_advance(&batch.sequence(i), batch.words, &batch.next_result(i));
+    EACH_OF_BLOCK (i, count) {
+        cursors[i].position++;
+        lk_sequence_advance(batch.sequences + i, batch.words, batch.step_results, count,
+                            tokens + i);
+    }
+    publish();
 }
 
 } // namespace
@@ -174,7 +177,7 @@ void launch_sample(const lk_op &general, const Launch &l)
 void launch_advance(const lk_op &op, const Launch &l)
 {
     enqueue(advance, {1, 256}, l, Batch::of(op.advance.batch), (size_t)l.inputs,
-            address<int32_t>(op.advance.tokens));
+            address<lk_cursor>(op.advance.cursors), address<int32_t>(op.advance.tokens));
 }
 
 } // namespace lk

@@ -182,11 +182,12 @@ __device__ void load_job(const SampleJob &job, size_t row)
 /* One thread. */
 __device__ __noinline__ void load_sequence(const SampleJob &job, size_t input)
 {
-    const lk_sequence &sequence = job.batch.sequence(input);
+    const lk_sequence &sequence = job.batch.sequences[input];
     task.params = lk_sequence_params(&sequence, job.batch.words);
-    task.output = lk_step_result_output(&sequence, &job.batch.next_result(input), job.logprobs);
+    task.output = lk_step_result_output(&sequence, job.batch.step_results + sequence.step_result,
+                                        job.logprobs);
     task.status = LK_OK;
-    task.skipped = sequence.finish != LK_FINISH_NONE;
+    task.skipped = !lk_sequence_samples(&sequence);
     task.yields = sequence.generated == sequence.frontier;
 }
 
@@ -205,7 +206,8 @@ __device__ void load_logits(const SampleJob &job, size_t row)
 {
     lk_logits logits = job.logits;
     task.mask_is_valid = select_row(logits, row);
-    if (job.batch.rows && job.batch.sequence(row).generated == job.batch.sequence(row).frontier)
+    if (job.batch.sequences &&
+        job.batch.sequences[row].generated == job.batch.sequences[row].frontier)
         logits.masks = job.batch.mask(row, logits.vocab);
     task.logits = logits;
 }
@@ -215,7 +217,7 @@ __device__ void complete_task(const SampleJob &job, size_t row)
 {
     if (warp() == 0) {
         __syncwarp();
-        if (!job.batch.rows)
+        if (!job.batch.sequences)
             load_params(job, row);
         else if (lane() == 0)
             load_sequence(job, row);

@@ -68,7 +68,7 @@ class Shaders
 async function run(shaders, suffix, row, dispatches)
 {
     const {device} = shaders;
-    const top = row.ids.length, words = 8 + 2 * top, chunks = Math.ceil(row.vocab / 4096);
+    const words = row.result_words, chunks = Math.ceil(row.vocab / 4096);
     const {STORAGE, UNIFORM, COPY_SRC, COPY_DST, MAP_READ} = GPUBufferUsage;
     const zeros = count => device.createBuffer(
         {size : 4 * (count + 64), usage : STORAGE | UNIFORM | COPY_SRC | COPY_DST});
@@ -79,7 +79,6 @@ async function run(shaders, suffix, row, dispatches)
         maxima : zeros(512 * chunks),
         summaries : zeros(8 * chunks),
     };
-    row.job = [ 1, row.vocab, 0, 0, 0, 1, 0, 0, top, words, 0 ];
     for (const name of ['job', 'tasks', 'pool', 'logits', 'bias', 'masks']) {
         buffers[name] = zeros(row[name].length);
         device.queue.writeBuffer(buffers[name], 0, new Uint32Array(row[name]));

@@ -39,7 +39,11 @@ static void print_case(uint64_t *random)
     lk_task_describe(&task, params, words, 0);
     task.mask_mode = l.masks ? lk_row_mask_mode(&l, 0) : LK_MASK_NONE;
     task.top_count = (uint32_t)best.k;
+    lk_rows_job job = {
+        .inputs = 1, .vocab = (uint32_t)l.vocab, .wants_raw = 1, .top = task.top_count};
+    job.result_words = lk_result_words(&job);
     printf("{");
+    print_words("job", &job, sizeof job);
     print_words("tasks", &task, sizeof task);
     print_words("pool", words, lk_task_words(params) * sizeof *words);
     print_words("logits", l.data, l.vocab * lk_float_size(l.type));
@@ -49,7 +53,8 @@ static void print_case(uint64_t *random)
     print_words("ids", best.ids, best.k * sizeof *best.ids);
     print_words("values", best.values, best.k * sizeof *best.values);
     print_words("raw", best.best_raw, sizeof *best.best_raw);
-    printf("\"vocab\":%zu,\"type\":%d}\n", l.vocab, (int)l.type);
+    printf("\"vocab\":%zu,\"result_words\":%u,\"type\":%d}\n", l.vocab, job.result_words,
+           (int)l.type);
 }
 
 static void print_cases(void **state)

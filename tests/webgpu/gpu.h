@@ -37,6 +37,8 @@ lk_webgpu_logits logits_twin(const lk_logits *logits);
 int run_arithmetic_tests(void);
 int run_gate_up_tests(void);
 int run_sample_tests(void);
+int run_step_tests(void);
 int run_submit_tests(void);
+int run_transfer_tests(void);
 
 #endif

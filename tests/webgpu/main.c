@@ -13,6 +13,8 @@ int main(int argc, char **argv)
     failures += run_sample_tests();
     failures += run_topk_tests();
     failures += run_gate_up_tests();
+    failures += run_step_tests();
+    failures += run_transfer_tests();
     failures += run_submit_tests();
     failures += run_fault_tests();
     gpu_close();

@@ -18,8 +18,8 @@ add_custom_command(OUTPUT embedded.c DEPENDS ${inputs}
             -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake)
 
 add_library(logitkit-webgpu MODULE
-    runtime/backend.c runtime/commands.c runtime/pipelines.c runtime/plan.c runtime/work.c
-    matmul/matrix.c matmul/ops.c attention/ops.c sampling/ops.c sampling/rows.c sampling/staging.c
-    embedded.c ../../quant/blocks.c ../../rules/lists.c)
+    runtime/backend.c runtime/commands.c runtime/pipelines.c runtime/plan.c runtime/readback.c
+    runtime/work.c matmul/matrix.c matmul/ops.c attention/ops.c sampling/ops.c sampling/rows.c
+    sampling/staging.c embedded.c ../../quant/blocks.c ../../rules/lists.c)
 target_include_directories(logitkit-webgpu PRIVATE ../.. ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(logitkit-webgpu PRIVATE lk-wgpu Threads::Threads ${CMAKE_DL_LIBS})

@@ -5,7 +5,7 @@ cmake_minimum_required(VERSION 3.21)
 include(${FROM}/from_c.cmake)
 
 # The file names in TO are public. These differ from those of their sources.
-set(public_names assign_slots:extend candidates:offer loop_check:count make_tasks:open
+set(public_names candidates:offer loop_check:count make_tasks:open
     matmul:product matmul_f16:product_f16 penalties:edit rope_kv:store row_stats:survey
     step_result:pick)
 

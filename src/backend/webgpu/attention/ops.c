@@ -54,26 +54,13 @@ void lk_add_attend(lk_plan *plan, const lk_op *general)
                   "attend", {op->cache.type}, operands, LK_JOB(job), .groups_y = op->query_heads});
 }
 
-void lk_add_assign_slots(lk_plan *plan, const lk_op *general)
-{
-    const lk_assign_slots_op *op = &general->assign;
-    const uint32_t job[] = {0, (uint32_t)op->table.stride};
-    const lk_operand operands[] = {{"rows", op->rows},
-                                   {"states", op->states},
-                                   {"slots", op->table.slots},
-                                   {"cursors", op->cursors},
-                                   {0}};
-    lk_plan_add(plan, &(lk_launch){"assign_slots", .operands = operands, LK_JOB(job)});
-}
-
 void lk_add_reorder(lk_plan *plan, const lk_op *general)
 {
     const lk_reorder_op *op = &general->reorder;
     const size_t stride = op->table.stride;
     const uint32_t job[] = {0, (uint32_t)stride};
     const lk_operand operands[] = {
-        {"rows", op->rows},
-        {"states", op->states},
+        {"cursors", op->cursors},
         {"slots", op->table.slots},
         {"parents", op->parents},
         {"saved", lk_plan_memory(plan, plan->max_inputs, stride * sizeof(uint32_t), NULL)},

@@ -1,11 +1,12 @@
-// The selection of a beam step, as lk_search_advance(), by a workgroup for each item. One thread
-// sorts each beam's candidates. Thread 0 then merges the lists into new beams and finished
-// hypotheses.
+// The selection of a beam step, as lk_search_advance(), by the workgroup of each search's first
+// beam. One thread sorts each beam's candidates. Thread 0 then merges the lists into new beams and
+// finished hypotheses.
 // #include runtime/parts/workgroup
 // #include sampling/parts/score
 // #include beam/parts/search
 
-@group(0) @binding(2) var<storage, read_write> state: array<u32>;
+@group(0) @binding(1) var<storage> sequences: array<Input>;
+@group(0) @binding(2) var<storage, read_write> searches: array<u32>;
 @group(0) @binding(3) var<storage, read_write> candidates: array<u32>;
 @group(0) @binding(4) var<storage, read_write> tokens: array<u32>;
 @group(0) @binding(5) var<storage, read_write> parents: array<u32>;
@@ -19,19 +20,18 @@ var<workgroup> taken: array<u32, THREADS>;
 var<workgroup> heads: array<u32, THREADS>; // the key of each beam's next candidate, or 0
 
 var<private> item: Item;
-var<private> first_row: u32;
 var<private> first_input: u32;
 var<private> divisor: Bits; // times 2^divisor_exponent, as it can be past the range of f32
 var<private> divisor_exponent: i32;
 
 fn keeps_finished() -> bool {
-    return (job.flags & NO_POOL) == 0;
+    return (rules.flags & NO_POOL) == 0;
 }
 
 fn set_divisor(length: u32) {
     let base = f32(length) + f32(item.length_offset);
-    let power = log2(base) * job.length_penalty;
-    let is_plain = job.length_penalty == 1;
+    let power = log2(base) * rules.length_penalty;
+    let is_plain = rules.length_penalty == 1;
     divisor = bitcast<u32>(select(exp2(fract(power)), base, is_plain));
     divisor_exponent = select(i32(floor(power)), 0, is_plain);
 }
@@ -46,13 +46,13 @@ fn rank_key(x: Bits) -> u32 {
 
 // An lk_candidate: x is the token, y its log-probability, z whether it is an EOS, w its rank_key().
 fn read_candidate(beam: u32, rank: u32) -> vec4u {
-    let at = candidate_at(first_input + beam, rank);
+    let at = candidate_at(beam, rank);
     return vec4u(candidates[at], candidates[at + 1], candidates[at + 2], candidates[at + 3]);
 }
 
 fn write_candidate(beam: u32, rank: u32, c: vec4u) {
     for (var i = 0u; i < 4; i++) {
-        candidates[candidate_at(first_input + beam, rank) + i] = c[i];
+        candidates[candidate_at(beam, rank) + i] = c[i];
     }
 }
 
@@ -62,13 +62,13 @@ fn sort_candidates(beam: Hypothesis) -> u32 {
         write_candidate(thread, 0, vec4u(beam.last.token, 0, 1, rank_key(beam.score)));
         return u32(in_use(beam));
     }
-    let count = candidates[candidates_at(first_input + thread)];
-    let most_going = select(job.beams, ALL, magnitude(job.diversity_rate) == 0);
+    let count = candidates[candidates_at(thread)];
+    let most_going = select(rules.beams, ALL, magnitude(rules.diversity_rate) == 0);
     var rank = 0u;
     for (var going = 0u; rank < count && going < most_going; rank++) {
         var c = read_candidate(thread, rank);
         going += u32(c.z == 0 || !keeps_finished());
-        let key = add(add(beam.total, c.y), multiply(job.diversity_rate, float_of(rank)));
+        let key = add(add(beam.total, c.y), multiply(rules.diversity_rate, float_of(rank)));
         c.w = rank_key(select(normalize_total(key), key, keeps_finished()));
         var place = rank;
         for (; place > 0; place--) {
@@ -84,51 +84,50 @@ fn sort_candidates(beam: Hypothesis) -> u32 {
 }
 
 fn write_backpointer(at: u32, back: Backpointer) {
-    state[at] = back.token;
-    state[at + 1] = back.parent;
-    state[at + 2] = back.logprob;
+    searches[at] = back.token;
+    searches[at + 1] = back.parent;
+    searches[at + 2] = back.logprob;
 }
 
 fn write_hypothesis(at: u32, hyp: Hypothesis) {
     write_backpointer(at, hyp.last);
-    state[at + 3] = hyp.length;
-    state[at + 4] = hyp.total;
-    state[at + 5] = hyp.score;
-    state[at + 6] = hyp.finish;
+    searches[at + 3] = hyp.length;
+    searches[at + 4] = hyp.total;
+    searches[at + 5] = hyp.score;
+    searches[at + 6] = hyp.finish;
 }
 
 fn report(beam: u32, back: Backpointer) {
     tokens[first_input + beam] = back.token;
-    parents[first_input + beam] = first_row + back.parent;
+    parents[first_input + beam] = first_input + back.parent;
 }
 
 fn place_beam(beam: u32, hyp: Hypothesis, back: Backpointer) {
-    write_hypothesis(beam_at(first_row + beam), hyp);
-    write_backpointer(backpointer_at(item.steps, first_row + beam), back);
+    write_hypothesis(beam_at(beam), hyp);
+    write_backpointer(backpointer_at(item.steps, beam), back);
     report(beam, back);
 }
 
 fn finished_key(place: u32) -> u32 {
-    return rank_key(read_hypothesis(finished_at(first_row + place)).score);
+    return rank_key(read_hypothesis(finished_at(place)).score);
 }
 
 fn add_finished(hyp: Hypothesis) {
-    var place = min(item.finished_count, job.beams - 1);
-    if item.finished_count == job.beams && rank_key(hyp.score) <= finished_key(place) {
+    var place = min(item.finished_count, rules.beams - 1);
+    if item.finished_count == rules.beams && rank_key(hyp.score) <= finished_key(place) {
         return;
     }
     item.finished_count = place + 1;
     for (; place > 0 && finished_key(place - 1) < rank_key(hyp.score); place--) {
-        write_hypothesis(finished_at(first_row + place),
-                         read_hypothesis(finished_at(first_row + place - 1)));
+        write_hypothesis(finished_at(place), read_hypothesis(finished_at(place - 1)));
     }
-    write_hypothesis(finished_at(first_row + place), hyp);
+    write_hypothesis(finished_at(place), hyp);
 }
 
 // The beam whose next candidate is the best, or ALL.
 fn best_beam() -> u32 {
     var best = U64(ALL, 0);
-    for (var beam = 0u; beam < job.beams; beam++) {
+    for (var beam = 0u; beam < rules.beams; beam++) {
         best = select(best, U64(beam, heads[beam]), heads[beam] > best.y);
     }
     return best.x;
@@ -146,7 +145,7 @@ fn take_candidate(parent: u32) -> Hypothesis {
     let total = add(beam.total, c.y);
     let ends = select(FINISH_NONE, FINISH_LENGTH, beam.length + 1 == item.max_tokens);
     return Hypothesis(Backpointer(c.x, parent, c.y), beam.length + 1, total, normalize_total(total),
-               select(ends, FINISH_EOS, c.z != 0));
+                      select(ends, FINISH_EOS, c.z != 0));
 }
 
 // Decides whether the item is done. `best_total` is the best among the running beams.
@@ -156,13 +155,13 @@ fn end_step(count: u32, best_total: Bits) {
     if count == 0 && item.finished_count == 0 {
         item.status = ERR_EMPTY;
     }
-    if item.done != 0 || item.finished_count < job.beams {
+    if item.done != 0 || item.finished_count < rules.beams {
         return;
     }
-    if job.early_stopping == EARLY_STOPPING_NEVER && job.length_penalty > 0 {
+    if rules.early_stopping == EARLY_STOPPING_NEVER && rules.length_penalty > 0 {
         set_divisor(item.max_tokens);
     }
-    item.done = u32(job.early_stopping == EARLY_STOPPING_TRUE ||
+    item.done = u32(rules.early_stopping == EARLY_STOPPING_TRUE ||
                     rank_key(normalize_total(best_total)) <= finished_key(item.finished_count - 1));
 }
 
@@ -170,14 +169,14 @@ fn merge() {
     let by_rank = keeps_finished() && item.steps + 1 == item.max_tokens;
     var count = 0u;
     var best_total = MINUS_INFINITY;
-    for (var rank = 0u; select(count, rank, by_rank) < job.beams; rank++) {
+    for (var rank = 0u; select(count, rank, by_rank) < rules.beams; rank++) {
         let parent = best_beam();
         if parent == ALL {
             break;
         }
         let hyp = take_candidate(parent);
         if hyp.finish != FINISH_NONE && keeps_finished() {
-            if rank < job.beams {
+            if rank < rules.beams {
                 add_finished(hyp);
             }
             continue;
@@ -190,7 +189,7 @@ fn merge() {
             best_total = hyp.total;
         }
     }
-    for (var beam = count; beam < job.beams; beam++) {
+    for (var beam = count; beam < rules.beams; beam++) {
         let back = Backpointer(0, beam, 0);
         place_beam(beam, Hypothesis(back, 0, MINUS_INFINITY, 0, FINISH_NONE), back);
     }
@@ -200,37 +199,40 @@ fn merge() {
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) index: u32) {
     thread = index;
-    first_input = group.x * job.beams;
-    first_row = rows[first_input];
-    item = read_item(first_row / job.beams);
+    first_input = group.x;
+    if sequences[group.x].search == NO_SEARCH || sequences[group.x].beam != 0 {
+        return;
+    }
+    open_search(sequences[group.x]);
+    item = read_item();
     set_divisor(item.steps + 1);
-    if thread < job.beams && item.done == 0 {
-        beams[thread] = read_hypothesis(beam_at(first_row + thread));
+    if thread < rules.beams && item.done == 0 && selects_on_device() {
+        beams[thread] = read_hypothesis(beam_at(thread));
         counts[thread] = sort_candidates(beams[thread]);
         taken[thread] = 0;
         heads[thread] = select(read_candidate(thread, 0).w, 0u, counts[thread] == 0);
     }
     storageBarrier();
     workgroupBarrier();
-    if thread != 0 {
+    if thread != 0 || !selects_on_device() {
         return;
     }
 
-    for (var beam = 0u; beam < job.beams && item.status == OK; beam++) {
-        let status = candidates[candidates_at(first_input + beam) + 1];
+    for (var beam = 0u; beam < rules.beams && item.status == OK; beam++) {
+        let status = candidates[candidates_at(beam) + 1];
         item.status = select(OK, status, runs(item, beams[beam]));
     }
     item.done |= u32(item.status != OK);
     if item.done == 0 {
         merge();
     } else {
-        for (var beam = 0u; beam < job.beams; beam++) {
+        for (var beam = 0u; beam < rules.beams; beam++) {
             report(beam, Backpointer(0, beam, 0));
         }
     }
-    let at = first_row / job.beams * ITEM_WORDS;
-    state[at] = item.steps;
-    state[at + 3] = item.finished_count;
-    state[at + 4] = item.done;
-    state[at + 5] = item.status;
+    let at = item_at();
+    searches[at] = item.steps;
+    searches[at + 3] = item.finished_count;
+    searches[at + 4] = item.done;
+    searches[at + 5] = item.status;
 }

@@ -1,6 +1,7 @@
 /* The WebGPU back end: opening a device, and the table of its calls. */
 #include "backend/webgpu/matmul/matrix.h"
 #include "backend/webgpu/runtime/ops.h"
+#include "backend/webgpu/runtime/readback.h"
 #include "base/float_mode.h"
 
 #include <dlfcn.h>
@@ -24,9 +25,9 @@ static void close_device(lk_device *device)
     lk_gpu *gpu = lk_gpu_of(device);
     if (gpu->device) {
         lk_gpu_enter(gpu);
-        lk_gpu_drop_runs(gpu);
+        lk_gpu_drop_commands(gpu);
         lk_pipelines_destroy(gpu);
-        lk_gpu_release(&gpu->read_back);
+        lk_readback_release(gpu->reader);
         lk_gpu_release(&gpu->absent[0]);
         lk_gpu_release(&gpu->absent[1]);
         (void)lk_gpu_leave(gpu, LK_ERR_CANCELLED); /* which keeps the last message */
@@ -251,21 +252,35 @@ static lk_status read_memory(lk_device *device, lk_memory from, void *to)
     return lk_gpu_leave(gpu, lk_gpu_read(gpu, from, to));
 }
 
+static lk_status copy_memory(lk_device *device, lk_memory to, lk_memory from, size_t count,
+                             size_t size)
+{
+    lk_gpu *gpu = lk_gpu_of(device);
+    lk_gpu_enter(gpu);
+    for (size_t i = 0; i < count; i++)
+        lk_gpu_copy(gpu, (lk_memory){to.buffer, to.offset + i * (to.size / count), size},
+                    (lk_memory){from.buffer, from.offset + i * (from.size / count), size});
+    gpu->holds_work = 1;
+    return lk_gpu_leave(gpu, LK_OK);
+}
+
+/* WebGPU tells neither how much memory a device has, nor how much of it is free. */
+static size_t cache_room(lk_device *device)
+{
+    (void)device;
+    return (size_t)1 << 30;
+}
+
 static lk_status plan_create(lk_device *device, const lk_op *ops, size_t op_count,
                              size_t max_inputs, lk_plan **plan)
 {
-    static lk_add_fn *const adders[LK_OP_KINDS] = {[LK_OP_EMBED] = lk_add_embed,
-                                                   [LK_OP_NORM] = lk_add_norm,
-                                                   [LK_OP_MATMUL] = lk_add_matmul,
-                                                   [LK_OP_GATED] = lk_add_gated,
-                                                   [LK_OP_ROPE_KV] = lk_add_rope_kv,
-                                                   [LK_OP_ATTEND] = lk_add_attend,
-                                                   [LK_OP_ASSIGN_SLOTS] = lk_add_assign_slots,
-                                                   [LK_OP_REORDER] = lk_add_reorder,
-                                                   [LK_OP_SAMPLE] = lk_add_sample,
-                                                   [LK_OP_ADVANCE] = lk_add_advance,
-                                                   [LK_OP_BEAM] = lk_add_beam,
-                                                   [LK_OP_SCORE] = lk_add_score};
+    static lk_add_fn *const adders[LK_OP_KINDS] = {
+        [LK_OP_EMBED] = lk_add_embed,     [LK_OP_NORM] = lk_add_norm,
+        [LK_OP_MATMUL] = lk_add_matmul,   [LK_OP_GATED] = lk_add_gated,
+        [LK_OP_ROPE_KV] = lk_add_rope_kv, [LK_OP_ATTEND] = lk_add_attend,
+        [LK_OP_REORDER] = lk_add_reorder, [LK_OP_SAMPLE] = lk_add_sample,
+        [LK_OP_ADVANCE] = lk_add_advance, [LK_OP_BEAM] = lk_add_beam,
+        [LK_OP_SCORE] = lk_add_score};
     lk_gpu *gpu = lk_gpu_of(device);
     if (!(*plan = malloc(sizeof **plan)))
         return lk_gpu_no_memory(gpu);
@@ -284,23 +299,33 @@ static void plan_destroy(lk_device *device, lk_plan *plan)
     free(plan);
 }
 
-static lk_status plans_run(lk_device *device, lk_plan *const *plans, size_t count, size_t inputs)
+/* The steps of a window gather, and its read-back submits them. A chain that chooses no token is
+ * submitted at once, as the host has masks to make while it runs. */
+static lk_status queue_runs(lk_gpu *gpu, const lk_plan_run *runs, size_t count)
+{
+    int chooses = 0;
+    for (size_t i = 0; i < count; i++)
+        LK_TRY(lk_plan_prepare(runs[i].plan, runs[i].inputs));
+    for (size_t i = 0; i < count; i++) {
+        lk_plan_record(runs[i].plan, lk_gpu_pass(gpu));
+        chooses |= runs[i].plan->chooses;
+    }
+    return chooses ? LK_OK : lk_gpu_submit(gpu);
+}
+
+static lk_status plans_run(lk_device *device, const lk_plan_run *runs, size_t count)
 {
     lk_gpu *gpu = lk_gpu_of(device);
-    lk_status status = LK_OK;
     lk_gpu_enter(gpu);
-    for (size_t i = 0; i < count && status == LK_OK; i++)
-        status = lk_plan_prepare(plans[i], inputs);
-    for (size_t i = 0; i < count && status == LK_OK; i++)
-        lk_plan_record(plans[i], lk_gpu_pass(gpu));
-    return lk_gpu_leave(gpu, status);
+    return lk_gpu_leave(gpu, queue_runs(gpu, runs, count));
 }
 
 LK_API const lk_backend *lk_plugin_backend(const char *version)
 {
     static const lk_backend backend = {.window = 8,
                                        .guarded_window = 2,
-                                       .prompt_chunk = 256,
+                                       .step_tokens = 256,
+                                       .max_rows = 64,
                                        .rows = &lk_gpu_row_calls,
                                        .open = open_device,
                                        .close = close_device,
@@ -308,6 +333,12 @@ LK_API const lk_backend *lk_plugin_backend(const char *version)
                                        .buffer_destroy = buffer_destroy,
                                        .write = write_memory,
                                        .read = read_memory,
+                                       .copy = copy_memory,
+                                       .cache_room = cache_room,
+                                       .readback_create = lk_gpu_readback_create,
+                                       .readback_destroy = lk_gpu_readback_destroy,
+                                       .readback_start = lk_gpu_readback_start,
+                                       .readback_finish = lk_gpu_readback_finish,
                                        .matrix_create = lk_gpu_matrix_create,
                                        .matrix_destroy = lk_gpu_matrix_destroy,
                                        .matrix_write = lk_gpu_matrix_write,

@@ -4,9 +4,6 @@
 
 #include <ctype.h>
 
-/* The most that is staged for writes before they are waited for, and for one read. */
-#define STAGING_LIMIT ((size_t)64 << 20)
-
 typedef struct caught {
     WGPUErrorType type;
     char message[LK_MESSAGE_SIZE];
@@ -105,17 +102,29 @@ static lk_status create_buffer(lk_gpu *gpu, size_t size, WGPUBufferUsage usage, 
     return lk_gpu_check(gpu);
 }
 
+static lk_status check_size(const lk_gpu *gpu, size_t size)
+{
+    if (size <= gpu->binding_limit)
+        return LK_OK;
+    return lk_gpu_fail(gpu, LK_ERR_MEMORY,
+                       "this needs a buffer of %zu bytes, but the WebGPU device binds at most %zu; "
+                       "use fewer rows or tokens",
+                       size, gpu->binding_limit);
+}
+
 lk_status lk_gpu_allocate(lk_gpu *gpu, size_t size, lk_buffer *buffer)
 {
-    if (size > gpu->binding_limit)
-        return lk_gpu_fail(gpu, LK_ERR_MEMORY,
-                           "this needs a buffer of %zu bytes, but the WebGPU device binds at most "
-                           "%zu; use fewer rows or tokens",
-                           size, gpu->binding_limit);
+    LK_TRY(check_size(gpu, size));
     /* A binding must hold at least one element of its array. */
     return create_buffer(
         gpu, lk_round_up(lk_max(size, 1), LK_BINDING_ALIGNMENT),
         WGPUBufferUsage_Storage | WGPUBufferUsage_Uniform | WGPUBufferUsage_CopySrc, buffer);
+}
+
+lk_status lk_gpu_allocate_staging(lk_gpu *gpu, size_t size, lk_buffer *buffer)
+{
+    LK_TRY(check_size(gpu, size));
+    return create_buffer(gpu, lk_round_up(size, 8), WGPUBufferUsage_MapRead, buffer);
 }
 
 void lk_gpu_release(lk_buffer *buffer)
@@ -134,7 +143,7 @@ static WGPUCommandEncoder encoder_of(lk_gpu *gpu)
 
 WGPUComputePassEncoder lk_gpu_pass(lk_gpu *gpu)
 {
-    gpu->holds_runs = 1;
+    gpu->holds_work = 1;
     if (!gpu->pass)
         gpu->pass = wgpuCommandEncoderBeginComputePass(encoder_of(gpu), NULL);
     return gpu->pass;
@@ -149,48 +158,51 @@ static void end_pass(lk_gpu *gpu)
     gpu->pass = NULL;
 }
 
-void lk_gpu_drop_runs(lk_gpu *gpu)
+void lk_gpu_drop_commands(lk_gpu *gpu)
 {
     end_pass(gpu);
     if (gpu->encoder)
         wgpuCommandEncoderRelease(gpu->encoder);
     gpu->encoder = NULL;
-    gpu->holds_runs = 0;
+    gpu->holds_work = 0;
 }
 
-static lk_status submit(lk_gpu *gpu)
+lk_status lk_gpu_submit(lk_gpu *gpu)
 {
-    const int held_runs = gpu->holds_runs;
+    const int held_work = gpu->holds_work;
     end_pass(gpu);
     WGPUCommandBuffer commands = wgpuCommandEncoderFinish(encoder_of(gpu), NULL);
-    lk_gpu_drop_runs(gpu);
+    lk_gpu_drop_commands(gpu);
     lk_gpu_look_for_loss(gpu);
     const lk_status status = lk_gpu_check(gpu);
     if (status == LK_OK)
         wgpuQueueSubmit(gpu->queue, 1, &commands);
-    else /* The lost runs may be another thread's, which must not read stale results. */
-        gpu->lost |= held_runs;
+    else /* The lost work may be another thread's, which must not read stale results. */
+        gpu->lost |= held_work;
     wgpuCommandBufferRelease(commands);
     return status;
 }
 
-static void await_queue(lk_gpu *gpu)
+lk_status lk_gpu_poll(lk_gpu *gpu, int waits)
 {
-    wgpuDevicePoll(gpu->device, 1, NULL);
-    gpu->unsent_size = 0;
+    lk_gpu_look_for_loss(gpu);
+    LK_TRY(lk_gpu_check(gpu));
+    wgpuDevicePoll(gpu->device, waits != 0, NULL);
+    return LK_OK;
 }
 
 lk_status lk_gpu_write(lk_gpu *gpu, lk_memory to, const void *from)
 {
-    /* A write would overtake the runs that are not submitted. */
+    /* A write would overtake the commands that are not submitted. */
     if (to.size && gpu->encoder)
-        LK_TRY(submit(gpu));
+        LK_TRY(lk_gpu_submit(gpu));
     for (size_t done = 0, size; done < to.size; done += size) {
-        if (gpu->unsent_size >= STAGING_LIMIT) {
-            LK_TRY(submit(gpu));
-            await_queue(gpu);
+        if (gpu->unsent_size >= LK_STAGING_LIMIT) {
+            LK_TRY(lk_gpu_submit(gpu));
+            LK_TRY(lk_gpu_poll(gpu, 1));
+            gpu->unsent_size = 0;
         }
-        size = lk_min(to.size - done, STAGING_LIMIT);
+        size = lk_min(to.size - done, LK_STAGING_LIMIT);
         wgpuQueueWriteBuffer(gpu->queue, to.buffer->handle, to.offset + done,
                              (const char *)from + done, size);
         gpu->unsent_size += size;
@@ -198,50 +210,11 @@ lk_status lk_gpu_write(lk_gpu *gpu, lk_memory to, const void *from)
     return LK_OK;
 }
 
-/* Any thread that polls a wrapped device may call this. */
-static void take_mapping(WGPUMapAsyncStatus status, WGPUStringView message, void *user,
-                         void *unused)
+void lk_gpu_copy(lk_gpu *gpu, lk_memory to, lk_memory from)
 {
-    (void)message;
-    (void)unused;
-    *(atomic_uint *)user = status;
-}
-
-static lk_status read_piece(lk_gpu *gpu, lk_memory from, void *to)
-{
-    WGPUBuffer staging = gpu->read_back.handle;
-    atomic_uint mapped = 0;
+    if (!to.size)
+        return;
     end_pass(gpu);
-    wgpuCommandEncoderCopyBufferToBuffer(encoder_of(gpu), from.buffer->handle, from.offset, staging,
-                                         0, from.size);
-    LK_TRY(submit(gpu));
-    wgpuBufferMapAsync(staging, WGPUMapMode_Read, 0, from.size,
-                       (WGPUBufferMapCallbackInfo){NULL, WGPUCallbackMode_AllowSpontaneous,
-                                                   take_mapping, &mapped, NULL});
-    while (!mapped)
-        await_queue(gpu);
-    if (mapped != WGPUMapAsyncStatus_Success)
-        return lk_gpu_fail(gpu, LK_ERR_DEVICE, "the WebGPU device could not be read from");
-    memcpy(to, wgpuBufferGetConstMappedRange(staging, 0, from.size), from.size);
-    wgpuBufferUnmap(staging);
-    return LK_OK;
-}
-
-lk_status lk_gpu_read(lk_gpu *gpu, lk_memory from, void *to)
-{
-    if (gpu->read_back.size < lk_min(from.size, STAGING_LIMIT)) {
-        lk_gpu_release(&gpu->read_back);
-        const lk_status status = create_buffer(gpu, lk_min(2 * from.size, STAGING_LIMIT),
-                                               WGPUBufferUsage_MapRead, &gpu->read_back);
-        if (status != LK_OK) {
-            lk_gpu_release(&gpu->read_back);
-            return status;
-        }
-    }
-    for (size_t done = 0; done < from.size; done += STAGING_LIMIT) {
-        const size_t size = lk_min(from.size - done, STAGING_LIMIT);
-        LK_TRY(
-            read_piece(gpu, (lk_memory){from.buffer, from.offset + done, size}, (char *)to + done));
-    }
-    return LK_OK;
+    wgpuCommandEncoderCopyBufferToBuffer(encoder_of(gpu), from.buffer->handle, from.offset,
+                                         to.buffer->handle, to.offset, to.size);
 }

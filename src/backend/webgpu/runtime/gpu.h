@@ -14,6 +14,9 @@
 #define LK_MAX_BINDINGS 9   /* a uniform, and the 8 storage buffers that all devices allow */
 #define LK_MAX_GROUPS 65535 /* along one side of a dispatch */
 
+/* The most that is staged for writes before they are waited for, and for one read. */
+#define LK_STAGING_LIMIT ((size_t)64 << 20)
+
 struct lk_buffer {
     WGPUBuffer handle;
     size_t size;
@@ -30,11 +33,11 @@ typedef struct lk_gpu {
 
     pthread_mutex_t lock;
     atomic_int lost;
-    WGPUCommandEncoder encoder; /* these two hold the runs since the last submission, if any */
+    WGPUCommandEncoder encoder; /* these two hold the commands since the last submission, if any */
     WGPUComputePassEncoder pass;
-    int holds_runs;
-    size_t unsent_size; /* of the writes since the last wait */
-    lk_buffer read_back;
+    int holds_work;      /* the commands change more than a staging buffer */
+    size_t unsent_size;  /* of the writes since the last wait */
+    lk_readback *reader; /* for lk_gpu_read() */
     lk_buffer absent[2]; /* for operands that are not there: to read, and to write */
     struct lk_pipeline *pipelines;
 } lk_gpu;
@@ -64,18 +67,26 @@ lk_status lk_gpu_check(lk_gpu *gpu);
 /* Makes the next check fail if the device is the application's, and lost. */
 void lk_gpu_look_for_loss(lk_gpu *gpu);
 
-/* Zeroed, for storage. A failure may leave something to release. */
+/* Zeroed: one for storage, and one for the host to map. A failure may leave something to release,
+ * and does the device no harm. */
 lk_status lk_gpu_allocate(lk_gpu *gpu, size_t size, lk_buffer *buffer);
+lk_status lk_gpu_allocate_staging(lk_gpu *gpu, size_t size, lk_buffer *buffer);
 void lk_gpu_release(lk_buffer *buffer);
 
 /* The pass that takes the next runs. They are submitted by the next write or read. */
 WGPUComputePassEncoder lk_gpu_pass(lk_gpu *gpu);
 
-/* Offsets and sizes are multiples of 4. */
+/* Offsets and sizes are multiples of 4. A copy takes to.size bytes from another buffer, and is
+ * submitted as runs are. */
 lk_status lk_gpu_write(lk_gpu *gpu, lk_memory to, const void *from);
-lk_status lk_gpu_read(lk_gpu *gpu, lk_memory from, void *to);
+void lk_gpu_copy(lk_gpu *gpu, lk_memory to, lk_memory from);
 
-/* Drops the runs that have not been submitted. */
-void lk_gpu_drop_runs(lk_gpu *gpu);
+lk_status lk_gpu_submit(lk_gpu *gpu);
+
+/* Lets WebGPU finish the mappings that are due; if `waits`, after all that was submitted. */
+lk_status lk_gpu_poll(lk_gpu *gpu, int waits);
+
+/* Drops the commands that have not been submitted. */
+void lk_gpu_drop_commands(lk_gpu *gpu);
 
 #endif

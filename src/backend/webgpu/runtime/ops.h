@@ -23,7 +23,7 @@ typedef struct lk_attention_job {
 /* Each adds the dispatches of an op. */
 typedef void lk_add_fn(lk_plan *plan, const lk_op *op);
 lk_add_fn lk_add_embed, lk_add_norm, lk_add_matmul, lk_add_gated, lk_add_rope_kv, lk_add_attend,
-    lk_add_assign_slots, lk_add_reorder, lk_add_sample, lk_add_advance, lk_add_beam, lk_add_score;
+    lk_add_reorder, lk_add_sample, lk_add_advance, lk_add_beam, lk_add_score;
 
 extern const lk_row_calls lk_gpu_row_calls;
 extern const lk_webgpu_calls lk_gpu_api_calls;

@@ -1,5 +1,7 @@
 #include "backend/webgpu/runtime/plan.h"
 
+#include "backend/webgpu/runtime/readback.h"
+
 #include <assert.h>
 
 #define PAGE_DISPATCHES 64

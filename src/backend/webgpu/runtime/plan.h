@@ -12,6 +12,7 @@ struct lk_plan {
     lk_gpu *gpu;
     size_t max_inputs;
     lk_status status;
+    int chooses; /* it has an op that chooses tokens */
 
     size_t inputs; /* as the jobs on the device have it; 0 at first */
     struct lk_page *pages, *last_page;

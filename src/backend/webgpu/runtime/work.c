@@ -86,7 +86,7 @@ static lk_memory take(work *w, const char *name, lk_webgpu_array array, size_t w
 
 static void add(work *w, const char *shader)
 {
-    const uint32_t job[] = {0, (uint32_t)w->rows.result_words,
+    const uint32_t job[] = {0, w->rows.job.result_words,
                             w->mask_modes.buffer ? PER_ROW : w->blank.mask_mode,
                             (uint32_t)w->ring_capacity};
     const lk_operand operands[] = {{"tasks", w->rows.tasks},
@@ -113,16 +113,16 @@ static void begin_rows(work *w, const lk_webgpu_logits *l)
 {
     lk_rows *r = &w->rows;
     r->type = l->type;
-    r->vocab = l->vocab;
-    r->stride = l->stride;
-    r->bias_stride = l->bias_stride;
+    r->job.vocab = (uint32_t)l->vocab;
+    r->job.logit_stride = (uint32_t)l->stride;
+    r->job.bias_stride = (uint32_t)l->bias_stride;
     r->logits = take_strided(w, "data", l->data, l->vocab, l->stride, lk_float_size(l->type));
     r->bias = take_strided(w, "bias", l->bias, l->vocab, l->bias_stride, WORD);
     r->masks = take_strided(w, "masks", l->masks, LK_MASK_WORDS(l->vocab), l->mask_stride, WORD);
     w->mask_modes = take(w, "mask_modes", l->mask_modes, l->masks.buffer != NULL);
     w->mask_stride = l->mask_stride;
     w->blank.mask_mode = l->masks.buffer ? l->mask_mode : LK_MASK_NONE;
-    w->blank.top_count = (uint32_t)r->top;
+    w->blank.top_count = r->job.top;
 
     lk_task *tasks = malloc(l->rows * sizeof *tasks);
     if (!tasks)
@@ -146,7 +146,7 @@ typedef struct output {
 static void deliver(work *w, const output outputs[OUTPUTS])
 {
     static const char *const names[OUTPUTS] = {"out0", "out1", "out2", "out3", "out4", "out5"};
-    uint32_t job[1 + OUTPUTS][4] = {{0, (uint32_t)w->rows.result_words}};
+    uint32_t job[1 + OUTPUTS][4] = {{0, w->rows.job.result_words}};
     lk_operand operands[OUTPUTS + 2] = {[OUTPUTS] = {"results", w->rows.results}};
     int any = 0;
     for (size_t i = 0; i < OUTPUTS; i++) {
@@ -168,7 +168,7 @@ static lk_status topk(lk_device *device, const lk_webgpu_logits *logits,
     work *w = begin(device, logits->rows, made);
     if (!w)
         return lk_gpu_no_memory(lk_gpu_of(device));
-    w->rows = (lk_rows){.top = out->k, .wants_raw = out->best_raw.buffer != NULL};
+    w->rows.job = (lk_rows_job){.wants_raw = out->best_raw.buffer != NULL, .top = (uint32_t)out->k};
     w->ring_capacity = window->capacity;
     w->steps = take(w, "steps", window->steps, 1);
     w->frontiers = take(w, "frontiers", window->frontiers, 1);
@@ -198,9 +198,8 @@ static lk_status sample(lk_device *device, const lk_webgpu_logits *logits, size_
     w->capacity = capacity;
     w->blank.status = w->blank.fault = LK_ERR_ARGUMENT;
     w->rows = (lk_rows){.words = lk_plan_memory(&w->plan, logits->rows, capacity * WORD, NULL),
-                        .top = top,
                         .penalties = capacity != 0,
-                        .wants_raw = out->logprobs.buffer || top};
+                        .job = {.wants_raw = out->logprobs.buffer || top, .top = (uint32_t)top}};
     begin_rows(w, logits);
     lk_rows_draw(&w->plan, &w->rows);
     deliver(w, (output[OUTPUTS]){{"tokens", out->tokens, AT(token), 1},

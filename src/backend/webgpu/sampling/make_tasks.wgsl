@@ -1,41 +1,58 @@
-// Writes each input's Task from its sequence, and in a beam search from its hypothesis.
+// Writes each input's Task: for LK_OP_SAMPLE from its sequence, and for LK_OP_BEAM also from its
+// search. An input that the op leaves alone gets a task that is cancelled.
 // #include beam/parts/search
 
-@group(0) @binding(2) var<storage> sequences: array<Sequence>;
-@group(0) @binding(3) var<storage> state: array<u32>;
-@group(0) @binding(4) var<storage, read_write> pool: array<u32>;
-@group(0) @binding(5) var<storage, read_write> tasks: array<Task>;
+// #const LK_BEAM_ LOGPROBS PENALIZE_LOGITS
+
+@group(0) @binding(1) var<storage> sequences: array<Input>;
+@group(0) @binding(2) var<storage> searches: array<u32>;
+@group(0) @binding(3) var<storage, read_write> pool: array<u32>;
+@group(0) @binding(4) var<storage, read_write> tasks: array<Task>;
+
+fn task_of(s: Sequence, masked: bool, flags: u32, top_count: u32) -> Task {
+    return Task(s, U64(s.generated, 0), ZERO, OK, select(MASK_NONE, MASK_ALLOW, masked), 0,
+                flags | select(0u, TASK_YIELDS, masked), top_count, OK);
+}
 
 // Follows the back-pointers, and writes the beam's tokens after the prompt.
-fn backtrack(s: Sequence, row: u32, hyp: Hypothesis) {
+fn backtrack(s: Sequence, hyp: Hypothesis) {
     var last = hyp.last;
     for (var length = hyp.length; length > 0; length--) {
         pool[s.history + s.prompt_count + length - 1] = last.token;
         if length > 1 {
-            last = read_backpointer(
-                backpointer_at(length - 2, row - row % job.beams + last.parent));
+            last = read_backpointer(backpointer_at(length - 2, last.parent));
         }
     }
 }
 
+fn beam_task(input: Input, hyp: Hypothesis) -> Task {
+    var s = input.sequence;
+    s.generated = hyp.length;
+    if reads_history(s) {
+        backtrack(s, hyp);
+    }
+    let flags = select(TASK_NORMALIZES, 0u, (rules.flags & LOGPROBS) != 0) |
+                select(0u, TASK_PENALIZES_LOGITS, (rules.flags & PENALIZE_LOGITS) != 0);
+    return task_of(s, s.frontier != UNGUARDED, flags, rules.candidates);
+}
+
 @compute @workgroup_size(1)
 fn main(@builtin(workgroup_id) group: vec3u) {
-    let row = rows[group.x];
-    var s = sequences[row];
-    var goes_on = s.finish == FINISH_NONE;
-    var masked = s.generated == s.frontier;
-    var top = select(0u, DRAFT_TOP_K, s.generated > s.frontier);
-    if job.beams != 0 {
-        let hyp = read_hypothesis(beam_at(row));
-        goes_on = runs(read_item(row / job.beams), hyp);
-        masked = s.frontier != UNGUARDED;
-        top = job.candidates;
-        s.generated = hyp.length;
-        if goes_on && reads_history(s) {
-            backtrack(s, row, hyp);
+    let input = sequences[group.x];
+    var task = Task();
+    task.status = ERR_CANCELLED;
+    if job.takes_beams == 0 && samples(input) {
+        let s = input.sequence;
+        task = task_of(s, s.generated == s.frontier, 0,
+                       select(0u, job.top, s.generated > s.frontier));
+    }
+    if job.takes_beams != 0 && input.search != NO_SEARCH {
+        open_search(input);
+        let hyp = read_hypothesis(beam_at(input.beam));
+        if runs(read_item(), hyp) {
+            task = beam_task(input, hyp);
         }
     }
-    tasks[group.x] = Task(s, U64(s.generated, 0), ZERO, select(ERR_CANCELLED, OK, goes_on),
-                          select(MASK_NONE, MASK_ALLOW, masked), row * job.mask_words, u32(masked),
-                          top, OK);
+    task.mask = group.x * ((job.vocab + 31) / 32);
+    tasks[group.x] = task;
 }

@@ -4,40 +4,32 @@
 
 #include <assert.h>
 
-static_assert(sizeof(lk_beam_hypothesis) == 40, "as beam/parts/search.wgsl has it");
+static_assert(sizeof(lk_beam_hypothesis) == 40 && sizeof(lk_search_header) == 40 &&
+                  offsetof(lk_search_header, candidates) == 32,
+              "as beam/parts/search.wgsl has them");
 
 /* The operands of the shaders that include parts/batch.wgsl. */
 typedef struct step {
     lk_batch batch;
     lk_rows rows;
-    lk_search_rules rules;
-    lk_memory state, candidates, tokens, parents;
+    lk_memory searches, candidates, tokens, parents, cursors;
 } step;
 
-static void add(lk_plan *plan, const step *s, const char *shader, size_t inputs_per_group)
+static void add(lk_plan *plan, const step *s, const char *shader)
 {
-    const struct {
-        uint32_t inputs, mask_words, window, top, result_words;
-        lk_search_rules rules;
-    } job = {0,
-             (uint32_t)LK_MASK_WORDS(s->rows.vocab),
-             (uint32_t)s->batch.window,
-             (uint32_t)s->rows.top,
-             (uint32_t)s->rows.result_words,
-             s->rules};
-    const lk_operand operands[] = {{"rows", s->batch.rows},
-                                   {"sequences", s->batch.sequences},
+    const lk_operand operands[] = {{"sequences", s->batch.sequences},
                                    {"pool", s->batch.words},
                                    {"step_results", s->batch.step_results},
                                    {"tasks", s->rows.tasks},
                                    {"results", s->rows.results},
-                                   {"state", s->state},
+                                   {"searches", s->searches},
                                    {"candidates", s->candidates},
                                    {"tokens", s->tokens},
                                    {"parents", s->parents},
+                                   {"cursors", s->cursors},
                                    {0}};
-    lk_plan_add(plan, &(lk_launch){shader, .operands = operands, LK_JOB(job),
-                                   .inputs_per_group = inputs_per_group});
+    lk_plan_add(plan, &(lk_launch){shader, .operands = operands, LK_JOB(s->rows.job)});
+    plan->chooses = 1;
 }
 
 static lk_rows rows_of(const lk_batch *batch, lk_memory logits, size_t vocab)
@@ -46,51 +38,52 @@ static lk_rows rows_of(const lk_batch *batch, lk_memory logits, size_t vocab)
                      .masks = batch->masks,
                      .words = batch->words,
                      .type = LK_TYPE_F32,
-                     .vocab = vocab,
-                     .stride = vocab,
-                     .penalties = batch->words.buffer != NULL};
+                     .penalties = batch->words.buffer != NULL,
+                     .job = {.vocab = (uint32_t)vocab, .logit_stride = (uint32_t)vocab}};
 }
 
 void lk_add_sample(lk_plan *plan, const lk_op *general)
 {
     const lk_sample_op *op = &general->sample;
-    step s = {.batch = op->batch, .rows = rows_of(&op->batch, op->logits, op->vocab)};
-    s.rows.top = op->batch.masks.buffer && op->batch.window > 1 ? LK_DRAFT_TOP_K : 0;
-    s.rows.wants_raw = op->logprobs || s.rows.top;
+    step s = {op->batch, .rows = rows_of(&op->batch, op->logits, op->vocab)};
+    s.rows.job.top = op->drafts ? LK_DRAFT_TOP_K : 0;
+    s.rows.job.wants_raw = op->logprobs || op->drafts;
     lk_rows_allocate(plan, &s.rows, NULL);
-    add(plan, &s, "make_tasks", 1);
+    add(plan, &s, "make_tasks");
     lk_rows_draw(plan, &s.rows);
-    add(plan, &s, "step_result", 1);
+    add(plan, &s, "step_result");
 }
 
-void lk_add_advance(lk_plan *plan, const lk_op *op)
+void lk_add_advance(lk_plan *plan, const lk_op *general)
 {
-    add(plan, &(step){op->advance.batch, .tokens = op->advance.tokens}, "advance", 1);
+    const lk_advance_op *op = &general->advance;
+    add(plan, &(step){op->batch, .tokens = op->tokens, .cursors = op->cursors}, "advance");
 }
 
 void lk_add_beam(lk_plan *plan, const lk_op *general)
 {
     const lk_beam_op *op = &general->beam;
-    step s = {op->batch,      rows_of(&op->batch, op->logits, op->vocab),
-              op->rules,      op->state,
-              op->candidates, op->tokens,
-              op->parents};
-    s.rows.top = op->rules.candidates;
-    s.rows.normalizes = !(op->rules.flags & LK_BEAM_LOGPROBS);
-    s.rows.penalizes_logits = (op->rules.flags & LK_BEAM_PENALIZE_LOGITS) != 0;
+    step s = {op->batch,
+              rows_of(&op->batch, op->logits, op->vocab),
+              .searches = op->searches,
+              .candidates = op->candidates,
+              .tokens = op->tokens,
+              .parents = op->parents};
+    s.rows.job.top = (uint32_t)op->max_candidates;
+    s.rows.job.wants_raw = s.rows.job.takes_beams = 1;
     lk_rows_allocate(plan, &s.rows, NULL);
-    add(plan, &s, "make_tasks", 1);
+    add(plan, &s, "make_tasks");
     lk_rows_rank(plan, &s.rows);
-    add(plan, &s, "candidates", 1);
+    add(plan, &s, "candidates");
     if (op->selects)
-        add(plan, &s, "select", op->rules.beams);
+        add(plan, &s, "select");
 }
 
 void lk_add_score(lk_plan *plan, const lk_op *general)
 {
     const lk_score_op *op = &general->score;
     lk_rows rows = rows_of(&(lk_batch){0}, op->logits, op->vocab);
-    rows.wants_raw = 1;
+    rows.job.wants_raw = 1;
     lk_rows_allocate(plan, &rows, NULL);
     lk_rows_score(plan, &rows, op->tokens, op->out);
 }

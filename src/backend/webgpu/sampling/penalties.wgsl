@@ -84,7 +84,8 @@ fn add_biases(s: Sequence) {
 fn penalized(s: Sequence, given: Bits, generated: u32, stats: RowStats) -> Bits {
     var x = given;
     if s.repetition_penalty != ONE {
-        let moves = job.penalizes_logprobs != 0 && !is_banned(x);
+        let flags = tasks[row].flags;
+        let moves = normalizes(flags) && (flags & TASK_PENALIZES_LOGITS) == 0 && !is_banned(x);
         x = score_penalize(select(x, logprob_of(key_of(x), stats), moves), s.repetition_penalty);
         if moves {
             x = add(add(x, stats.log_sum), score_of(stats.raw_best));
@@ -205,13 +206,14 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
     }
     add_biases(s);
     if penalizes_repeats(s) {
-        penalize_repeats(s, merge_stats(job.normalizes != 0));
+        penalize_repeats(s, merge_stats(normalizes(task.flags)));
     }
     ban_sequences(s);
     // This comes to the same as trying again after each lk_yield_bans().
+    let yields = (task.flags & TASK_YIELDS) != 0;
     for (var kind = 0; kind < 2; kind++) {
         let count = ban_count(task, kind == 1);
-        if task.yields != 0 && count != 0 && would_leave_nothing(s, kind == 1, count) {
+        if yields && count != 0 && would_leave_nothing(s, kind == 1, count) {
             break;
         }
         storageBarrier();

@@ -45,7 +45,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
             rank += u32(less(own, scratch[j]));
         }
         if rank < k {
-            let is_logprob = !MASKED || job.normalizes != 0;
+            let is_logprob = !MASKED || normalizes(tasks[row].flags);
             results[at + RANKED + rank] = id_of(own);
             results[at + RANKED + job.top + rank] =
                 select(score_of(own.y), logprob_of(own.y, stats), is_logprob);

@@ -96,7 +96,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
         summaries[at].nan = most.w;
     }
     // A beam's log-probabilities are those from before its penalties.
-    if job.wants_raw == 0 || (SOURCE == PENALIZED && job.normalizes != 0) {
+    if job.wants_raw == 0 || (SOURCE == PENALIZED && normalizes(tasks[group.x].flags)) {
         return;
     }
 

@@ -10,16 +10,16 @@ static_assert(sizeof(lk_row_result) == 32, "as parts/sequence.wgsl has it");
 
 static size_t chunk_count(const lk_rows *r)
 {
-    return lk_div_up(r->vocab, CHUNK);
+    return lk_div_up(r->job.vocab, CHUNK);
 }
 
 void lk_rows_allocate(lk_plan *plan, lk_rows *r, const lk_task *tasks)
 {
     const size_t count = plan->max_inputs, word = sizeof(uint32_t);
-    const size_t row_size = lk_round_up(r->vocab, 4) * word;
-    r->result_words = sizeof(lk_row_result) / word + 2 * (r->top + (r->lists_kept ? r->vocab : 0));
+    const size_t row_size = lk_round_up(r->job.vocab, 4) * word;
+    r->job.result_words = lk_result_words(&r->job);
     r->tasks = lk_plan_memory(plan, count, sizeof *tasks, tasks);
-    r->results = lk_plan_memory(plan, count, r->result_words * word, NULL);
+    r->results = lk_plan_memory(plan, count, r->job.result_words * word, NULL);
     r->scores = lk_plan_memory(plan, count, row_size, NULL);
     r->maxima = lk_plan_memory(plan, count, chunk_count(r) * 2 * LK_THREADS * word, NULL);
     r->summaries = lk_plan_memory(plan, count, chunk_count(r) * CHUNK_STATS_SIZE, NULL);
@@ -31,17 +31,6 @@ void lk_rows_allocate(lk_plan *plan, lk_rows *r, const lk_task *tasks)
 static void add_with(lk_plan *plan, const lk_rows *r, lk_launch launch, lk_memory tokens,
                      lk_memory out)
 {
-    const uint32_t job[] = {0,
-                            (uint32_t)r->vocab,
-                            (uint32_t)r->stride,
-                            (uint32_t)r->bias_stride,
-                            r->sparse != 0,
-                            r->wants_raw || r->normalizes,
-                            r->normalizes != 0,
-                            r->normalizes && !r->penalizes_logits,
-                            (uint32_t)r->top,
-                            (uint32_t)r->result_words,
-                            r->lists_kept != 0};
     const lk_operand operands[] = {{"logits", r->logits},
                                    {"bias", r->bias},
                                    {"masks", r->masks},
@@ -56,8 +45,8 @@ static void add_with(lk_plan *plan, const lk_rows *r, lk_launch launch, lk_memor
                                    {"out", out},
                                    {0}};
     launch.operands = operands;
-    launch.job = job;
-    launch.job_size = sizeof job;
+    launch.job = &r->job;
+    launch.job_size = sizeof r->job;
     lk_plan_add(plan, &launch);
 }
 
@@ -81,7 +70,7 @@ void lk_rows_draw(lk_plan *plan, const lk_rows *rows)
     add_row_stats(plan, rows);
     add(plan, rows, (lk_launch){"weigh", .groups_y = chunk_count(rows)});
     add(plan, rows, (lk_launch){.shader = "draw"});
-    if (rows->top)
+    if (rows->job.top)
         add(plan, rows, (lk_launch){.shader = "rank", .constants = {0}});
 }
 

@@ -16,18 +16,11 @@
 typedef struct lk_rows {
     lk_memory logits, bias, masks, words; /* all but the first are optional */
     lk_type type;
-    size_t vocab, stride, bias_stride;
-    size_t top; /* the most tokens that a row ranks */
-    int sparse;
-    int penalties;        /* a task may have penalties or bans */
-    int wants_raw;        /* best_raw, log-probabilities or alternatives */
-    int normalizes;       /* ranked values are log-probabilities from before the penalties */
-    int penalizes_logits; /* even so: see LK_BEAM_PENALIZE_LOGITS */
-    int lists_kept;
+    int penalties; /* a task may have penalties or bans */
+    lk_rows_job job;
 
-    /* lk_rows_allocate() fills these in, for the plan's inputs. */
+    /* lk_rows_allocate() fills these in, for the plan's inputs, and the job's result_words. */
     lk_memory tasks, results, scores, maxima, summaries, tallies;
-    size_t result_words;
 } lk_rows;
 
 /* `tasks` may be NULL. */

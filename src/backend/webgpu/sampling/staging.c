@@ -48,11 +48,12 @@ static lk_status scatter(const lk_row_workspace *s, const lk_logits *logits, siz
 static void put_logits(lk_plan *plan, const lk_row_workspace *s, const lk_logits *logits,
                        size_t row, lk_rows *r, lk_task *task)
 {
-    const size_t vocab = r->vocab = logits->vocab, word = sizeof(uint32_t);
-    r->sparse = logits->ids != NULL;
-    r->type = r->sparse ? LK_TYPE_F32 : logits->type;
+    const size_t vocab = logits->vocab, word = sizeof(uint32_t);
+    r->job.vocab = (uint32_t)vocab;
+    r->job.sparse = logits->ids != NULL;
+    r->type = r->job.sparse ? LK_TYPE_F32 : logits->type;
     const size_t size = lk_float_size(r->type);
-    if (r->sparse)
+    if (r->job.sparse)
         plan->status = scatter(s, logits, row);
     else
         memcpy(s->words, (const char *)logits->data + row * logits->stride * size, vocab * size);
@@ -67,14 +68,17 @@ static void put_logits(lk_plan *plan, const lk_row_workspace *s, const lk_logits
 
 /* Leaves the result in s->words; after a failure, that of an empty row. `params` may be NULL. */
 static lk_status run(const lk_row_workspace *s, const lk_logits *logits, size_t row,
-                     const lk_sample_params *params, lk_rows r, int draws)
+                     const lk_sample_params *params, lk_rows_job job, uint32_t task_flags,
+                     int draws)
 {
     lk_plan plan;
-    lk_task task = {.top_count = (uint32_t)r.top};
+    lk_rows r = {.job = job};
+    lk_task task = {.flags = task_flags, .top_count = job.top};
     lk_gpu_enter(s->gpu);
     lk_plan_begin(&plan, s->gpu, 1);
     put_logits(&plan, s, logits, row, &r, &task);
-    task.yields = !draws && task.mask_mode != LK_MASK_NONE;
+    if (!draws && task.mask_mode != LK_MASK_NONE)
+        task.flags |= LK_TASK_YIELDS;
     r.penalties =
         params && (lk_reads_history(params) || (params->eos_count && lk_bans_eos(params)));
     if (params)
@@ -90,8 +94,8 @@ static lk_status run(const lk_row_workspace *s, const lk_logits *logits, size_t 
     *(lk_row_result *)s->words =
         (lk_row_result){.token = -1, .logprob = -INFINITY, .best_raw = -1, .uniform = -1};
     uint32_t *ranked = s->words + sizeof(lk_row_result) / sizeof *ranked;
-    for (size_t i = 0; i < 2 * r.top; i++)
-        ranked[i] = i < r.top ? UINT32_MAX : lk_float_bits(-INFINITY);
+    for (size_t i = 0; i < 2 * (size_t)job.top; i++)
+        ranked[i] = i < job.top ? UINT32_MAX : lk_float_bits(-INFINITY);
     return status;
 }
 
@@ -134,18 +138,19 @@ static lk_status sample(lk_row_workspace *space, const lk_logits *logits, size_t
                         const lk_sample_params *params, lk_mt *mt, const lk_sample_output *out)
 {
     const lk_row_result *result = (const lk_row_result *)space->words;
-    lk_rows r = {.top = out->top_ids || out->top_logprobs ? out->top_count : 0,
-                 .lists_kept = out->kept_counts || out->kept_ids || out->kept_probs};
+    const size_t top = out->top_ids || out->top_logprobs ? out->top_count : 0;
+    const lk_rows_job job = {.wants_raw = out->logprobs || top,
+                             .top = (uint32_t)top,
+                             .lists_kept = out->kept_counts || out->kept_ids || out->kept_probs};
     (void)mt;
-    r.wants_raw = out->logprobs || r.top;
-    const lk_status status = run(space, logits, row, params, r, 1);
+    const lk_status status = run(space, logits, row, params, job, 0, 1);
     out->tokens[row] = result->token;
     put(out->flags, row, &result->flags, sizeof result->flags);
     put(out->uniforms, row, &result->uniform, sizeof result->uniform);
     put(out->logprobs, row, &result->logprob, sizeof result->logprob);
-    put_ranked(result, row, r.top, out->top_ids, out->top_logprobs);
-    if (r.lists_kept)
-        put_kept((const uint64_t *)(result->ids + 2 * r.top), result->token < 0 ? 0 : logits->vocab,
+    put_ranked(result, row, top, out->top_ids, out->top_logprobs);
+    if (job.lists_kept)
+        put_kept((const uint64_t *)(result->ids + 2 * top), result->token < 0 ? 0 : logits->vocab,
                  row, out);
     if (status == LK_OK && result->token < 0)
         return lk_gpu_fail(space->gpu, LK_ERR_EMPTY, LK_EMPTY_ROW);
@@ -156,10 +161,10 @@ static lk_status topk(lk_row_workspace *space, const lk_logits *logits, size_t r
                       const lk_topk_output *out, int32_t *first_candidate)
 {
     const lk_row_result *result = (const lk_row_result *)space->words;
-    const lk_rows r = {.top = out->k, .wants_raw = out->best_raw != NULL};
-    const lk_status status = run(space, logits, row, NULL, r, 0);
+    const lk_rows_job job = {.wants_raw = out->best_raw != NULL, .top = (uint32_t)out->k};
+    const lk_status status = run(space, logits, row, NULL, job, 0, 0);
     *first_candidate = result->ids[0];
-    put_ranked(result, row, r.top, out->ids, out->values);
+    put_ranked(result, row, job.top, out->ids, out->values);
     put(out->counts, row, &result->count, sizeof result->count);
     put(out->best_allowed, row, first_candidate, sizeof *first_candidate);
     put(out->best_raw, row, &result->best_raw, sizeof result->best_raw);
@@ -172,13 +177,14 @@ static lk_status beam_candidates(lk_row_workspace *space, const lk_logits *logit
                                  lk_candidates *candidates)
 {
     const lk_row_result *result = (const lk_row_result *)space->words;
-    const lk_rows r = {.top = rules->candidates, .normalizes = !(rules->flags & LK_BEAM_LOGPROBS)};
-    const lk_status status = run(space, logits, row, params, r, 0);
+    const uint32_t flags = rules->flags & LK_BEAM_LOGPROBS ? 0 : LK_TASK_NORMALIZES;
+    const lk_rows_job job = {.wants_raw = flags != 0, .top = rules->candidates};
+    const lk_status status = run(space, logits, row, params, job, flags, 0);
     candidates->status = result->flags & LK_FLAG_NAN ? LK_ERR_NAN : status;
     candidates->count = result->count;
     for (size_t i = 0; i < result->count; i++)
         candidates->list[i] =
-            (lk_candidate){result->ids[i], lk_bits_float((uint32_t)result->ids[r.top + i]),
+            (lk_candidate){result->ids[i], lk_bits_float((uint32_t)result->ids[job.top + i]),
                            (uint32_t)lk_is_eos(params, result->ids[i]), 0};
     return status == LK_ERR_ARGUMENT ? LK_OK : status;
 }

@@ -72,9 +72,13 @@ fn crossing(goal: U64) -> Crossing {
 }
 
 // Whether the goal is reached only at the last token of its bin, to which `kept` has been narrowed:
-// so it is if the excess is below the bin's least weight. Weights fall with the rank but for their
-// last bits, for which 2^-20 of the weight, plus 1, is allowed. The histogram may lack tokens
-// beyond kept.max_gap, but under top-p a bin with such light tokens has a large excess.
+// so it is if the excess is below the bin's least weight. The histogram may lack tokens beyond
+// kept.max_gap, but under top-p a bin with such light tokens has a large excess.
+//
+// No token of the bin has a larger gap than its edge, but one can weigh a little less. A weight is
+// 2^(44 - gap) with a relative error below 2^-23 (see the fit in rules/weight.h), and is then
+// rounded down. So two weights are out of order by less than 2^-22 of their size, plus 1. The
+// margin is four times that share. Where it is too wide, the only cost is a further pass.
 fn ends_bin(kept: KeptSet, crossed: Crossing) -> bool {
     let lightest = weight_of(gap_of(kept.weigher, kept.least.y));
     let spare = minus(minus(running[crossed.bin], sum_before(crossed.bin)), crossed.goal);

@@ -1,23 +1,8 @@
 // Shared by the shaders on rows of logits. sampling/rows.h lists their passes.
 // #include runtime/parts/workgroup
 // #include sampling/parts/score
-// #include sampling/parts/sequence
+// #include sampling/parts/job
 
-struct Job {
-    inputs: u32,
-    vocab: u32,
-    logit_stride: u32,
-    bias_stride: u32,
-    sparse: u32,
-    wants_raw: u32,
-    normalizes: u32,
-    penalizes_logprobs: u32,
-    top: u32,
-    result_words: u32,
-    lists_kept: u32,
-}
-
-@group(0) @binding(0) var<uniform> job: Job;
 @group(0) @binding(1) var<storage> tasks: array<Task>;
 
 var<private> row: u32; // main() sets it first

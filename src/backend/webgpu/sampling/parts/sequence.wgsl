@@ -6,11 +6,11 @@
 // #const LK_ MASK_NONE MASK_BAN MASK_ALLOW
 // #const LK_ DRAW_STABLE DRAW_PHILOX DRAW_MT19937 ORDER_RANK FLAG_NAN
 const UNGUARDED = ALL;
-// #const LK_ DRAFT_TOP_K
+// #const LK_ DRAFT_TOP_K TASK_YIELDS TASK_NORMALIZES TASK_PENALIZES_LOGITS
 const NO_TOKEN = ALL; // ids are unsigned here
 
 // #struct PackedList lk_packed_list
-// #struct Sequence lk_sequence top_k:i32
+// #struct Sequence lk_task_sequence top_k:i32
 // #struct Task lk_task
 
 // Word offsets in an lk_row_result. The ranked ids start at RANKED, and their values follow them.
@@ -22,6 +22,10 @@ const COUNT = 4u;
 const BEST_RAW = 5u;
 const UNIFORM = 6u;
 const RANKED = 8u;
+
+fn normalizes(task_flags: u32) -> bool {
+    return (task_flags & TASK_NORMALIZES) != 0;
+}
 
 fn penalizes_repeats(s: Sequence) -> bool {
     return s.repetition_penalty != ONE || magnitude(s.frequency_penalty | s.presence_penalty) != 0;

@@ -6,8 +6,8 @@ function(lk_sources variable)
 endfunction()
 
 # Stateless helpers, of which each library takes a private copy.
-add_library(logitkit-support OBJECT base/cpus.c base/map.c base/memory.c base/pool.c quant/blocks.c
-                                    backend/arena.c)
+add_library(logitkit-support OBJECT base/cgroup.c base/cpus.c base/free_memory.c base/map.c
+                                    base/memory.c base/pool.c quant/blocks.c backend/arena.c)
 target_include_directories(logitkit-support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 
 lk_sources(sources rules guard sampling interop engine)

@@ -1,6 +1,6 @@
 lk_test(kernels logitkit harness.c attention.c matmul.c scores.c)
 target_link_libraries(test_kernels PRIVATE logitkit-support)
-foreach(test attention gate_up pool product_ops transfers)
+foreach(test attention gate_up pool product_ops transfers resources)
     lk_test(${test} logitkit test_${test}.c)
     target_link_libraries(test_${test} PRIVATE logitkit-support)
 endforeach()

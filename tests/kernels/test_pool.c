@@ -1,13 +1,9 @@
-#include "base/cpus.h"
 #include "base/pool.h"
 #include "support/check.h"
 
-#include <ftw.h>
 #include <sched.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum { PHASES = 60 };
@@ -82,85 +78,6 @@ static void threads_beyond_the_cpus_are_not_started(void **unused)
 }
 #endif
 
-/* Lines of mountinfo. Their mount points lie in the current folder. */
-#define V2(root, mount) "30 24 0:26 " root " " mount " rw shared:4 - cgroup2 cgroup2 rw\n"
-#define V1(root, mount, names) "31 24 0:27 " root " " mount " rw - cgroup cgroup rw," names "\n"
-#define NONE SIZE_MAX
-
-static const struct {
-    size_t cpus;
-    const char *groups, *mounts, *files[4][2];
-} quotas[] = {
-    {2, "0::/\n", V2("/", "m"), {{"m/cpu.max", "200000 100000\n"}}},
-    {1, "0::/\n", V2("/", "m"), {{"m/cpu.max", "10000 100000\n"}}},
-    {3, "0::/\n", V2("/", "m"), {{"m/cpu.max", "125000 50000\n"}}},
-    {NONE, "0::/\n", V2("/", "m"), {{"m/cpu.max", "max 100000\n"}}},
-    {NONE, "0::/\n", V2("/", "m"), {{"m/cpu.max", "100000 0\n"}}},
-    {NONE, "0::/a\n", V2("/", "m"), {{"m/b/cpu.max", "100000 100000\n"}}},
-    {4,
-     "0::/pod/a:b/c\n",
-     V2("/", "m"),
-     {{"m/pod/cpu.max", "400000 100000\n"},
-      {"m/pod/a:b/cpu.max", "max 100000\n"},
-      {"m/pod/a:b/c/cpu.max", "800000 100000\n"}}},
-    {5,
-     "0::/a\\x2db/c\n",
-     V2("/a\\134x2db", "m\\040n"),
-     {{"m n/cpu.max", "900000 100000\n"}, {"m n/c/cpu.max", "500000 100000\n"}}},
-    {NONE, "0::/ab\n", V2("/a", "m"), {{"m/cpu.max", "100000 100000\n"}}},
-    {NONE, "0::/../a\n", V2("/", "m"), {{"m/cpu.max", "100000 100000\n"}}},
-    {6,
-     "5:cpuset:/\n4:cpu,cpuacct:/docker/1\n0::/\n",
-     V1("/", "s", "cpuset") V1("/docker/1", "m", "cpu,cpuacct") V2("/", "u"),
-     {{"m/cpu.cfs_quota_us", "600000\n"},
-      {"m/cpu.cfs_period_us", "100000\n"},
-      {"s/cpu.cfs_quota_us", "100000\n"},
-      {"s/cpu.cfs_period_us", "100000\n"}}},
-    {7,
-     "1:cpu:/a/b\n",
-     V1("/", "m", "cpu"),
-     {{"m/a/cpu.cfs_quota_us", "700000\n"},
-      {"m/a/cpu.cfs_period_us", "100000\n"},
-      {"m/a/b/cpu.cfs_quota_us", "-1\n"},
-      {"m/a/b/cpu.cfs_period_us", "100000\n"}}},
-    {NONE, "\n0\n0:\n0::\n1:cpu:/", "\n - cgroup2 \n1 - cgroup cpu", {{NULL}}},
-};
-
-static void write_file(const char *path, const char *text)
-{
-    char folder[64];
-    for (const char *slash = path; (slash = strchr(slash, '/')); slash++) {
-        (void)snprintf(folder, sizeof folder, "%.*s", (int)(slash - path), path);
-        (void)mkdir(folder, 0700);
-    }
-    FILE *file = fopen(path, "w");
-    assert_true(file && fputs(text, file) >= 0 && fclose(file) == 0);
-}
-
-static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *place)
-{
-    (void)info, (void)kind, (void)place;
-    return remove(path);
-}
-
-static void the_tightest_quota_of_the_cgroups_counts(void **unused)
-{
-    (void)unused;
-    for (size_t i = 0; i < sizeof quotas / sizeof quotas[0]; i++) {
-        char folder[] = "/tmp/logitkit-cgroup-XXXXXX";
-        assert_true(mkdtemp(folder) && chdir(folder) == 0);
-        assert_true(lk_cpu_quota(folder) == NONE);
-        write_file("cgroup", quotas[i].groups);
-        write_file("mountinfo", quotas[i].mounts);
-        for (size_t f = 0; f < 4 && quotas[i].files[f][0]; f++)
-            write_file(quotas[i].files[f][0], quotas[i].files[f][1]);
-        const size_t cpus = lk_cpu_quota(folder);
-        assert_true(chdir("/") == 0 && nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS) == 0);
-        if (cpus != quotas[i].cpus)
-            FAIL("case %zu: %zu CPUs; expected %zu", i, cpus, quotas[i].cpus);
-    }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -169,7 +86,6 @@ int main(void)
 #ifdef CPU_SET
         cmocka_unit_test(threads_beyond_the_cpus_are_not_started),
 #endif
-        cmocka_unit_test(the_tightest_quota_of_the_cgroups_counts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,10 +2,10 @@
 #include "backend/cpu/runtime/backend.h"
 
 #include "backend/cpu/matmul/panel.h"
+#include "base/free_memory.h"
 #include "base/memory.h"
 
 #include <stdio.h>
-#include <unistd.h>
 
 static const struct {
     lk_op_fn *run;
@@ -113,7 +113,7 @@ static lk_status copy_memory(lk_device *device, lk_memory to, lk_memory from, si
 static size_t cache_room(lk_device *device)
 {
     (void)device;
-    return (size_t)sysconf(_SC_PHYS_PAGES) / 2 * (size_t)sysconf(_SC_PAGESIZE);
+    return lk_free_memory("/proc") / 2;
 }
 
 /* Runs are over when they return, so a read-back is a plain copy into a block of the heap. */

@@ -1,0 +1,101 @@
+#include "subject.h"
+
+#define MODELS TEST_DATA "/vectors/models/"
+
+const subject llama_f32 = {"llama-f32", MODELS "llama", .precision = LK_PRECISION_F32},
+              llama_fast = {"llama-fast", MODELS "llama", LK_PRECISION_FAST,
+                            .quantize = LK_QUANTIZE_Q4_K},
+              t5_f32 = {"t5-f32", MODELS "t5", .precision = LK_PRECISION_F32},
+              t5_fast = {"t5-fast", MODELS "t5", LK_PRECISION_FAST, .quantize = LK_QUANTIZE_Q4_K},
+              feeding_callbacks = {"feed", .abilities = HASH_FEEDS | HASH_TRIMS | HASH_COPIES},
+              stepping_callbacks = {"step", .abilities = HASH_TRIMS | HASH_COPIES};
+
+static lk_vocabulary *spell_tokens(size_t count)
+{
+    static const char letters[] = "abc,aabbccba,ca,,bcab";
+    lk_text *pieces = must_alloc(count, sizeof *pieces);
+    uint64_t random = 1;
+    for (size_t id = 1; id < count; id++)
+        pieces[id] = id < 5 ? (lk_text){letters + id - 1, 1}
+                            : (lk_text){letters + random_below(&random, sizeof letters - 3),
+                                        1 + random_below(&random, 3)};
+    lk_vocabulary *vocabulary;
+    expect_ok(lk_vocabulary_create(pieces, count, 0, &vocabulary));
+    free(pieces);
+    return vocabulary;
+}
+
+int subject_load(void **state)
+{
+    subject *s = *state = memcpy(must_alloc(1, sizeof *s), *state, sizeof *s);
+    s->device = open_tested(NULL, 1);
+    if (s->folder) {
+        lk_model_params params = LK_MODEL_PARAMS_INIT;
+        params.precision = s->precision;
+        params.quantize = s->quantize;
+        params.context = s->context = MODEL_CONTEXT;
+        expect_ok(lk_model_load(s->device, s->folder, &params, &s->model));
+        s->vocab = lk_model_get_info(s->model)->vocab;
+        s->encodes = lk_model_get_info(s->model)->start_token >= 0;
+        s->searches = s->reuses = s->has_cache = true;
+    } else {
+        s->vocab = POISON;
+        s->context = HASH_CONTEXT;
+        s->encodes = s->abilities & HASH_ENCODES;
+        s->searches = s->abilities & HASH_COPIES;
+        s->has_cache = s->abilities & HASH_FEEDS;
+        s->reuses = s->has_cache && s->abilities & HASH_TRIMS;
+    }
+    s->vocabulary = spell_tokens(s->vocab);
+    return 0;
+}
+
+int subject_unload(void **state)
+{
+    subject *s = *state;
+    lk_vocabulary_destroy(s->vocabulary);
+    lk_model_destroy(s->model);
+    lk_device_close(s->device);
+    free(s);
+    return 0;
+}
+
+bool rig_try(const subject *s, rig_limits limits, rig *r)
+{
+    *r = (rig){0};
+    if (s->model)
+        expect_ok(lk_model_decoder(s->model, &r->decoder));
+    else
+        r->callbacks = hash_model_open(s->device, s->abilities, limits.cache, &r->decoder);
+    const lk_engine_params params = {sizeof params, s->model ? limits.cache << 10 : 0,
+                                     limits.max_rows, limits.step_tokens};
+    return lk_engine_create(r->decoder, &params, &r->engine) == LK_OK;
+}
+
+rig rig_open(const subject *s, rig_limits limits)
+{
+    rig r;
+    if (!rig_try(s, limits, &r))
+        FAIL("%s", lk_last_error());
+    return r;
+}
+
+void rig_close(rig *r)
+{
+    lk_engine_destroy(r->engine);
+    lk_decoder_destroy(r->decoder);
+}
+
+bool engine_is_idle(const lk_engine *engine)
+{
+    const lk_engine_stats *stats = lk_engine_get_stats(engine);
+    return !stats->waiting && !stats->running;
+}
+
+void engine_drain(lk_engine *engine)
+{
+    for (size_t steps = 0; !engine_is_idle(engine); steps++) {
+        assert_true(steps < 100000);
+        expect_ok(lk_engine_step(engine));
+    }
+}

@@ -1,0 +1,118 @@
+/* test_mixes [PATTERN]: in any mix of requests, under any limits of the engine, each result has the
+ * tokens and log-probabilities that it has alone on a cold engine, bit for bit.
+ *
+ * A case is one set of random jobs, which goes through several engines. PATTERN selects models by
+ * name. LK_CASE=N runs only that case, and LK_FULL=1 or LK_SMALL=1 set their number. */
+#include "traffic.h"
+
+enum { NO_CASE = -1 };
+
+static long running_case = NO_CASE;
+
+static size_t case_count(const subject *s)
+{
+    if (is_small_run())
+        return 1;
+    const size_t quick = getenv("LK_DEVICE") ? 2 : s->model ? 6 : 30;
+    return getenv("LK_FULL") ? 25 * quick : quick;
+}
+
+static size_t random_limit(uint64_t *random, size_t most)
+{
+    const size_t kind = random_below(random, 4);
+    return kind < 2 ? kind : 1 + random_below(random, most);
+}
+
+static void run_case(const subject *s, size_t number, traffic_counts *counts)
+{
+    uint64_t random = number;
+    const size_t count = is_small_run() ? 8 : number % 4 == 1 ? 40 : 16;
+    job *jobs = must_alloc(count, sizeof *jobs);
+    for (size_t i = 0; i < count; i++)
+        job_make(s, jobs, i, &random);
+
+    /* In some cases the cache takes no account of one job. */
+    const job *oversized = number % 3 == 2 ? &jobs[random_below(&random, count)] : NULL;
+    size_t least = s->has_cache;
+    for (const job *j = jobs; least && j < jobs + count; j++)
+        least = j == oversized ? least : job_least_cache(s, j, least);
+
+    const size_t caches[] = {least, 0, least + random_below(&random, 2 * least + 1), least};
+    for (size_t i = 0; i < (is_small_run() ? 2 : COUNT(caches)); i++) {
+        rig_limits limits = {caches[i], 0, 0};
+        if (i >= 2) {
+            limits.max_rows = random_limit(&random, 10);
+            limits.step_tokens = random_limit(&random, 70);
+        }
+        traffic_run(s, limits, jobs, count, caches[i] ? oversized : NULL, random_bits(&random),
+                    counts);
+    }
+    for (size_t i = 0; i < count; i++)
+        job_free(&jobs[i]);
+    free(jobs);
+}
+
+static void each_gives_what_it_gives_alone(void **state)
+{
+    const subject *s = *state;
+    const char *chosen = getenv("LK_CASE");
+    const size_t first = chosen ? strtoul(chosen, NULL, 10) : 0;
+    traffic_counts n = {0};
+    for (size_t number = first; number < first + (chosen ? 1 : case_count(s)); number++) {
+        running_case = (long)number;
+        run_case(s, number, &n);
+    }
+    running_case = NO_CASE;
+    print_message("%zu results (%zu cut short, %zu forced) with %zu tokens, %zu searches, %zu "
+                  "scorings\n%zu shared steps, %zu failed steps, %zu cached tokens, %zu "
+                  "preemptions, %zu growths of the cache\n",
+                  n.results, n.cut, n.forced, n.tokens, n.searches, n.scorings, n.shared_steps,
+                  n.failed_steps, n.cached_tokens, n.preemptions, n.growths);
+    assert_true(n.tokens && n.shared_steps);
+    if (chosen || is_small_run())
+        return;
+    assert_true(n.cut && n.forced && n.scorings);
+    assert_true(n.searches || !s->searches);
+    assert_true(n.cached_tokens || !s->reuses);
+    assert_true(n.preemptions || !s->has_cache);
+    assert_true(s->model ? n.growths : n.failed_steps);
+}
+
+static int print_replay_and_unload(void **state)
+{
+    if (running_case == NO_CASE)
+        return subject_unload(state);
+    print_error("replay, with the same LK_DEVICE and LK_SMALL: LK_CASE=%ld test_mixes %s\n",
+                running_case, ((subject *)*state)->name);
+    running_case = NO_CASE;
+    return 0; /* a failed case has left its decoders open */
+}
+
+int main(int argc, char **argv)
+{
+    const subject subjects[] = {
+        llama_fast,
+        t5_f32,
+        llama_f32,
+        t5_fast,
+        feeding_callbacks,
+        stepping_callbacks,
+        {"feed-plain", .abilities = HASH_FEEDS},
+        {"feed-trim", .abilities = HASH_FEEDS | HASH_TRIMS},
+        {"feed-copy", .abilities = HASH_FEEDS | HASH_COPIES},
+        {"step-plain", .abilities = 0},
+        {"step-encoder", .abilities = HASH_ENCODES | HASH_TRIMS | HASH_COPIES},
+    };
+    /* What callbacks can do is the host's affair, so a GPU takes one of each form. */
+    const size_t count = is_small_run() ? 2 : getenv("LK_DEVICE") ? 6 : COUNT(subjects);
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
+    int failed = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct CMUnitTest tests[] = {{subjects[i].name, each_gives_what_it_gives_alone,
+                                            subject_load, print_replay_and_unload,
+                                            (void *)&subjects[i]}};
+        failed += cmocka_run_group_tests(tests, NULL, NULL);
+    }
+    return failed;
+}

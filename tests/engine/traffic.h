@@ -1,0 +1,23 @@
+/* Sends jobs through an engine at random times, cancels some, and holds each to what it gives
+ * alone. All of that also happens between a submit and its collect, and inside callbacks. */
+#ifndef TESTS_ENGINE_TRAFFIC_H
+#define TESTS_ENGINE_TRAFFIC_H
+
+#include "job.h"
+
+/* What really happened, so that a test can tell that it was not idle. */
+typedef struct traffic_counts {
+    size_t results, tokens; /* that were compared */
+    size_t cut;             /* results that were cancelled after a token */
+    size_t forced, searches, scorings;
+    size_t shared_steps; /* with several sequences */
+    size_t cached_tokens, preemptions;
+    size_t growths; /* of the cache, under running sequences */
+    size_t failed_steps;
+} traffic_counts;
+
+/* `oversized` is NULL, or the one job that may be too large for the cache. Adds to `counts`. */
+void traffic_run(const subject *s, rig_limits limits, const job *jobs, size_t count,
+                 const job *oversized, uint64_t random, traffic_counts *counts);
+
+#endif

@@ -11,7 +11,7 @@ target_compile_definitions(bench PRIVATE BENCH_FOLDER="${PROJECT_BINARY_DIR}"
 target_link_libraries(bench PRIVATE bench-support logitkit Threads::Threads m)
 
 if(LK_RUNTIME)
-    target_sources(bench PRIVATE models.c large_model.c)
+    target_sources(bench PRIVATE models.c large_model.c engine.c)
     target_compile_definitions(bench PRIVATE BENCH_MODELS)
     target_link_libraries(bench PRIVATE logitkit-model)
 

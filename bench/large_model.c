@@ -1,6 +1,5 @@
 #include "large_model.h"
 
-#include "model_file.h"
 #include "support.h"
 
 #include <fcntl.h>
@@ -9,10 +8,10 @@
 
 #define ROUNDS 5
 
-/* The file is unlinked at once, so that no crash leaves its 5 GB behind. */
-static char *write_nameless_file(void)
+/* The file is unlinked at once, so that no crash leaves gigabytes behind. */
+static char *write_nameless_file(const model_shape *shape)
 {
-    char *path = model_file_write(&model_8b, &format_q4_k_m);
+    char *path = model_file_write(shape, &format_q4_k_m);
     const int file = open(path, O_RDONLY);
     remove(path);
     free(path);
@@ -21,21 +20,24 @@ static char *write_nameless_file(void)
     return path;
 }
 
-static void load(large_model *m)
+lk_model *large_model_get(large_model *m)
 {
-    model_random_prompt(&model_8b, m->ids, LARGE_PROMPT);
+    if (m->model)
+        return m->model;
+    model_random_prompt(m->shape, m->ids, LARGE_PROMPT);
     m->owns_file = !m->path;
     if (m->owns_file)
-        m->path = write_nameless_file();
+        m->path = write_nameless_file(m->shape);
     must(lk_model_load(m->device, m->path, NULL, &m->model));
 
     lk_decoder *decoder;
-    m->logits = allocate(model_8b.vocab, sizeof *m->logits);
+    m->logits = allocate(m->shape->vocab, sizeof *m->logits);
     must(lk_model_decoder(m->model, &decoder));
     must(lk_decoder_prefill(decoder, &(lk_prefix){.ids = m->ids, .count = LARGE_PROMPT - 1}, 1, 1,
                             1));
     must(lk_decoder_step(decoder, &(uint32_t){0}, &m->ids[LARGE_PROMPT - 1], 1, m->logits));
     lk_decoder_destroy(decoder);
+    return m->model;
 }
 
 typedef struct ours {
@@ -50,6 +52,7 @@ static double time_generation(const ours *o, size_t tokens)
     lk_generate_params params = LK_GENERATE_PARAMS_INIT;
     params.max_tokens = tokens;
     params.beams = o->beams;
+    params.flags = LK_GENERATE_NO_REUSE;
     lk_results *results;
     const double start = now_seconds();
     must(lk_generate(o->decoder, &prompt, 1, &params, &results));
@@ -80,11 +83,9 @@ static void destroy_ours(void *state)
 void large_model_enter(bench_case *c, large_model *m, role part, const char *name, size_t steps,
                        size_t beams)
 {
-    if (!m->model)
-        load(m);
     ours *o = allocate(1, sizeof *o);
     *o = (ours){m->ids, NULL, steps, beams};
-    must(lk_model_decoder(m->model, &o->decoder));
+    must(lk_model_decoder(large_model_get(m), &o->decoder));
     c->max_rounds = ROUNDS;
     time_ours(o); /* to warm up */
     bench_enter(c, (contender){part, name, NULL, destroy_ours, o, time_ours});

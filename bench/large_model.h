@@ -1,23 +1,28 @@
-/* A model of Llama 3 8B's shape with random weights, timed through lk_generate() on a GPU. */
+/* A Q4_K_M model with random weights that several cases share, and its timing through
+ * lk_generate(). */
 #ifndef BENCH_LARGE_MODEL_H
 #define BENCH_LARGE_MODEL_H
 
 #include "bench.h"
+#include "model_file.h"
 
 #include <logitkit/model.h>
 
 #define LARGE_PROMPT 512
 #define LARGE_STEPS 128
 
-/* Set `device`, and zero the rest. It loads when it is first entered. */
+/* Set `device` and `shape`, and zero the rest. It loads when it is first used. */
 typedef struct large_model {
     lk_device *device;
+    const model_shape *shape;
     char *path; /* if set beforehand, another's file, which must outlive this one */
     int32_t ids[LARGE_PROMPT];
     lk_model *model;
     float *logits; /* after the prompt */
     bool owns_file;
 } large_model;
+
+lk_model *large_model_get(large_model *m);
 
 /* Times one of so many steps, or with 0 the prompt. */
 void large_model_enter(bench_case *c, large_model *m, role part, const char *name, size_t steps,

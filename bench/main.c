@@ -61,6 +61,7 @@ static void bench_cpu(const bench *b, const char *isa)
 #ifdef BENCH_MODELS
     bench_masks(b);
     bench_models(b, isa);
+    bench_engine(b, isa);
 #endif
 #ifdef BENCH_LLAMA_ADAPTER
     bench_llama_adapter(b);

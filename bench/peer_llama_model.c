@@ -8,11 +8,24 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* By their settings. */
+static const char *const names[] = {
+    "llama.cpp",
+    [PEER_FLASH] = "llama.cpp flash",
+    [PEER_UNPACKED] = "llama.cpp unpacked",
+    [PEER_UNPACKED | PEER_FLASH] = "llama.cpp fl. unp.",
+    [PEER_DEVICE_GREEDY] = "llama.cpp argmax",
+    [PEER_DEVICE_GREEDY | PEER_FLASH] = "llama.cpp both",
+    [PEER_UNIFIED] = "llama.cpp unified",
+    [PEER_UNIFIED | PEER_FLASH] = "llama.cpp fl. uni.",
+    [PEER_UNIFIED | PEER_DEVICE_GREEDY | PEER_FLASH] = "llama.cpp both uni.",
+};
+
 typedef struct peer {
     const model_task *task;
     struct llama_context *context;
     struct llama_batch_ext *batch;
-    struct llama_sampler *device_greedy; /* or NULL */
+    struct llama_sampler_seq_config *device_greedy; /* [task->sequences], or NULL */
     size_t steps;
     llama_token tokens[MAX_SEQUENCES];
 } peer;
@@ -83,7 +96,9 @@ static void destroy(void *state)
     peer *p = state;
     llama_batch_ext_free(p->batch);
     llama_free(p->context);
-    llama_sampler_free(p->device_greedy);
+    for (size_t i = 0; p->device_greedy && i < p->task->sequences; i++)
+        llama_sampler_free(p->device_greedy[i].sampler);
+    free(p->device_greedy);
     free(p);
 }
 
@@ -110,8 +125,7 @@ void peer_llama_unload(struct llama_model *model)
     llama_model_free(model);
 }
 
-/* Reads the prompt. */
-static peer *start(struct llama_model *model, const model_task *task, unsigned settings)
+static peer *create(struct llama_model *model, const model_task *task, unsigned settings)
 {
     struct llama_context_params params = llama_context_default_params();
     params.n_ctx = (uint32_t)(task->sequences * (task->prompt_count + task->steps));
@@ -119,22 +133,32 @@ static peer *start(struct llama_model *model, const model_task *task, unsigned s
     params.n_threads = params.n_threads_batch = (int32_t)task->threads;
     params.flash_attn_type =
         settings & PEER_FLASH ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
+    params.kv_unified = settings & PEER_UNIFIED;
     params.no_perf = true;
 
     peer *p = allocate(1, sizeof *p);
     p->task = task;
-    struct llama_sampler_seq_config sampler = {0};
     if (settings & PEER_DEVICE_GREEDY) {
-        p->device_greedy = llama_sampler_chain_init(llama_sampler_chain_default_params());
-        llama_sampler_chain_add(p->device_greedy, llama_sampler_init_greedy());
-        sampler.sampler = p->device_greedy;
-        params.samplers = &sampler;
-        params.n_samplers = 1;
+        params.n_samplers = task->sequences;
+        params.samplers = p->device_greedy = allocate(task->sequences, sizeof *p->device_greedy);
+    }
+    for (size_t i = 0; i < params.n_samplers; i++) {
+        struct llama_sampler *chain =
+            llama_sampler_chain_init(llama_sampler_chain_default_params());
+        llama_sampler_chain_add(chain, llama_sampler_init_greedy());
+        p->device_greedy[i] = (struct llama_sampler_seq_config){(llama_seq_id)i, chain};
     }
     p->context = llama_init_from_model(model, params);
     if (!p->context)
         die("llama.cpp cannot make a context");
     p->batch = llama_batch_ext_init(p->context);
+    return p;
+}
+
+/* Reads the prompt. */
+static peer *start(struct llama_model *model, const model_task *task, unsigned settings)
+{
+    peer *p = create(model, task, settings);
     run_prompt(p, 1);
     return p;
 }
@@ -142,9 +166,6 @@ static peer *start(struct llama_model *model, const model_task *task, unsigned s
 int32_t peer_llama_enter_model(bench_case *c, struct llama_model *model, const model_task *task,
                                unsigned settings, float *logits)
 {
-    static const char *const names[] = {"llama.cpp",          "llama.cpp flash",
-                                        "llama.cpp unpacked", "llama.cpp fl. unp.",
-                                        "llama.cpp argmax",   "llama.cpp both"};
     peer *p = start(model, task, settings);
     if (!p->device_greedy)
         memcpy(logits, llama_get_logits_ith(p->context, -1), task->vocab * sizeof *logits);
@@ -180,4 +201,104 @@ void peer_llama_enter_start(bench_case *c, const char *path, const model_task *t
         bench_enter(c, (contender){ROLE_PEER, repacks ? "llama.cpp" : "llama.cpp unpacked", NULL,
                                    free, s, time_start});
     }
+}
+
+/* ---- Continuous batching, in the manner of its server ---- */
+
+typedef struct slot {
+    const batch_request *request; /* or NULL */
+    size_t length;                /* of what it has been fed */
+    llama_token token;
+    int32_t output; /* its place in the batch, or -1 */
+} slot;
+
+typedef struct server {
+    bench_case *bench_case;
+    const batch_task *task;
+    model_task sizes;
+    peer *peer;
+    slot *slots;
+    size_t started, ended, agreed;
+} server;
+
+/* Running sequences go first, and prompts fill the rest of the batch. */
+static void fill_batch(server *s)
+{
+    const size_t room = llama_n_batch(s->peer->context);
+    size_t count = 0;
+    for (size_t i = 0; i < s->task->rows; i++) {
+        slot *own = &s->slots[i];
+        if (!own->request && s->started < s->task->count)
+            *own = (slot){.request = &s->task->requests[s->started++]};
+        own->output =
+            own->request && own->length >= own->request->prompt_count ? (int32_t)count++ : -1;
+        if (own->output >= 0)
+            add(s->peer, i, own->token, own->length++, true);
+    }
+    for (size_t i = 0; i < s->task->rows; i++) {
+        slot *own = &s->slots[i];
+        for (; own->request && own->length < own->request->prompt_count && count < room; count++) {
+            const bool is_last = own->length + 1 == own->request->prompt_count;
+            add(s->peer, i, own->request->ids[own->length], own->length, is_last);
+            own->length++;
+            own->output = is_last ? (int32_t)count : -1;
+        }
+    }
+}
+
+static void take_tokens(server *s)
+{
+    for (size_t i = 0; i < s->task->rows; i++) {
+        slot *own = &s->slots[i];
+        if (own->output < 0)
+            continue;
+        own->token = pick(s->peer, own->output);
+        const size_t made = own->length + 1 - own->request->prompt_count;
+        s->agreed += made == 1 && own->token == own->request->first_token;
+        if (made == own->request->new_tokens) {
+            llama_memory_seq_rm(llama_get_memory(s->peer->context), (llama_seq_id)i, 0, -1);
+            own->request = NULL;
+            s->ended++;
+        }
+    }
+}
+
+static double time_batch(void *state)
+{
+    server *s = state;
+    const double start = s->task->clock();
+    for (s->started = s->ended = s->agreed = 0; s->ended < s->task->count; take_tokens(s)) {
+        fill_batch(s);
+        process(s->peer);
+    }
+    const double seconds = s->task->clock() - start;
+
+    /* Random weights leave the best tokens close, but chance would match almost none. */
+    if (s->agreed < s->task->count / 4)
+        bench_disagree(s->bench_case, "only %zu of %zu first tokens are llama.cpp's", s->agreed,
+                       s->task->count);
+    return seconds / (double)s->task->new_tokens;
+}
+
+static void destroy_server(void *state)
+{
+    server *s = state;
+    destroy(s->peer);
+    free(s->slots);
+    free(s);
+}
+
+void peer_llama_enter_batch(bench_case *c, struct llama_model *model, const batch_task *task,
+                            unsigned settings)
+{
+    server *s = allocate(1, sizeof *s);
+    *s = (server){c,
+                  task,
+                  {task->vocab, .threads = 1, .sequences = task->rows},
+                  .slots = allocate(task->rows, sizeof *s->slots)};
+    for (const batch_request *r = task->requests; r < task->requests + task->count; r++)
+        if (r->prompt_count + r->new_tokens > s->sizes.steps)
+            s->sizes.steps = r->prompt_count + r->new_tokens;
+    s->peer = create(model, &s->sizes, settings);
+    bench_enter(c, (contender){ROLE_PEER, names[settings], NULL, destroy_server, s, time_batch});
 }

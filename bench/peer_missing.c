@@ -39,6 +39,12 @@ void peer_llama_enter_start(bench_case *c, const char *path, const model_task *t
     (void)c, (void)path, (void)task;
 }
 
+void peer_llama_enter_batch(bench_case *c, struct llama_model *model, const batch_task *task,
+                            unsigned settings)
+{
+    (void)c, (void)model, (void)task, (void)settings;
+}
+
 peer_weights *peer_ggml_cuda_load(const gate_up_task *task)
 {
     (void)task;

@@ -54,8 +54,9 @@ typedef struct model_task {
 struct llama_model *peer_llama_load(const char *path, bool repacks);
 void peer_llama_unload(struct llama_model *model);
 
-/* Flash attention; a model that was loaded without repacking; picking the token on the GPU. */
-enum { PEER_FLASH = 1, PEER_UNPACKED = 2, PEER_DEVICE_GREEDY = 4 };
+/* Flash attention; a model that was loaded without repacking; picking the token on the GPU; one
+ * KV cache for all sequences. */
+enum { PEER_FLASH = 1, PEER_UNPACKED = 2, PEER_DEVICE_GREEDY = 4, PEER_UNIFIED = 8 };
 
 /* Fills logits[vocab] for the prompt, unless they stay on the GPU. Returns the greedy token. */
 int32_t peer_llama_enter_model(bench_case *c, struct llama_model *model, const model_task *task,
@@ -63,6 +64,26 @@ int32_t peer_llama_enter_model(bench_case *c, struct llama_model *model, const m
 
 /* A call loads the file, and reads the prompt up to the first token. */
 void peer_llama_enter_start(bench_case *c, const char *path, const model_task *task);
+
+typedef struct batch_request {
+    int32_t *ids;
+    size_t prompt_count, new_tokens;
+    int32_t first_token; /* that logitkit chose */
+} batch_request;
+
+/* Greedy requests, of which the next starts whenever one of `rows` is free. */
+typedef struct batch_task {
+    size_t vocab;
+    batch_request *requests;
+    size_t count, rows;
+    size_t new_tokens; /* of them all */
+    double (*clock)(void);
+} batch_task;
+
+/* A turn serves them all on one thread, and yields the seconds a new token. It comes after one of
+ * ours, whose first tokens it checks. */
+void peer_llama_enter_batch(bench_case *c, struct llama_model *model, const batch_task *task,
+                            unsigned settings);
 
 /* Loads ggml's CUDA back end, and prints a line on it. False if it is missing. */
 bool peer_ggml_open_cuda(void);

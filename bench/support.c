@@ -26,11 +26,21 @@ void must(lk_status status)
         die("%s", lk_last_error());
 }
 
-double now_seconds(void)
+static double seconds_on(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+double now_seconds(void)
+{
+    return seconds_on(CLOCK_MONOTONIC);
+}
+
+double process_seconds(void)
+{
+    return seconds_on(CLOCK_PROCESS_CPUTIME_ID);
 }
 
 lk_device *open_device(const char *name, const char *isa, size_t threads)

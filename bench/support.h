@@ -11,6 +11,7 @@ _Noreturn void die(const char *format, ...) LK_PRINTF(1, 2);
 void must(lk_status status);
 
 double now_seconds(void);
+double process_seconds(void); /* of CPU time */
 
 lk_device *open_device(const char *name, const char *isa, size_t threads);
 lk_device *open_cpu(const char *isa, size_t threads);

@@ -1,6 +1,6 @@
 /* The large model's cases, beside llama.cpp. They share one file, and one copy of it for each side.
  */
-#include "../large_model.h"
+#include "../engine.h"
 #include "../model_file.h"
 #include "../peers.h"
 #include "../support.h"
@@ -69,10 +69,16 @@ static void run_beam_case(suite *s)
 
 void gpu_bench_models(const gpu *g)
 {
-    suite s = {g, .ours.device = g->device};
+    suite s = {g, .ours = {g->device, .shape = &model_8b}};
     run_case(&s, LARGE_STEPS);
     run_beam_case(&s);
     run_case(&s, 0);
     peer_llama_unload(s.peer);
+    bench_engine_cases(&(engine_suite){g->bench, g->label, &s.ours, true, g->has_ggml});
     large_model_destroy(&s.ours);
+
+    /* A small model's steps are short, so the host's work shows most. */
+    large_model small = {g->device, .shape = &model_135m};
+    bench_engine_cases(&(engine_suite){g->bench, g->label, &small, true, g->has_ggml});
+    large_model_destroy(&small);
 }

@@ -10,10 +10,10 @@ void webgpu_bench_model(webgpu *g)
     if (!bench_begin(g->bench, &c, "model/generate/%s/%s/%s", model_8b.name, format_q4_k_m.name,
                      g->label))
         return;
-    large_model ours = {.device = g->device};
+    large_model ours = {g->device, .shape = &model_8b};
     large_model_enter(&c, &ours, ROLE_OURS, "logitkit", LARGE_STEPS, 1);
 
-    large_model cuda = {.path = ours.path};
+    large_model cuda = {.shape = &model_8b, .path = ours.path};
     const lk_device_params params = {sizeof params, "cuda", NULL, 0};
     if (lk_device_open(&params, &cuda.device) == LK_OK) {
         large_model_enter(&c, &cuda, ROLE_PEER, "logitkit on CUDA", LARGE_STEPS, 1);

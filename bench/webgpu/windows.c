@@ -83,18 +83,34 @@ static bool load(suite *s, lk_device *device)
     s->params.sampling = &s->sampling;
     s->params.max_tokens = 64;
     s->params.batch_rows = 1;
+    s->params.flags = LK_GENERATE_NO_REUSE;
     return true;
 }
 
+static double time_call(const suite *s, const lk_generate_params *params, lk_timings *timings)
+{
+    lk_results *results;
+    const double start = now_seconds();
+    must(lk_generate(s->decoder, s->prompts, PROMPTS, params, &results));
+    const double seconds = now_seconds() - start;
+    *timings = *lk_results_timings(results);
+    lk_results_destroy(results);
+    return seconds;
+}
+
+/* The tokens cost what they add to a call that yields only each prompt's first. lk_timings would
+ * give the prompt most of a first window's time, as that has most of its tokens. */
 static double time_tokens(void *state)
 {
     suite *s = state;
-    lk_results *results;
-    must(lk_generate(s->decoder, s->prompts, PROMPTS, &s->params, &results));
-    const lk_timings timings = *lk_results_timings(results);
-    lk_results_destroy(results);
+    lk_generate_params first = s->params;
+    first.max_tokens = 1;
+    first.guard_count = 0;
+    lk_timings timings;
+    const double prompt_seconds = time_call(s, &first, &timings);
+    const double seconds = time_call(s, &s->params, &timings);
     s->read_backs = (double)timings.read_backs / (double)timings.generated_tokens;
-    return timings.generate_seconds / (double)timings.generated_tokens;
+    return (seconds - prompt_seconds) / (double)(timings.generated_tokens - PROMPTS);
 }
 
 void webgpu_bench_windows(webgpu *g)

@@ -45,8 +45,8 @@ LK_API void lk_engine_destroy(lk_engine *engine);
 /* Queues a request, or refuses it as lk_generate() would. The prompt and the sampling parameters
  * are copied. The guards and `user` must last until the request is done. `params` may be NULL;
  * its `batch_rows` must be 0, and its `cancelled` is asked after each step that the request has a
- * part in. A callback may add, cancel and destroy requests, its own included. LK_ACTION_CANCEL
- * cancels that request alone. */
+ * part in. on_result and `cancelled` may add, cancel and destroy requests, their own included.
+ * LK_ACTION_CANCEL cancels that request alone. */
 LK_API lk_status lk_engine_add(lk_engine *engine, const lk_prompt *prompt,
                                const lk_generate_params *params, lk_request **request);
 

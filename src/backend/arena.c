@@ -65,3 +65,33 @@ void lk_arena_clear(lk_arena *arena)
     free(arena->items);
     *arena = (lk_arena){.device = device};
 }
+
+void lk_memory_free(lk_device *device, lk_memory *memory)
+{
+    device->backend->buffer_destroy(device, memory->buffer);
+    *memory = (lk_memory){0};
+}
+
+lk_status lk_memory_replace(lk_device *device, lk_memory *memory, size_t size)
+{
+    lk_memory_free(device, memory);
+    memory->size = size;
+    const lk_status status = device->backend->buffer_create(device, size, &memory->buffer);
+    if (status != LK_OK)
+        lk_memory_free(device, memory);
+    return status;
+}
+
+lk_status lk_memory_widened(lk_device *device, lk_memory old, size_t old_rows, size_t rows,
+                            size_t size, lk_memory *wider)
+{
+    *wider = (lk_memory){0};
+    LK_TRY(lk_memory_replace(device, wider, lk_mul(rows, size)));
+    if (!old.buffer)
+        return LK_OK;
+    const lk_status status = device->backend->copy(device, lk_slice(*wider, 0, old_rows * size),
+                                                   old, old_rows, old.size / old_rows);
+    if (status != LK_OK)
+        lk_memory_free(device, wider);
+    return status;
+}

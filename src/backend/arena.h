@@ -22,6 +22,15 @@ lk_plan *lk_arena_plan(lk_arena *arena, const lk_op *ops, size_t op_count, size_
 /* Destroys all that the arena holds. It can then be used again. */
 void lk_arena_clear(lk_arena *arena);
 
+/* Buffers outside an arena. Each leaves zeroes where it frees or fails. */
+void lk_memory_free(lk_device *device, lk_memory *memory);
+lk_status lk_memory_replace(lk_device *device, lk_memory *memory, size_t size);
+
+/* Makes *wider, of `rows` rows of `size` bytes, whose first `old_rows` start with those of `old`.
+ */
+lk_status lk_memory_widened(lk_device *device, lk_memory old, size_t old_rows, size_t rows,
+                            size_t size, lk_memory *wider);
+
 static inline lk_memory lk_slice(lk_memory memory, size_t offset, size_t size)
 {
     return (lk_memory){memory.buffer, memory.offset + offset, size};

@@ -8,7 +8,7 @@
 
 #include <logitkit/engine.h>
 
-/* What a row starts with. The arrays last until the row is closed, or is given others. */
+/* What a row starts with. The arrays last until the next step starts, or the row is closed. */
 typedef struct lk_opening {
     lk_prefix prefix;  /* the tokens whose logits are not wanted, which a cache may have */
     size_t width;      /* this row and those that will be forked from it, for a search */
@@ -21,8 +21,8 @@ typedef struct lk_opening {
     size_t length, cached;
 } lk_opening;
 
-/* Arguments are already checked. The caller numbers the rows, from 0, and uses a number again after
- * closing it. `open`, `fork` and `reserve` allocate all that the rows need. They return
+/* Arguments are already checked. The caller gives a new row the lowest number that is free.
+ * `open`, `fork` and `reserve` allocate all that the rows need. They return
  * LK_ERR_LIMIT or LK_ERR_MEMORY, with a message, if there is no room beside the other rows; the row
  * is to be closed then too, unless a reservation is given up. */
 typedef struct lk_decoder_ops {
@@ -68,8 +68,8 @@ struct lk_decoder {
     int rewinds;        /* else `rewind` fails */
     size_t cache_bytes; /* taken so far */
 
-    /* If not NULL, `forward` only runs `body` on the inputs and `head` on the outputs, and
-     * `reorder` only runs its plan. `prepare` sets them. */
+    /* A decoder without `forward` and `reorder` has these plans, which `prepare` sets: for the
+     * inputs, for the outputs, and for a reorder. */
     lk_plan *body, *head, *reorder_plan;
 
     /* A step's inputs and logits. lk_decoder_prepare() replaces them as they grow. */
@@ -88,17 +88,36 @@ struct lk_decoder {
 /* Allocates all that a step of that size needs. */
 lk_status lk_decoder_prepare(lk_decoder *decoder, size_t inputs, size_t outputs);
 
-/* Runs what `open` has left to do, and writes a step's inputs. */
-lk_status lk_decoder_start(lk_decoder *decoder, const int32_t *tokens, const lk_cursor *cursors,
-                           size_t count);
+/* Runs what `open` has left to do. */
+static inline lk_status lk_decoder_start(lk_decoder *decoder)
+{
+    return decoder->ops->start ? decoder->ops->start(decoder) : LK_OK;
+}
+
+lk_status lk_decoder_write_inputs(const lk_decoder *decoder, const int32_t *tokens,
+                                  const lk_cursor *cursors, size_t count);
 
 /* Runs the forward pass unless `inputs` is 0, then the plans of `choices` on the outputs, then a
- * reorder if `reorders`; as one submission if possible. `choices` ends with NULL. */
+ * reorder if `reorders`; as one submission if possible. `choices` is NULL, or ends with NULL. */
 lk_status lk_decoder_run(lk_decoder *decoder, size_t inputs, size_t outputs,
                          lk_plan *const *choices, int reorders);
 
 /* Closes the rows of lk_decoder_prefill(). */
 void lk_decoder_drop_loop(lk_decoder *decoder);
+
+/* The tokens in a step, unless the caller says otherwise. */
+static inline size_t lk_decoder_step_tokens(const lk_decoder *decoder)
+{
+    if (!decoder->max_inputs)
+        return SIZE_MAX;
+    return decoder->ops->forward ? decoder->max_inputs : decoder->device->backend->step_tokens;
+}
+
+/* Fails if its engine has requests. */
+lk_status lk_decoder_check_idle(const lk_decoder *decoder);
+
+/* LK_ERR_LIMIT if it cannot run that many rows at once. */
+lk_status lk_decoder_check_rows(const lk_decoder *decoder, size_t rows);
 
 /* What lk_decoder_prefill() asks of each prefix. */
 lk_status lk_decoder_check_prefix(const lk_decoder *decoder, const lk_prefix *prefix);

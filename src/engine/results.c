@@ -2,35 +2,62 @@
 
 #include "base/memory.h"
 
-lk_results *lk_results_create(size_t prompts, size_t per_prompt, int sparse)
+lk_results *lk_results_create(size_t prompts, const lk_generate_params *params)
 {
-    const size_t count = lk_mul(prompts, per_prompt);
+    const size_t per_prompt = params->samples * params->n_best, count = lk_mul(prompts, per_prompt);
     lk_results *results =
         lk_alloc(1, lk_add(sizeof *results, lk_mul(count, sizeof(lk_owned_result))));
     if (!results)
         return NULL;
-    results->count = count;
+    results->sparse = params->beams > 1;
+    results->count = results->sparse ? 0 : count;
+    results->room = count;
     results->per_prompt = per_prompt;
-    results->sparse = sparse;
     for (size_t i = 0; i < count; i++)
         results->owned[i].result =
             (lk_result){.index = i, .prompt = i / per_prompt, .rank = (uint32_t)(i % per_prompt)};
     return results;
 }
 
-lk_result *lk_results_compact(lk_results *results, size_t prompts)
+lk_result *lk_results_next(lk_results *results)
 {
-    while (results->visited < prompts * results->per_prompt) {
-        const size_t from = results->visited++;
-        const lk_owned_result owned = results->owned[from];
-        if (results->sparse && from % results->per_prompt && owned.result.finish == LK_FINISH_NONE)
+    for (; results->sparse && results->visited < results->room; results->visited++) {
+        const lk_owned_result owned = results->owned[results->visited];
+        if (!owned.result.finish && !owned.result.rank)
+            break;
+        if (!owned.result.finish)
             continue;
-        lk_owned_result *place = &results->owned[results->kept];
+        results->owned[results->visited++] = (lk_owned_result){0};
+        lk_owned_result *place = &results->owned[results->count];
         *place = owned;
-        place->result.index = results->kept++;
+        place->result.index = results->count++;
         return &place->result;
     }
     return NULL;
+}
+
+static lk_action tell(lk_results *results, const lk_result *result,
+                      const lk_generate_params *params)
+{
+    if (results->cancelled || !params->on_result)
+        return LK_ACTION_CONTINUE;
+    const lk_action action = params->on_result(params->user, result);
+    results->cancelled |= action == LK_ACTION_CANCEL;
+    return action;
+}
+
+void lk_results_report(lk_results *results, lk_result *result, const lk_generate_params *params)
+{
+    if (!results->sparse) {
+        if (tell(results, result, params) == LK_ACTION_STOP && result->finish != LK_FINISH_ERROR)
+            result->finish = LK_FINISH_STOP;
+        return;
+    }
+    size_t told = results->count;
+    while (lk_results_next(results))
+        continue;
+    for (const size_t end = results->count; told < end; told++)
+        tell(results, &results->owned[told].result, params);
 }
 
 static lk_status reserve(lk_owned_result *owned, size_t count, int logprobs)
@@ -48,8 +75,6 @@ lk_status lk_result_resize(lk_owned_result *owned, size_t count)
 {
     const lk_status status = reserve(owned, count, 1);
     owned->result.count = status == LK_OK ? count : 0;
-    if (status != LK_OK)
-        owned->result.finish = LK_FINISH_CANCELLED; /* so that it is kept, and freed */
     return status;
 }
 
@@ -75,13 +100,15 @@ void lk_result_fail(lk_owned_result *owned, lk_status status)
 
 lk_status lk_results_close(lk_results *results, lk_status status)
 {
-    while (lk_results_compact(results, results->count / results->per_prompt))
-        continue;
-    results->count = results->kept;
-    for (size_t i = 0; i < results->count; i++) {
+    for (size_t i = results->visited; i < results->room; i++) {
         lk_result *result = &results->owned[i].result;
-        if (result->finish == LK_FINISH_NONE)
+        if (!result->finish && !(results->sparse && result->rank))
             result->finish = LK_FINISH_CANCELLED;
+    }
+    while (lk_results_next(results))
+        continue;
+    for (size_t i = 0; i < results->count; i++) {
+        const lk_result *result = &results->owned[i].result;
         if (status != LK_OK || result->status == LK_OK)
             continue;
         if (results->owned[results->count - 1].result.prompt == 0)
@@ -109,7 +136,7 @@ const lk_timings *lk_results_timings(const lk_results *results)
 
 void lk_results_destroy(lk_results *results)
 {
-    for (size_t i = 0; i < lk_results_count(results); i++) {
+    for (size_t i = 0; results && i < results->room; i++) {
         free(results->owned[i].tokens);
         free(results->owned[i].logprobs);
         free(results->owned[i].message);

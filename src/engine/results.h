@@ -1,4 +1,4 @@
-/* The results of lk_generate(), which grow as tokens arrive. */
+/* The results of a request or of lk_generate(), which grow as tokens arrive. */
 #ifndef LK_ENGINE_RESULTS_H
 #define LK_ENGINE_RESULTS_H
 
@@ -15,23 +15,31 @@ typedef struct lk_owned_result {
 
 struct lk_results {
     lk_timings timings;
-    size_t count, per_prompt;
-    int sparse; /* beam search: results after a prompt's first are dropped unless filled */
-    size_t kept, visited; /* lk_results_compact()'s write and read positions */
+    size_t count; /* that the caller sees */
+    size_t room, per_prompt;
+    int sparse;        /* beam search: results after a prompt's first are dropped unless filled */
+    size_t visited;    /* there, those that lk_results_next() has passed */
+    size_t unfinished; /* requests that have yet to fill theirs */
+    int cancelled;     /* so no callback is to hear of them */
     lk_owned_result owned[];
 };
 
-/* Makes `per_prompt` running results for each prompt. NULL when out of memory. */
-lk_results *lk_results_create(size_t prompts, size_t per_prompt, int sparse);
+/* Makes the running results of that many prompts. NULL when out of memory. */
+lk_results *lk_results_create(size_t prompts, const lk_generate_params *params);
 
-/* Valid until lk_results_compact() reaches the prompt. */
+/* Valid until lk_results_next() reaches the prompt. */
 static inline lk_owned_result *lk_results_at(lk_results *results, size_t prompt, size_t index)
 {
     return &results->owned[prompt * results->per_prompt + index];
 }
 
-/* Moves the next result of the first `prompts` over any dropped ones. NULL once there is none. */
-lk_result *lk_results_compact(lk_results *results, size_t prompts);
+/* For searches: moves the next result in order over any dropped ones, and shows it to the caller.
+ * NULL if there is none, or its search has not ended. */
+lk_result *lk_results_next(lk_results *results);
+
+/* Passes a sample's result to the callback, and applies the action that it returns. For searches it
+ * passes the results that are next in order instead. */
+void lk_results_report(lk_results *results, lk_result *result, const lk_generate_params *params);
 
 /* Gives a result `count` tokens and log-probabilities, to be filled in. */
 lk_status lk_result_resize(lk_owned_result *owned, size_t count);

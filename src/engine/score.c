@@ -1,14 +1,50 @@
-/* Teacher forcing: the log-probabilities of known tokens, fed several a step if the decoder can. */
+/* Teacher forcing: a task whose tokens are all known, and which wants their log-probabilities. */
 #include "base/memory.h"
-#include "engine/decoder.h"
+#include "engine/engine.h"
 
 #include <logitkit/score.h>
 
 #include <math.h>
 
-/* Enough tokens a step to share the reading of the weights, with at most 40 MiB of logits. */
-#define MAX_STEP_TOKENS 64
-#define MAX_LOGITS ((size_t)10 << 20)
+/* The op scores all outputs, so the other tasks' have the token 0. */
+static void stage(lk_task *task, lk_step *step)
+{
+    const lk_step_operand *targets = &step->operands[LK_TARGETS];
+    if (!targets->size) {
+        lk_step_take(step, LK_TARGETS, step->outputs * sizeof(int32_t));
+        lk_step_take(step, LK_SCORES, step->outputs * sizeof(float));
+        if (step->status == LK_OK)
+            memset(targets->staged, 0, targets->size);
+    }
+    if (step->status == LK_OK)
+        memcpy((int32_t *)targets->staged + task->first_output,
+               task->request->ids + lk_task_wanted(task) + 1, task->outputs * sizeof(int32_t));
+}
+
+static lk_status append(lk_task *task, float logprob)
+{
+    if (isnan(logprob))
+        return lk_fail(LK_ERR_NAN, "the model gave a NaN logit at step %zu", task->generated + 1);
+    lk_owned_result *owned = lk_task_result(task);
+    LK_TRY(lk_result_append(owned, task->request->ids[lk_task_wanted(task) + 1], &logprob));
+    if (++task->generated == task->request->max_tokens)
+        owned->result.finish = LK_FINISH_LENGTH;
+    return LK_OK;
+}
+
+static void take(lk_task *task, lk_step *step)
+{
+    const float *logprobs = (const float *)step->operands[LK_SCORES].read + task->first_output;
+    lk_status status = LK_OK;
+    for (size_t i = 0; i < task->outputs && status == LK_OK; i++)
+        status = append(task, logprobs[i]);
+    if (status == LK_OK)
+        lk_task_report(task);
+    else
+        lk_task_fail(task, status);
+}
+
+const lk_task_kind lk_scoring_kind = {.stage = stage, .take = take};
 
 static lk_status check_params(const lk_decoder *decoder, const lk_score_params *p)
 {
@@ -24,46 +60,18 @@ static lk_status check_params(const lk_decoder *decoder, const lk_score_params *
     return lk_decoder_check_ids(decoder, p->tokens, p->count);
 }
 
-static lk_status report(const lk_score_params *p, size_t done)
+static lk_status run(lk_engine *e, const lk_score_params *p, const lk_results *results,
+                     float *logprobs)
 {
-    if (p->on_progress && p->on_progress(p->user, "scoring", done, p->count))
-        return lk_fail(LK_ERR_CANCELLED, "scoring was cancelled");
-    return LK_OK;
-}
-
-static lk_status poll_prefill(const void *params)
-{
-    return report(params, 0);
-}
-
-/* `previous` is the token before the first that is scored. `rows` stays as it starts, all zero. */
-static lk_status run_steps(lk_decoder *decoder, const lk_score_params *p, int32_t previous,
-                           float *logprobs)
-{
-    lk_arena *arena = &decoder->arena;
-    const size_t step_tokens = decoder->max_inputs;
-    const lk_op op = {
-        LK_OP_SCORE, .score = {.logits = decoder->logits,
-                               .vocab = decoder->vocab,
-                               .tokens = lk_arena_memory(arena, step_tokens, sizeof(int32_t), NULL),
-                               .out = lk_arena_memory(arena, step_tokens, sizeof(float), NULL)}};
-    lk_plan *plan = lk_arena_plan(arena, &op, 1, step_tokens);
-    LK_TRY(arena->status);
-
-    int32_t inputs[1 + MAX_STEP_TOKENS] = {previous};
-    for (size_t done = 0; done < p->count;) {
-        const size_t count = lk_min(step_tokens, p->count - done), size = count * sizeof *inputs;
-        memcpy(inputs + 1, p->tokens + done, size);
-        LK_TRY(lk_write(arena->device, decoder->tokens, inputs, size));
-        LK_TRY(lk_write(arena->device, op.score.tokens, inputs + 1, size));
-        LK_TRY(decoder->ops->step(decoder, count));
-        LK_TRY(lk_run(arena->device, plan, count));
-        LK_TRY(lk_read(arena->device, op.score.out, logprobs + done, count * sizeof *logprobs));
-        for (const size_t end = done + count; done < end; done++)
-            if (isnan(logprobs[done]))
-                return lk_fail(LK_ERR_NAN, "the model gave a NaN logit at step %zu", done + 1);
-        inputs[0] = inputs[count];
-        LK_TRY(report(p, done));
+    const lk_result *result = lk_results_get(results, 0);
+    for (size_t done = 0; !result->finish;) {
+        LK_TRY(lk_engine_step(e));
+        for (; done < result->count; done++)
+            logprobs[done] = result->logprobs[done];
+        if (result->status != LK_OK)
+            return lk_fail(result->status, "%s", result->message);
+        if (p->on_progress && p->on_progress(p->user, "scoring", done, p->count))
+            return lk_fail(LK_ERR_CANCELLED, "scoring was cancelled");
     }
     return LK_OK;
 }
@@ -71,25 +79,21 @@ static lk_status run_steps(lk_decoder *decoder, const lk_score_params *p, int32_
 lk_status lk_score(lk_decoder *decoder, const lk_score_params *params, float *logprobs)
 {
     lk_score_params p = LK_SCORE_PARAMS_INIT;
+    lk_generate_params lengths = LK_GENERATE_PARAMS_INIT;
+    lk_prompt prompt = LK_PROMPT_INIT;
+    lk_engine *e;
+    lk_request *request;
     LK_TRY(LK_NEED(decoder));
     LK_TRY(LK_NEED(params));
     LK_TRY(LK_NEED(logprobs));
     LK_TRY(lk_adopt(&p, params, "lk_score_params"));
     LK_TRY(check_params(decoder, &p));
-
-    const int encoder = decoder->start_token >= 0;
-    const lk_prefix prefix = encoder ? (lk_prefix){NULL, 0, p.prompt, p.prompt_count}
-                                     : (lk_prefix){p.prompt, p.prompt_count - 1, NULL, 0};
-    const size_t step_tokens =
-        lk_min(lk_min(MAX_STEP_TOKENS, MAX_LOGITS / decoder->vocab), p.count);
-    decoder->poll = poll_prefill;
-    decoder->poll_user = &p;
-    lk_status status = lk_decoder_start(decoder, &prefix, 1, 1, p.count,
-                                        decoder->multi_token_steps ? step_tokens : 1);
-    decoder->poll = NULL;
-    LK_TRY(status);
-    status =
-        run_steps(decoder, &p, encoder ? decoder->start_token : p.prompt[prefix.count], logprobs);
-    decoder->row_count = 0; /* the public calls have not counted this row's steps */
+    LK_TRY(lk_engine_of(decoder, &e));
+    prompt.ids = p.prompt;
+    prompt.count = p.prompt_count;
+    lengths.max_tokens = p.count;
+    LK_TRY(lk_engine_add_checked(e, &prompt, &lengths, p.tokens, &request));
+    const lk_status status = run(e, &p, request->results, logprobs);
+    lk_request_destroy(request);
     return status;
 }

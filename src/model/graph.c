@@ -32,21 +32,27 @@ static void add(builder *b, lk_op op)
         b->ops[b->count++] = op;
 }
 
-static lk_plan *end(builder *b)
+static lk_plan *end(builder *b, size_t max_inputs)
 {
-    lk_plan *plan = lk_arena_plan(b->arena, b->ops, b->count, b->g->max_inputs);
+    lk_plan *plan = lk_arena_plan(b->arena, b->ops, b->count, max_inputs);
     free(b->ops);
     return plan;
 }
 
 static kv_view source_view(const lk_graph *g, size_t layer)
 {
-    return (kv_view){g->source_caches[layer], g->source_table, .lengths = g->source_lengths};
+    return (kv_view){g->caches[layer], g->source_table, .lengths = g->source_lengths.slots};
 }
 
-static void embed(builder *b, lk_memory tokens)
+static kv_view decoder_view(const lk_graph *g, size_t layer)
 {
-    add(b, (lk_op){LK_OP_EMBED, .embed = {b->g->model->embedding, tokens, b->g->residual}});
+    return (kv_view){g->caches[layer], g->table, .position_bias = g->model->decoder.position_bias,
+                     .rope_table = g->rope_table};
+}
+
+static void embed(builder *b)
+{
+    add(b, (lk_op){LK_OP_EMBED, .embed = {b->g->model->embedding, b->g->tokens, b->g->residual}});
 }
 
 static void norm(builder *b, lk_memory weight, float scale)
@@ -123,28 +129,17 @@ static void finish_layer(builder *b, const lk_layer *layer, const kv_view *v, si
     matmul(b, (lk_matmul_op){{layer->down}, g->ffn_hidden, g->residual, .accumulate = 1});
 }
 
-/* Without `with_output`, stops once the last layer's KV cache is filled. */
-static void decode(builder *b, lk_memory tokens, int with_output)
+/* The encoder's own attention borrows the source's slots in the first cache, until its last ops. */
+lk_plan *lk_graph_encoder(const lk_graph *graph, lk_arena *arena, size_t max_inputs)
 {
-    const lk_graph *g = b->g;
-    const lk_stack *stack = &g->model->decoder;
-    embed(b, tokens);
-    for (size_t i = 0; i < stack->count; i++) {
-        const kv_view v = {g->caches[i], g->table, .position_bias = stack->position_bias,
-                           .rope_table = g->rope_table};
-        fill_cache(b, &stack->layers[i], &v);
-        if (with_output || i + 1 < stack->count)
-            finish_layer(b, &stack->layers[i], &v, i);
-    }
-}
-
-lk_plan *lk_graph_encode(const lk_graph *g, lk_arena *arena)
-{
-    const lk_stack *encoder = &g->model->encoder, *decoder = &g->model->decoder;
-    builder b = begin(g, arena);
-    kv_view own = source_view(g, decoder->count);
+    const lk_stack *encoder = &graph->model->encoder, *decoder = &graph->model->decoder;
+    lk_graph g = *graph;
+    g.tokens = g.source_tokens;
+    g.cursors = g.source_cursors;
+    builder b = begin(&g, arena);
+    kv_view own = source_view(&g, 0);
     own.position_bias = encoder->position_bias;
-    embed(&b, g->tokens);
+    embed(&b);
     for (size_t i = 0; i < encoder->count; i++) {
         fill_cache(&b, &encoder->layers[i], &own);
         finish_layer(&b, &encoder->layers[i], &own, i);
@@ -152,27 +147,35 @@ lk_plan *lk_graph_encode(const lk_graph *g, lk_arena *arena)
     norm(&b, encoder->norm, 1);
     for (size_t i = 0; i < decoder->count; i++) {
         const lk_attention *a = &decoder->layers[i].cross;
-        const kv_view source = source_view(g, i);
-        matmul(&b, (lk_matmul_op){{a->key, a->value}, g->normed, .out = g->qkv});
+        const kv_view source = source_view(&g, i);
+        matmul(&b, (lk_matmul_op){{a->key, a->value}, g.normed, .out = g.qkv});
         write_kv(&b, a, &source, 0);
     }
-    return end(&b);
+    return end(&b, max_inputs);
 }
 
-lk_plan *lk_graph_prompt(const lk_graph *g, lk_arena *arena)
+lk_plan *lk_graph_body(const lk_graph *g, lk_arena *arena, size_t max_inputs)
 {
+    const lk_stack *stack = &g->model->decoder;
     builder b = begin(g, arena);
-    decode(&b, g->tokens, 0);
-    return end(&b);
+    embed(&b);
+    for (size_t i = 0; i < stack->count; i++) {
+        const kv_view v = decoder_view(g, i);
+        fill_cache(&b, &stack->layers[i], &v);
+        if (i + 1 < stack->count)
+            finish_layer(&b, &stack->layers[i], &v, i);
+    }
+    return end(&b, max_inputs);
 }
 
-lk_plan *lk_graph_step(const lk_graph *g, lk_arena *arena, lk_memory rows, lk_memory tokens,
-                       lk_memory logits)
+lk_plan *lk_graph_head(const lk_graph *g, lk_arena *arena, size_t max_inputs, lk_memory logits)
 {
+    const lk_stack *stack = &g->model->decoder;
+    const size_t last = stack->count - 1;
+    const kv_view v = decoder_view(g, last);
     builder b = begin(g, arena);
-    add(&b, (lk_op){LK_OP_ASSIGN_SLOTS, .assign = {rows, g->states, g->table, g->cursors}});
-    decode(&b, tokens, 1);
-    norm(&b, g->model->decoder.norm, b.config->output_scale);
+    finish_layer(&b, &stack->layers[last], &v, last);
+    norm(&b, stack->norm, b.config->output_scale);
     matmul(&b, (lk_matmul_op){{g->model->output}, g->normed, .out = logits});
-    return end(&b);
+    return end(&b, max_inputs);
 }

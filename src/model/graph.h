@@ -4,37 +4,33 @@
 
 #include "model/model.h"
 
-/* The activations and KV caches of one batch, which its plans share. */
+/* The activations and the KV cache, which the plans share. */
 typedef struct lk_graph {
     const lk_model *model;
-    size_t max_inputs;
+    const lk_cache *caches; /* [layers] */
+    lk_slot_table table;
+    lk_memory rope_table;
 
-    /* [max_inputs] of each. */
+    /* One of each for every input. */
     lk_memory tokens, cursors;
     lk_memory residual;
     lk_memory normed; /* a sub-layer's input; at the end of a stack, its output */
     lk_memory qkv, attention_out, ffn_hidden;
 
-    lk_cache *caches; /* [layers] */
-    lk_slot_table table;
-    lk_memory states;
-    lk_memory rope_table;
-
-    /* With an encoder: the cross-attention caches, then one for the encoder's self-attention. */
-    lk_cache *source_caches;
+    /* With an encoder: its inputs, and where a row's source is in the same caches. */
+    lk_memory source_tokens, source_cursors;
     lk_slot_table source_table;
-    lk_memory source_lengths;
+    lk_slot_table source_lengths; /* with a stride of 1 */
 } lk_graph;
 
-/* Runs `tokens` at `cursors` through the encoder, into the source cache. An input's whole source
- * must be in the same run. */
-lk_plan *lk_graph_encode(const lk_graph *graph, lk_arena *arena);
+/* Runs sources through the encoder, and fills the caches for cross-attention. An input's whole
+ * source must be in the same run. */
+lk_plan *lk_graph_encoder(const lk_graph *graph, lk_arena *arena, size_t max_inputs);
 
-/* Prefill: runs `tokens` at `cursors` through the decoder to fill the KV cache, without logits. */
-lk_plan *lk_graph_prompt(const lk_graph *graph, lk_arena *arena);
+/* The decoder, until the last layer's KV cache is filled: all that later positions depend on. */
+lk_plan *lk_graph_body(const lk_graph *graph, lk_arena *arena, size_t max_inputs);
 
-/* A decode step: appends `tokens` to `rows`, and gives their logits. */
-lk_plan *lk_graph_step(const lk_graph *graph, lk_arena *arena, lk_memory rows, lk_memory tokens,
-                       lk_memory logits);
+/* The rest of it, for the first of those inputs, which so get their logits without a gather. */
+lk_plan *lk_graph_head(const lk_graph *graph, lk_arena *arena, size_t max_inputs, lk_memory logits);
 
 #endif

@@ -108,20 +108,23 @@ static void reading_a_long_prompt_can_be_cancelled(void **state)
     const lk_prompt prompt = {sizeof prompt, ids, .count = CONTEXT - 1},
                     prompts[] = {prompt, prompt};
     lk_generate_params generate = LK_GENERATE_PARAMS_INIT;
+    const int encodes = lk_model_get_info(f.model)->start_token >= 0; /* a source is never split */
     generate.cancelled = cancel_at_once;
+    generate.flags = LK_GENERATE_NO_REUSE;
     for (; generate.beams <= 2; generate.beams++) {
         lk_results *results;
         expect_error(lk_generate(f.decoder, prompts, 2, &generate, &results), LK_ERR_CANCELLED,
                      "cancelled");
-        assert_int_equal(lk_results_timings(results)->steps, 0);
+        assert_int_equal(lk_results_timings(results)->steps, encodes);
         assert_int_equal(lk_results_count(results), 2);
         assert_int_equal(lk_results_get(results, 1)->finish, LK_FINISH_CANCELLED);
         lk_results_destroy(results);
     }
-    if (lk_model_get_info(f.model)->start_token < 0) { /* one source is never split */
+    if (!encodes) {
+        static const int32_t other_ids[CONTEXT - 1] = {1};
         float logprob;
         watcher w = {.cancel_at = 1};
-        lk_score_params params = params_of(ids, CONTEXT - 1, ids, 1);
+        lk_score_params params = params_of(other_ids, CONTEXT - 1, ids, 1);
         params.on_progress = watch;
         params.user = &w;
         expect_error(lk_score(f.decoder, &params, &logprob), LK_ERR_CANCELLED, "cancelled");

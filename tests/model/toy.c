@@ -62,8 +62,8 @@ static lk_status rewind_row(void *user, uint32_t index, size_t steps)
 int open_model(void **state)
 {
     toy *m = *state = must_alloc(1, sizeof *m);
-    const lk_decoder_callbacks callbacks = {sizeof callbacks, m,    VOCAB,   CONTEXT,    -1,
-                                            prefill,          step, reorder, rewind_row, NULL};
+    const lk_decoder_callbacks callbacks = {
+        sizeof callbacks, m, VOCAB, CONTEXT, -1, prefill, step, reorder, .rewind = rewind_row};
     m->logits_of = toy_hash;
     m->device = open_tested(NULL, 2);
     return (int)lk_decoder_create(m->device, &callbacks, &m->decoder);

@@ -11,6 +11,7 @@ int main(int argc, char **argv)
         return SKIPPED;
     int failures = run_refusal_tests();
     failures += run_sample_tests();
+    failures += run_sample_isolation_tests();
     failures += run_topk_tests();
     failures += run_beam_tests();
     failures += run_beam_array_tests();

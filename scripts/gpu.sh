@@ -70,7 +70,7 @@ step_calls() {
 step_tests() {
     local before=(LK_DEVICE="$device")
     on_each_isa sampling gate_up transfers product_ops attention decoder split score generate \
-        window budget search beam_step
+        window budget search beam_step engine mixes
 }
 
 # LK_SMALL=1 outranks LK_FULL=1 here.
@@ -98,7 +98,7 @@ step_rows() {
 # step_small [COMMAND...]: the few cases that a sanitizer or the emulator can afford.
 step_small() {
     local before=(LK_DEVICE="$device" LK_SMALL=1 "$@")
-    on_each_isa "$device" transfers product_ops attention decoder window
+    on_each_isa "$device" transfers product_ops attention decoder window mixes
 }
 
 sanitize() {

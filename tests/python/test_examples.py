@@ -69,3 +69,14 @@ def test_generate_gives_the_text_of_the_cli(build_dir, cli, tmp_path):
     want = cli("generate", "-m", tmp_path, "--max-tokens", 32, "--temperature", 0, "hello").stdout
     assert want.strip()
     assert run(build_dir, "generate", tmp_path, "hello") == want
+
+
+def test_the_engines_requests_give_the_texts_that_they_give_alone(build_dir, cli, tmp_path):
+    write_llama(tmp_path)
+    texts = ["hello", "hello there", "bye"]
+    output = run(build_dir, "engine", tmp_path, *texts)
+    for number, (text, limit) in enumerate(zip(texts, (8, 32, 32), strict=True)):
+        want = cli("generate", "-m", tmp_path, "--max-tokens", limit, "--temperature", 0, text)
+        ending = "done" if number else "cancelled"
+        cached = (0, 1 + len("hello"), 1)[number]  # a BOS, and a token for each byte
+        assert f"request {number}, {cached} prompt tokens cached, {ending}: {want.stdout}" in output

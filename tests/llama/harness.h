@@ -12,6 +12,7 @@ extern const struct llama_vocab *vocab;
 extern size_t tokens; /* of the vocabulary */
 
 /* With an f32 cache and plain attention, so that it rounds as little as the runtime. */
+struct llama_context_params context_params(uint32_t sequences, uint32_t cells, bool unified);
 struct llama_context *open_context(uint32_t sequences, uint32_t cells, bool unified);
 
 struct llama_sampler *create(const lk_sample_params *params, uint32_t flags);
@@ -24,6 +25,7 @@ llama_token_data_array list_of(const float *logits);
 llama_token choose(struct llama_sampler *sampler, const float *logits);
 
 /* They return the number of failures. */
+int run_batching_tests(void);
 int run_convention_tests(void);
 int run_decoder_tests(void);
 int run_sampler_tests(void);

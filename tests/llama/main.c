@@ -8,7 +8,7 @@ struct llama_model *model;
 const struct llama_vocab *vocab;
 size_t tokens;
 
-struct llama_context *open_context(uint32_t sequences, uint32_t cells, bool unified)
+struct llama_context_params context_params(uint32_t sequences, uint32_t cells, bool unified)
 {
     struct llama_context_params params = llama_context_default_params();
     params.n_ctx = cells;
@@ -18,7 +18,13 @@ struct llama_context *open_context(uint32_t sequences, uint32_t cells, bool unif
     params.type_k = params.type_v = GGML_TYPE_F32;
     params.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_DISABLED;
     params.n_threads = params.n_threads_batch = 1;
-    struct llama_context *context = llama_init_from_model(model, params);
+    return params;
+}
+
+struct llama_context *open_context(uint32_t sequences, uint32_t cells, bool unified)
+{
+    struct llama_context *context =
+        llama_init_from_model(model, context_params(sequences, cells, unified));
     assert_non_null(context);
     return context;
 }
@@ -40,7 +46,8 @@ int main(int argc, char **argv)
     model_path = argv[1];
     vocab = llama_model_get_vocab(model);
     tokens = (size_t)llama_vocab_n_tokens(vocab);
-    const int failures = run_sampler_tests() + run_convention_tests() + run_decoder_tests();
+    const int failures =
+        run_sampler_tests() + run_convention_tests() + run_decoder_tests() + run_batching_tests();
     llama_model_free(model);
     return failures > 0;
 }

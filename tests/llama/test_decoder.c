@@ -30,7 +30,6 @@ static size_t expect_the_runtimes_results(lk_generate_params params, bool unifie
 {
     lk_model *own;
     lk_decoder *decoder;
-    params.batch_rows = ROWS;
     params.flags = LK_GENERATE_LOGPROBS;
     expect_ok(lk_model_load(NULL, model_path, NULL, &own));
     expect_ok(lk_model_decoder(own, &decoder));
@@ -98,8 +97,8 @@ static void a_context_that_is_too_small_is_named(void **state)
     const lk_prefix prefixes[] = {{ids, .count = 200}, {ids, .count = 200}};
     lk_decoder *decoder;
     expect_ok(lk_llama_decoder(context, &decoder));
-    expect_error(lk_decoder_prefill(decoder, prefixes, 1, 3, 4), LK_ERR_LIMIT, "n_seq_max");
-    expect_error(lk_decoder_prefill(decoder, prefixes, 2, 1, 4), LK_ERR_LIMIT, "n_ctx");
+    expect_error(lk_decoder_prefill(decoder, prefixes, 1, 3, 4), LK_ERR_LIMIT, "takes 2");
+    expect_error(lk_decoder_prefill(decoder, prefixes, 2, 1, 4), LK_ERR_LIMIT, "holds 256");
     expect_ok(lk_decoder_prefill(decoder, prefixes, 1, 2, 4));
     lk_decoder_destroy(decoder);
     llama_free(context);

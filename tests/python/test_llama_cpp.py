@@ -57,6 +57,34 @@ def test_a_tiny_model(build_dir, tmp_path):
     assert "3 end tokens" in out
 
 
+def test_batching_under_a_sliding_window(build_dir, tmp_path):
+    """Of Gemma 3's six layers, five see only a window."""
+    width, heads, layers = 32, 2, 6
+    sizes = {
+        **{"context_length": 512, "embedding_length": width, "block_count": layers},
+        **{"feed_forward_length": width, "attention.head_count": heads},
+        **{"attention.sliding_window": 24, "attention.layer_norm_rms_epsilon": 1e-5},
+    }
+    matrices = ["attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"]
+    norms = dict.fromkeys(["attn", "post_attention", "ffn", "post_ffw"], width)
+    norms |= dict.fromkeys(["attn_q", "attn_k"], width // heads)
+    random = np.random.default_rng(0)
+    tensors = {
+        "token_embd.weight": random.normal(0, 0.2, (LLAMA_VOCAB, width)),
+        "output.weight": random.normal(0, 0.4, (LLAMA_VOCAB, width)),
+        "output_norm.weight": np.ones(width),
+    }
+    for i in range(layers):
+        tensors |= {f"blk.{i}.{m}.weight": random.normal(0, 0.2, (width, width)) for m in matrices}
+        # llama.cpp's GELU rounds to f16, which would magnify the last bits of a batch's sums.
+        tensors[f"blk.{i}.ffn_down.weight"] *= 0
+        tensors |= {f"blk.{i}.{name}_norm.weight": np.ones(size) for name, size in norms.items()}
+    metadata = {"general.architecture": "gemma3"} | {f"gemma3.{k}": v for k, v in sizes.items()}
+    model = write(tmp_path / "gemma.gguf", metadata, tensors)
+    out = output_of(build_dir, "tests/test_llama", model, "batching_*")
+    assert out.count("OK ] batching_") == 3
+
+
 def test_suppressed_tokens(build_dir, tmp_path):
     model = with_tokenizer(tmp_path, suppress_tokens=[97, 98])
     assert "2 suppressed" in output_of(build_dir, "tests/test_llama", model, "suppressed_*")

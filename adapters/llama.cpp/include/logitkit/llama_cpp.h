@@ -1,9 +1,9 @@
-/* logitkit in llama.cpp: a sampler, and a decoder for beams and guards. Link liblogitkit-llama.
- * docs/llama-cpp.md has examples. */
+/* logitkit in llama.cpp: a sampler, and a decoder for batching, beams and guards. Link
+ * liblogitkit-llama. docs/llama-cpp.md has examples. */
 #ifndef LOGITKIT_LLAMA_CPP_H
 #define LOGITKIT_LLAMA_CPP_H
 
-#include <logitkit/generate.h>
+#include <logitkit/engine.h>
 #include <logitkit/text_guard.h>
 
 #include <llama.h>
@@ -45,13 +45,16 @@ LK_API lk_status lk_llama_sampler_status(struct llama_sampler *sampler);
  * kind. */
 LK_API uint64_t lk_llama_sampler_seed(const struct llama_sampler *sampler);
 
-/* ---- Beams and guards ---- */
+/* ---- Batching, beams and guards ---- */
 
-/* Makes a decoder for lk_generate(). It must not outlive the context. It takes those of its
- * sequences that are empty now, gives them back empty when it is destroyed, and leaves the others
- * alone. Each row is one of them, so set `batch_rows` to their number, which must be at least
- * `beams`. With kv_unified the beams share their cells, and reordering copies no keys or values.
- * The model's suppressed tokens have the logit minus infinity.
+/* Makes a decoder for lk_generate() and lk_engine_create(). It must not outlive the context. It
+ * takes those of its sequences that are empty now, gives them back empty when it is destroyed, and
+ * leaves the others alone. Each row is one of them, so their number must be at least `beams`. With
+ * kv_unified, beams and prefixes share their cells, and no keys or values are copied. The model's
+ * suppressed tokens have the logit minus infinity.
+ *
+ * A sequence keeps its tokens for later requests with the same prefix. After a change to what the
+ * context computes, such as another LoRA adapter, call llama_memory_clear() while none runs.
  *
  * LK_ERR_UNSUPPORTED: the model has an encoder, or a cache that cannot copy and trim sequences.
  * LK_ERR_LIMIT: no sequence is empty. */

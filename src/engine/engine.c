@@ -241,8 +241,9 @@ static lk_status give_up(lk_engine *e, lk_status status)
 static lk_status submit(lk_engine *e)
 {
     lk_step *step = &e->step;
-    for (lk_scheduler_plan(e); step->inputs; lk_scheduler_plan(e)) {
-        lk_status status = lk_step_prepare(step, e->running.first);
+    lk_status status;
+    while ((status = lk_scheduler_plan(e)) == LK_OK && step->inputs) {
+        status = lk_step_prepare(step, e->running.first);
         int too_large = status == LK_ERR_MEMORY || status == LK_ERR_LIMIT;
         if (status == LK_OK) {
             status = lk_step_launch(step, e->running.first);
@@ -252,6 +253,8 @@ static lk_status submit(lk_engine *e)
             return status == LK_OK ? LK_OK : give_up(e, status);
         lk_scheduler_abandon(e, status, 1);
     }
+    if (status != LK_OK)
+        return give_up(e, status);
     e->submitted = 0;
     return LK_OK;
 }

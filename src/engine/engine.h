@@ -48,8 +48,8 @@ lk_status lk_engine_leave(lk_engine *engine, const lk_results *results, lk_statu
 void lk_scheduler_queue(lk_engine *engine, lk_task *task);
 
 /* Gives the running tasks their chunks, admits others, and sets the step's counts. It leaves the
- * step without inputs only if there is no task left. */
-void lk_scheduler_plan(lk_engine *engine);
+ * step without inputs only if there is no task left. It fails only if the decoder does. */
+lk_status lk_scheduler_plan(lk_engine *engine);
 
 /* After a step that did not run: all tasks wait again. If it was `too_large`, the next one is
  * smaller, or a task that was alone in it fails with `status`. */

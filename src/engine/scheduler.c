@@ -171,6 +171,11 @@ static size_t reach_of(const lk_engine *e, const lk_task *task)
     return lk_min(task->id_count, wanted + (e->decoder->max_inputs ? most : 1));
 }
 
+static int lacks_room(lk_status status)
+{
+    return status == LK_ERR_LIMIT || status == LK_ERR_MEMORY;
+}
+
 /* Takes the room for all that it knows, or it could fill the cache with a prompt that cannot end.
  */
 static lk_status make_room(lk_engine *e, lk_task *task)
@@ -186,7 +191,11 @@ static lk_status make_room(lk_engine *e, lk_task *task)
         }
     }
     LK_TRY(reserve(e, task, reach));
-    return task->request->kind->prepare ? task->request->kind->prepare(task) : LK_OK;
+    const lk_status status =
+        task->request->kind->prepare ? task->request->kind->prepare(task) : LK_OK;
+    if (status != LK_OK && !lacks_room(status))
+        lk_task_fail(task, status);
+    return status;
 }
 
 /* Notes what a task has found in the cache, and returns the tokens that the decoder reads for it.
@@ -256,12 +265,7 @@ static lk_task *admit(lk_engine *e, size_t *budget)
     return task;
 }
 
-static int lacks_room(lk_status status)
-{
-    return status == LK_ERR_LIMIT || status == LK_ERR_MEMORY;
-}
-
-static void schedule_all(lk_engine *e)
+static lk_status schedule_all(lk_engine *e)
 {
     size_t budget = e->step_tokens - lk_min(e->step_tokens, e->rows_in_use);
     int admits = 1;
@@ -269,11 +273,13 @@ static void schedule_all(lk_engine *e)
         const lk_status status = task->ended ? LK_ERR_CANCELLED : schedule(e, task, &budget);
         if (status == LK_OK) {
             task = task->next;
-        } else if (!lacks_room(status)) {
+        } else if (task->ended || status == LK_ERR_UNSUPPORTED) {
             lk_task_fail(task, status);
             lk_task *next = task->next;
             lk_scheduler_remove(e, task);
             task = next;
+        } else if (!lacks_room(status)) {
+            return status; /* the decoder's fault, and not the task's */
         } else if (task != e->running.last) {
             put_back(e, e->running.last);
             admits = 0;
@@ -282,9 +288,10 @@ static void schedule_all(lk_engine *e)
                 retry_or_fail(e, task, status);
             else
                 put_back(e, task);
-            return;
+            break;
         }
     }
+    return LK_OK;
 }
 
 /* The steps that can be queued at once: while every row only generates, and has tokens and room. */
@@ -302,12 +309,13 @@ static size_t choose_window(const lk_engine *e)
     return steps;
 }
 
-void lk_scheduler_plan(lk_engine *e)
+lk_status lk_scheduler_plan(lk_engine *e)
 {
     e->step.inputs = e->step.outputs = e->step.prompt_tokens = 0;
     while (!e->step.inputs && (e->running.first || e->waiting.first))
-        schedule_all(e);
+        LK_TRY(schedule_all(e));
     e->step.window = choose_window(e);
+    return LK_OK;
 }
 
 void lk_scheduler_abandon(lk_engine *e, lk_status status, int too_large)

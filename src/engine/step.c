@@ -108,7 +108,7 @@ static lk_status choose_again(lk_step *step, lk_task *tasks)
     LK_TRY(start_readback(step));
     LK_TRY(lk_step_await(step, 1, &arrived));
     for (lk_task *task = tasks; task; task = task->next)
-        if (task->chooses_again && !task->ended)
+        if (task->chooses_again && !task->ended && !task->request->results->cancelled)
             task->request->kind->take(task, step);
     return LK_OK;
 }

@@ -273,7 +273,8 @@ void expect_prefix(const lk_result *got, const lk_result *want)
         if (got->tokens[i] != want->tokens[i])
             FAIL("token %zu is %d; alone it is %d", i, got->tokens[i], want->tokens[i]);
         assert_true(!got->logprobs == !want->logprobs);
-        if (got->logprobs && memcmp(&got->logprobs[i], &want->logprobs[i], sizeof(float)) != 0)
+        if (got->logprobs && want->logprobs &&
+            memcmp(&got->logprobs[i], &want->logprobs[i], sizeof(float)) != 0)
             FAIL("log-probability %zu is %a; alone it is %a", i, got->logprobs[i],
                  want->logprobs[i]);
     }

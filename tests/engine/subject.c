@@ -86,6 +86,23 @@ void rig_close(rig *r)
     lk_decoder_destroy(r->decoder);
 }
 
+size_t rig_add_ballast(const rig *r)
+{
+    int32_t ids[56];
+    lk_prompt prompts[COUNT(ids)];
+    for (size_t i = 0; i < COUNT(ids); i++) {
+        ids[i] = (int32_t)i;
+        prompts[i] = prompt_of(&ids[i], 1);
+    }
+    lk_generate_params params = LK_GENERATE_PARAMS_INIT;
+    params.max_tokens = 1;
+    params.batch_rows = 2;
+    lk_results *results;
+    expect_ok(lk_generate(r->decoder, prompts, COUNT(prompts), &params, &results));
+    lk_results_destroy(results);
+    return lk_engine_get_stats(r->engine)->cache_bytes;
+}
+
 bool engine_is_idle(const lk_engine *engine)
 {
     const lk_engine_stats *stats = lk_engine_get_stats(engine);

@@ -17,12 +17,12 @@ typedef struct subject {
     unsigned abilities; /* of callbacks */
 
     /* subject_load() sets the rest. */
+    bool encodes, searches, reuses, has_cache;
     lk_device *device;
     lk_model *model;
     lk_vocabulary *vocabulary; /* each token has up to three of the letters "abc," */
     size_t vocab;              /* the ids below this are harmless in a prompt */
     size_t context;
-    bool encodes, searches, reuses, has_cache;
 } subject;
 
 extern const subject llama_f32, llama_fast, t5_f32, t5_fast, feeding_callbacks, stepping_callbacks;
@@ -48,6 +48,10 @@ typedef struct rig_limits {
 bool rig_try(const subject *s, rig_limits limits, rig *r);
 rig rig_open(const subject *s, rig_limits limits);
 void rig_close(rig *r);
+
+/* Nearly fills a model's first cache with old prefixes, so that it must soon grow. Returns its
+ * size. */
+size_t rig_add_ballast(const rig *r);
 
 bool engine_is_idle(const lk_engine *engine);
 

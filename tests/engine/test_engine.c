@@ -440,8 +440,12 @@ static void those_that_arrive_together_read_their_prefix_once(void **state)
         requests[i] = add(&r, prompt, greedy(12));
     }
     engine_drain(r.engine);
-    assert_int_equal(stats_of(&r)->timings->prompt_tokens, SHARED + REQUESTS * OWN);
-    assert_int_equal(stats_of(&r)->timings->cached_tokens, (REQUESTS - 1) * SHARED);
+
+    /* With callbacks, nobody waits for the last few tokens of another's prefix. */
+    const lk_timings *timings = stats_of(&r)->timings;
+    const size_t once = SHARED + REQUESTS * OWN;
+    assert_in_range(timings->prompt_tokens, once, once + (r.callbacks ? 15 : 0));
+    assert_int_equal(timings->prompt_tokens + timings->cached_tokens, REQUESTS * (SHARED + OWN));
     for (size_t i = 0; i < REQUESTS; i++)
         expect_as_alone(*state, requests[i], prompt_of(ids[i], SHARED + OWN), greedy(12));
     rig_close(&r);
@@ -459,6 +463,23 @@ static void a_nan_ends_only_its_request(void **state)
     assert_int_equal(result_of(failing)->status, LK_ERR_NAN);
     lk_request_destroy(failing);
     expect_as_alone(*state, other, good, greedy(5));
+    rig_close(&r);
+}
+
+static void a_search_that_the_decoder_cannot_run_fails_alone(void **state)
+{
+    subject plain = *(subject *)*state;
+    plain.abilities &= HASH_FEEDS;
+    const lk_prompt prompt = prompt_of((int32_t[]){1, 2}, 2);
+    lk_generate_params params = greedy(5);
+    params.beams = 3;
+    rig r = rig_open(&plain, defaults);
+    lk_request *search, *other = add(&r, prompt, greedy(5));
+    const lk_status status = lk_engine_add(r.engine, &prompt, &params, &search);
+    engine_drain(r.engine);
+    assert_int_equal(search ? result_of(search)->status : status, LK_ERR_UNSUPPORTED);
+    lk_request_destroy(search);
+    expect_as_alone(&plain, other, prompt, greedy(5));
     rig_close(&r);
 }
 
@@ -501,6 +522,7 @@ static void a_callback_that_fails_loses_nothing(void **state)
 #test "/" #subject, test, subject_load, subject_unload, (void *)&(subject) \
     }
 #define ON_DECODERS(test) ON(llama_f32, test), ON(feeding_callbacks, test)
+#define ON_CALLBACKS(test) ON(feeding_callbacks, test), ON(stepping_callbacks, test)
 #define ON_RAGGED(test) ON_DECODERS(test), ON(t5_f32, test)
 #define ON_ALL(test) ON_RAGGED(test), ON(stepping_callbacks, test)
 
@@ -524,10 +546,9 @@ int main(int argc, char **argv)
         ON_DECODERS(the_tenth_turn_reads_only_its_new_tokens),
         ON_RAGGED(a_repeated_prompt_is_read_only_on_demand),
         ON_DECODERS(those_that_arrive_together_read_their_prefix_once),
-        ON(feeding_callbacks, a_nan_ends_only_its_request),
-        ON(stepping_callbacks, a_nan_ends_only_its_request),
-        ON(feeding_callbacks, a_callback_that_fails_loses_nothing),
-        ON(stepping_callbacks, a_callback_that_fails_loses_nothing),
+        ON_CALLBACKS(a_nan_ends_only_its_request),
+        ON_CALLBACKS(a_search_that_the_decoder_cannot_run_fails_alone),
+        ON_CALLBACKS(a_callback_that_fails_loses_nothing),
     };
     if (argc > 1 || is_small_run())
         cmocka_set_test_filter(argc > 1 ? argv[1] : "requests_outlive_*");

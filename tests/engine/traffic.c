@@ -22,6 +22,7 @@ struct traffic {
     const job *oversized;
     uint64_t random;
     size_t arrival_odds, cancel_odds; /* one in this many chances is taken */
+    size_t cache_bytes;               /* after the last step */
     traffic_counts *counts;
 };
 
@@ -186,7 +187,6 @@ static lk_status step_somehow(traffic *t)
 
 static void step(traffic *t, rig_limits limits)
 {
-    const lk_engine_stats before = *lk_engine_get_stats(t->rig.engine);
     if (t->rig.callbacks && ONE_IN(40))
         hash_model_fail_at(t->rig.callbacks, 1 + random_below(&t->random, 3));
     const lk_status status = step_somehow(t);
@@ -197,7 +197,8 @@ static void step(traffic *t, rig_limits limits)
 
     const lk_engine_stats *after = lk_engine_get_stats(t->rig.engine);
     t->counts->shared_steps += after->running > 1;
-    t->counts->growths += before.running && after->cache_bytes > before.cache_bytes;
+    t->counts->growths += t->cache_bytes && after->cache_bytes > t->cache_bytes;
+    t->cache_bytes = after->cache_bytes;
     if (limits.cache)
         assert_in_range(after->cache_bytes, 0, limits.cache << 10);
 }
@@ -211,6 +212,8 @@ void traffic_run(const subject *s, rig_limits limits, const job *jobs, size_t co
                             .oversized = oversized,
                             .random = random,
                             .counts = counts};
+    if (s->model && !limits.cache)
+        t->cache_bytes = rig_add_ballast(&t->rig);
     t->arrival_odds = 1 + random_below(&t->random, 4);
     t->cancel_odds = ONE_IN(2) ? 6 : 60;
     for (size_t i = 0; i < count; i++)

@@ -12,7 +12,7 @@ typedef struct traffic_counts {
     size_t forced, searches, scorings;
     size_t shared_steps; /* with several sequences */
     size_t cached_tokens, preemptions;
-    size_t growths; /* of the cache, under running sequences */
+    size_t growths; /* of the cache, when it had tokens */
     size_t failed_steps;
 } traffic_counts;
 

@@ -71,6 +71,7 @@ static size_t serve_jobs(trial *t, size_t failing)
     const size_t before = heap_in_use();
     lk_request *requests[JOBS];
     rig r = rig_open(t->subject, t->limits);
+    const size_t outgrown = r.callbacks || t->limits.cache ? 0 : rig_add_ballast(&r);
     t->failing = failing;
     t->lost = 0;
     heap_fail_at(failing);
@@ -82,6 +83,7 @@ static size_t serve_jobs(trial *t, size_t failing)
     engine_drain(r.engine);
     const size_t allocations = heap_allocations();
     heap_fail_at(0);
+    assert_true(failing || !outgrown || lk_engine_get_stats(r.engine)->cache_bytes > outgrown);
 
     for (size_t i = 0; i < JOBS; i++) {
         if (requests[i])
@@ -97,16 +99,16 @@ static size_t serve_jobs(trial *t, size_t failing)
 }
 
 /* A guard keeps what it learns, so a first run fills the guards' caches. */
-static void fail_each(trial *t, size_t stride)
+static void fail_each(trial *t)
 {
     serve_jobs(t, 0);
     const size_t count = serve_jobs(t, 0);
-    size_t runs = t->recoveries = 0;
-    for (size_t failing = 1; failing <= count; failing += stride, runs++)
+    t->recoveries = 0;
+    for (size_t failing = 1; failing <= count; failing++)
         serve_jobs(t, failing);
-    print_message("%zu of %zu allocations failed, and %zu of those cost no request\n", runs, count,
+    print_message("%zu allocations, of which %zu can fail at no request's cost\n", count,
                   t->recoveries);
-    assert_true(t->recoveries < runs);
+    assert_true(t->recoveries < count);
 }
 
 static int fail_no_more(void **state)
@@ -127,7 +129,7 @@ static void a_failed_allocation_loses_no_other_request(void **state)
             least = least ? job_least_cache(t->subject, &t->jobs[i], least) : 0;
         }
         t->limits = (rig_limits){.cache = seed % 2 ? least : 0};
-        fail_each(t, 1);
+        fail_each(t);
         for (size_t i = 0; i < JOBS; i++)
             job_free(&t->jobs[i]);
     }

@@ -42,8 +42,8 @@ typedef struct lk_backend {
     lk_status (*read)(lk_device *device, lk_memory from, void *to);
     /* Splits both slices into `count` equal parts, and copies the first `size` bytes of each. */
     lk_status (*copy)(lk_device *device, lk_memory to, lk_memory from, size_t count, size_t size);
-    /* The bytes that a KV cache may take by default: a share of the memory that is free now. */
-    size_t (*cache_room)(lk_device *device);
+    /* The bytes that are free now, or SIZE_MAX if the device cannot tell. */
+    size_t (*free_memory)(lk_device *device);
 
     lk_status (*readback_create)(lk_device *device, size_t size, lk_readback **readback);
     void (*readback_destroy)(lk_device *device, lk_readback *readback); /* even if it has started */

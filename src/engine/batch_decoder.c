@@ -16,7 +16,7 @@ typedef struct batch_decoder {
 static lk_status open_row(lk_decoder *decoder, uint32_t row, lk_opening *opening)
 {
     batch_decoder *b = (batch_decoder *)decoder;
-    if (opening->width > 1 && !b->host.callbacks.reorder)
+    if (opening->reorders && !b->host.callbacks.reorder)
         return lk_fail(LK_ERR_UNSUPPORTED,
                        "this decoder has no reorder callback, which beams need");
     if (!b->open_count)

@@ -13,6 +13,7 @@ typedef struct lk_opening {
     lk_prefix prefix;  /* the tokens whose logits are not wanted, which a cache may have */
     size_t width;      /* this row and those that will be forked from it, for a search */
     size_t max_length; /* that it can reach */
+    int reorders;      /* they are sure to be reordered */
     int reuses;        /* else it takes nothing from the cache */
     int copies_last;   /* it has the same prefix as the row that was opened before it */
 
@@ -81,6 +82,7 @@ struct lk_decoder {
     lk_memory parents; /* uint32_t [output_room] */
     lk_memory logits;  /* float [output_room][vocab] */
 
+    int alone; /* the open rows are all one task's, or an own loop's, so none can give way */
     lk_engine *engine;        /* or NULL */
     struct lk_own_loop *loop; /* the rows of lk_decoder_prefill(), or NULL */
 };

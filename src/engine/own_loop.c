@@ -90,6 +90,7 @@ static lk_status prefill(lk_decoder *decoder, const lk_prefix *prefixes, size_t 
         return LK_ERR_MEMORY;
     loop->row_count = rows;
     loop->copies = copies;
+    decoder->alone = 1;
     LK_TRY(open_rows(decoder, prefixes, max_steps));
     LK_TRY(read_prefixes(decoder, prefixes, chunk));
     for (uint32_t row = 0; row < rows; row++) {

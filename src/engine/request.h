@@ -43,7 +43,8 @@ struct lk_task {
     struct lk_searcher *search; /* a search's, while it runs */
     int chooses_again;          /* from the logits of this step */
 
-    int has_started; /* it has had a part in a step */
+    int has_started;    /* it has had a part in a step */
+    size_t lost_length; /* the most that it had computed when it was put back */
 
     /* While it runs. */
     int has_run;     /* the same, since it got these rows */

@@ -101,6 +101,7 @@ static void put_back(lk_engine *e, lk_task *task)
         return;
     }
     e->stats.preemptions += task->has_run != 0;
+    task->lost_length = lk_max(task->lost_length, task->has_run ? task->computed : 0);
     task->has_run = 0;
     if (task->request->kind->release)
         task->request->kind->release(task, 1);
@@ -144,6 +145,7 @@ static lk_status open_task(lk_engine *e, lk_task *task, lk_opening *opening)
     *opening = (lk_opening){.prefix = {task->ids, lk_task_wanted(task),
                                        r->source_count ? r->source : NULL, r->source_count},
                             .width = lk_task_width(task),
+                            .reorders = lk_task_width(task) > 1,
                             .max_length = r->sampling.history_count - 1 + r->max_tokens,
                             .reuses = !task->frugal && !(r->params.flags & LK_GENERATE_NO_REUSE),
                             .copies_last = before && before->request == r && !before->generated &&
@@ -176,8 +178,7 @@ static int lacks_room(lk_status status)
     return status == LK_ERR_LIMIT || status == LK_ERR_MEMORY;
 }
 
-/* Takes the room for all that it knows, or it could fill the cache with a prompt that cannot end.
- */
+/* Takes room for all its known tokens, or a prompt that cannot end could fill the cache. */
 static lk_status make_room(lk_engine *e, lk_task *task)
 {
     const size_t reach = reach_of(e, task);
@@ -190,7 +191,9 @@ static lk_status make_room(lk_engine *e, lk_task *task)
             return status;
         }
     }
-    LK_TRY(reserve(e, task, reach));
+    /* A search that starts over waits until it can get further than before. */
+    const int waits = task->opened > 1 && !task->generated && !e->decoder->alone;
+    LK_TRY(reserve(e, task, waits ? lk_max(reach, task->lost_length + 1) : reach));
     const lk_status status =
         task->request->kind->prepare ? task->request->kind->prepare(task) : LK_OK;
     if (status != LK_OK && !lacks_room(status))
@@ -198,8 +201,7 @@ static lk_status make_room(lk_engine *e, lk_task *task)
     return status;
 }
 
-/* Notes what a task has found in the cache, and returns the tokens that the decoder reads for it.
- */
+/* Counts what a task has found in the cache. Returns the tokens that the decoder reads for it. */
 static size_t count_opening(lk_engine *e, lk_task *task, const lk_opening *opening)
 {
     const size_t read = opening->prefix.source_count + opening->length - opening->cached;
@@ -216,6 +218,7 @@ static lk_status schedule(lk_engine *e, lk_task *task, size_t *budget)
 {
     lk_decoder *decoder = e->decoder;
     lk_opening opening = {0};
+    decoder->alone = e->running.first == e->running.last;
     if (!task->opened)
         LK_TRY(open_task(e, task, &opening));
     LK_TRY(make_room(e, task));

@@ -3,9 +3,11 @@
 #include "base/memory.h"
 
 /* The first size of the cache, so that a short request makes it grow just once. */
-#define FIRST_PAGES (1024 / LK_PAGE_SLOTS)
+#define FIRST_PAGES (2048 / LK_PAGE_SLOTS)
 /* Without a budget from the caller, the cache grows to this size only to keep old prefixes. */
 #define KEPT_PAGES (16384 / LK_PAGE_SLOTS)
+/* The default budget on a device that cannot tell what is free. */
+#define BLIND_BUDGET ((size_t)1 << 30)
 
 /* The pages that nobody holds are in a ring: the empty ones, then the least recently used first.
  * Entry 0 is the ring's head, and entry p is the page that starts at slot (p - 1) * LK_PAGE_SLOTS.
@@ -107,31 +109,41 @@ static lk_status grow_to(lk_kv_pages *kv, size_t count)
     return LK_OK;
 }
 
+static size_t pages_in(const lk_kv_pages *kv, size_t bytes)
+{
+    return lk_min(bytes / page_bytes(kv), LK_NO_SLOT / LK_PAGE_SLOTS);
+}
+
+/* By default the cache leaves half of the free memory to others, unless one request needs more. */
 static void set_limits(lk_kv_pages *kv)
 {
-    const int given = kv->budget != 0;
-    if (!given)
-        kv->budget = lk_max(kv->device->backend->cache_room(kv->device), 1);
-    kv->limit = lk_min(kv->budget / page_bytes(kv), LK_NO_SLOT / LK_PAGE_SLOTS);
-    kv->kept = given ? kv->limit : lk_min(kv->limit, KEPT_PAGES);
+    kv->limit = kv->lone_limit = kv->kept = pages_in(kv, kv->budget);
+    if (kv->budget)
+        return;
+    const size_t bytes = kv->device->backend->free_memory(kv->device);
+    kv->limit = pages_in(kv, bytes == SIZE_MAX ? BLIND_BUDGET : bytes / 2);
+    kv->lone_limit = pages_in(kv, bytes - bytes / 8);
+    kv->kept = lk_min(kv->limit, KEPT_PAGES);
 }
 
 /* Sees to it that `wanted` pages can be taken. It grows rather than evict, up to `kept`. */
-static lk_status provide(lk_kv_pages *kv, size_t wanted)
+static lk_status provide(lk_kv_pages *kv, size_t wanted, int alone)
 {
     if (wanted <= kv->empty)
         return LK_OK;
-    if (!kv->limit)
+    if (!kv->count)
         set_limits(kv);
-    const size_t held = kv->count - kv->unheld, least = lk_max(held + wanted, kv->count);
-    if (least > kv->limit)
+    const size_t least = lk_max(kv->count - kv->unheld + wanted, kv->count);
+    const size_t most = least == kv->count           ? lk_max(kv->kept, least)
+                        : least > kv->limit && alone ? kv->lone_limit
+                                                     : kv->limit;
+    if (least > most)
         return lk_fail(LK_ERR_LIMIT,
-                       "the KV cache of %zu bytes holds %zu tokens, and this request needs %zu by "
+                       "the KV cache holds %zu tokens in %zu bytes, and this request needs %zu by "
                        "now; give a larger cache size",
-                       kv->budget, kv->limit * LK_PAGE_SLOTS, least * LK_PAGE_SLOTS);
+                       most * LK_PAGE_SLOTS, most * page_bytes(kv), least * LK_PAGE_SLOTS);
     const size_t roomy = lk_max(lk_max(2 * kv->count, least + least / 2), FIRST_PAGES);
-    for (size_t count = lk_min(roomy, least > kv->count ? kv->limit : kv->kept); count > kv->count;
-         count = (count + least) / 2) {
+    for (size_t count = lk_min(roomy, most); count > kv->count; count = (count + least) / 2) {
         const lk_status status = grow_to(kv, count);
         if (status != LK_ERR_MEMORY || count == least)
             return status;
@@ -151,13 +163,13 @@ void lk_kv_pages_reset(lk_kv_pages *kv, size_t budget)
 
 /* ---- Lists ---- */
 
-lk_status lk_kv_extend(lk_kv_pages *kv, lk_slot_list *list, size_t length)
+lk_status lk_kv_extend(lk_kv_pages *kv, lk_slot_list *list, size_t length, int alone)
 {
     if (length <= list->count)
         return LK_OK;
     const size_t wanted = lk_div_up(length - list->count, LK_PAGE_SLOTS);
     LK_TRY(make_room(list, list->count + wanted * LK_PAGE_SLOTS));
-    LK_TRY(provide(kv, wanted));
+    LK_TRY(provide(kv, wanted, alone));
     while (list->count < length) {
         const uint32_t number = kv->pages->next, first = (number - 1) * LK_PAGE_SLOTS;
         for (uint32_t slot = first; slot < first + LK_PAGE_SLOTS; slot++) {

@@ -24,8 +24,10 @@ typedef struct lk_kv_pages {
     lk_cache *layers; /* with their shape set, and no buffers */
     size_t layer_count;
 
-    size_t budget;        /* in bytes; 0 until the default is asked for */
-    size_t limit, kept;   /* the most pages; the most to grow to while some could be evicted */
+    size_t budget; /* in bytes; 0 for the default */
+    /* The most pages, once the first is asked for: in all; for a request that runs alone; and to
+     * grow to while some could be evicted. */
+    size_t limit, lone_limit, kept;
     size_t count;         /* of pages */
     size_t unheld, empty; /* those that no list holds; those of them that are not in the index */
     struct lk_page *pages;
@@ -41,7 +43,7 @@ size_t lk_kv_pages_bytes(const lk_kv_pages *kv);
 
 /* Appends new pages to the list until it has `length` slots or more. If it fails, nothing is
  * evicted. LK_ERR_LIMIT: the budget has no room beside the other lists. */
-lk_status lk_kv_extend(lk_kv_pages *kv, lk_slot_list *list, size_t length);
+lk_status lk_kv_extend(lk_kv_pages *kv, lk_slot_list *list, size_t length, int alone);
 
 /* Gives an empty list the first `count` slots of another. */
 lk_status lk_kv_share(lk_kv_pages *kv, lk_slot_list *list, const lk_slot_list *from, size_t count);

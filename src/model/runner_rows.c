@@ -18,7 +18,7 @@ static lk_status fit_table(lk_runner *runner, lk_slot_table *table, size_t row, 
         return LK_OK;
     lk_slot_table grown = *table;
     if (positions > table->stride) {
-        const size_t roomy = lk_min(2 * positions + 512, lk_max(longest, positions));
+        const size_t roomy = lk_min(2 * positions + 2048, lk_max(longest, positions));
         grown.stride = lk_max(roomy, table->stride + table->stride / 4);
         grown.stride = longest > 1 ? lk_round_up(grown.stride, TABLE_UNIT) : grown.stride;
     }
@@ -85,7 +85,7 @@ static lk_status open_source(lk_runner *runner, lk_runner_row *r, const lk_openi
     lk_kv_release(&runner->kv, &r->source_slots);
     r->unread_source = ids;
     r->node = 0;
-    return lk_kv_extend(&runner->kv, &r->source_slots, count);
+    return lk_kv_extend(&runner->kv, &r->source_slots, count, runner->base.alone);
 }
 
 lk_status lk_runner_open(lk_decoder *decoder, uint32_t row, lk_opening *opening)
@@ -123,7 +123,7 @@ lk_status lk_runner_reserve(lk_decoder *decoder, uint32_t row, size_t length)
     lk_runner_row *r = &runner->rows[row];
     if (length <= r->written)
         return LK_OK;
-    LK_TRY(lk_kv_extend(&runner->kv, &r->slots, length));
+    LK_TRY(lk_kv_extend(&runner->kv, &r->slots, length, decoder->alone));
     const size_t end = lk_min(r->slots.count, r->max_length);
     LK_TRY(write_table(runner, &runner->graph.table, row, r->slots.slots, r->written, end,
                        r->max_length));

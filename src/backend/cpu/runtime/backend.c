@@ -110,10 +110,10 @@ static lk_status copy_memory(lk_device *device, lk_memory to, lk_memory from, si
     return LK_OK;
 }
 
-static size_t cache_room(lk_device *device)
+static size_t free_memory(lk_device *device)
 {
     (void)device;
-    return lk_free_memory("/proc") / 2;
+    return lk_free_memory("/proc");
 }
 
 /* Runs are over when they return, so a read-back is a plain copy into a block of the heap. */
@@ -273,7 +273,7 @@ const lk_backend lk_cpu_backend = {
     .write = write_memory,
     .read = read_memory,
     .copy = copy_memory,
-    .cache_room = cache_room,
+    .free_memory = free_memory,
     .readback_create = readback_create,
     .readback_destroy = readback_destroy,
     .readback_start = readback_start,

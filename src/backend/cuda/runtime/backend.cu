@@ -149,13 +149,12 @@ lk_status buffer_create(lk_device *device, size_t size, lk_buffer **out)
     return *out ? of(device).allocate(size, &(*out)->data) : of(device).out_of_memory();
 }
 
-/* Half, as a cache that doubles holds its old buffers for a while, and plans grow with it. */
-size_t cache_room(lk_device *device)
+size_t free_memory(lk_device *device)
 {
     const DeviceLock lock(of(device));
     size_t free_bytes = 0, total_bytes;
     cudaMemGetInfo(&free_bytes, &total_bytes);
-    return free_bytes / 2;
+    return free_bytes;
 }
 
 } // namespace
@@ -175,7 +174,7 @@ extern "C" LK_API const lk_backend *lk_plugin_backend(const char *version)
                                        write_memory,
                                        read_memory,
                                        copy_memory,
-                                       cache_room,
+                                       free_memory,
                                        readback_create,
                                        readback_destroy,
                                        readback_start,

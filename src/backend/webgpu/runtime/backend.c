@@ -265,10 +265,10 @@ static lk_status copy_memory(lk_device *device, lk_memory to, lk_memory from, si
 }
 
 /* WebGPU tells neither how much memory a device has, nor how much of it is free. */
-static size_t cache_room(lk_device *device)
+static size_t free_memory(lk_device *device)
 {
     (void)device;
-    return (size_t)1 << 30;
+    return SIZE_MAX;
 }
 
 static lk_status plan_create(lk_device *device, const lk_op *ops, size_t op_count,
@@ -334,7 +334,7 @@ LK_API const lk_backend *lk_plugin_backend(const char *version)
                                        .write = write_memory,
                                        .read = read_memory,
                                        .copy = copy_memory,
-                                       .cache_room = cache_room,
+                                       .free_memory = free_memory,
                                        .readback_create = lk_gpu_readback_create,
                                        .readback_destroy = lk_gpu_readback_destroy,
                                        .readback_start = lk_gpu_readback_start,

@@ -42,12 +42,14 @@ typedef struct lk_guard_callbacks {
     /* What fill() would set if `left` had no limit. With this, a result is marked as forced if the
      * budget has ruled out its next token. Without it, `left` counts as a part of the rule. */
     lk_status (*fill_unbudgeted)(void *user, void *state, size_t vocab, uint32_t *mask);
+    /* What lk_guard_forced_text() says of this guard alone. */
+    lk_status (*forced_text)(void *user, void *state, char *text, size_t capacity, size_t *size);
 } lk_guard_callbacks;
 
 #define LK_GUARD_CALLBACKS_INIT                                                                 \
     {                                                                                           \
         sizeof(lk_guard_callbacks), NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, \
-            NULL                                                                                \
+            NULL, NULL                                                                          \
     }
 
 /* Calls `destroy` if it fails, too. */
@@ -84,7 +86,7 @@ typedef struct lk_guard_params {
 /* LK_ERR_EMPTY: nothing satisfies the guards within the budget. */
 LK_API lk_status lk_guard_start(const lk_guard_params *params, lk_guard_state **state);
 
-/* An independent copy: for a beam, or to roll back to. */
+/* An independent copy, as for a beam. It cannot roll back until it reserves room for that. */
 LK_API lk_status lk_guard_fork(const lk_guard_state *state, lk_guard_state **copy);
 LK_API void lk_guard_release(lk_guard_state *state);
 
@@ -103,6 +105,20 @@ LK_API lk_status lk_guard_find(lk_guard_state *state, const int32_t *tokens, siz
 
 /* Takes a token that is allowed. After a failure the state can only be released. */
 LK_API lk_status lk_guard_advance(lk_guard_state *state, int32_t token);
+
+/* From now on the state remembers where it was before each of its last `count` tokens, which costs
+ * lk_guard_advance() a fork. It forgets what it has remembered so far. */
+LK_API lk_status lk_guard_reserve_rollback(lk_guard_state *state, size_t count);
+
+/* Takes back the last `count` tokens, as for guesses that proved wrong, and returns them to the
+ * budget. It allocates nothing. LK_ERR_ARGUMENT: it remembers fewer, and stays as it is. */
+LK_API lk_status lk_guard_rollback(lk_guard_state *state, size_t count);
+
+/* Writes up to `capacity` bytes that every complete text has next, whatever the budget, and no NUL.
+ * They may end within a character. *size is 0 if there is a choice, as between a space and none, or
+ * if no guard can tell. How they are spelled in tokens is still open. */
+LK_API lk_status lk_guard_forced_text(lk_guard_state *state, char *text, size_t capacity,
+                                      size_t *size);
 
 /* Nonzero if some guard has a notion of a complete text, and all that have one find it so. */
 LK_API int lk_guard_may_end(const lk_guard_state *state);

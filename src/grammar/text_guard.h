@@ -2,7 +2,7 @@
 #ifndef LK_GRAMMAR_TEXT_GUARD_H
 #define LK_GRAMMAR_TEXT_GUARD_H
 
-#include "grammar/automaton/nfa.h"
+#include "grammar/automaton/dfa.h"
 
 #include <logitkit/text_guard.h>
 
@@ -18,5 +18,16 @@ typedef enum lk_text_kind { LK_TEXT_PLAIN, LK_TEXT_JSON } lk_text_kind;
 lk_status lk_guard_from_nfa(const lk_vocabulary *vocabulary, lk_nfa *nfa, lk_node first,
                             lk_text_kind kind, const lk_text_guard_params *params,
                             lk_guard **guard);
+
+/* For guards that wrap a text guard. `callbacks` are any guard's, and the result is NULL unless it
+ * is a text guard. */
+lk_dfa *lk_text_guard_dfa(const lk_guard_callbacks *callbacks);
+
+/* Where one of that guard's states is in the DFA. A flush renumbers it. */
+lk_state lk_text_guard_state(const void *state);
+
+/* Advances such a state by some text, or clears *is_allowed. It can then only be released. */
+lk_status lk_text_guard_read(const lk_guard_callbacks *callbacks, void *state, lk_span text,
+                             int *is_allowed);
 
 #endif

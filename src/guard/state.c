@@ -17,6 +17,10 @@ struct lk_guard_state {
     size_t eos_reserve, count;
     lk_guard *guards[LK_MAX_GUARDS];
     void *states[LK_MAX_GUARDS];
+    struct {
+        void **states; /* [capacity][count]: a ring of those before the last `size` tokens */
+        size_t capacity, size, next;
+    } history;
     size_t eos_count;
     int32_t eos_ids[]; /* those within the vocabulary */
 };
@@ -57,13 +61,93 @@ void lk_guard_destroy(lk_guard *guard)
     free(guard);
 }
 
-void lk_guard_release(lk_guard_state *state)
+/* Releases a state of each of the first `count` guards. */
+static void release_all(const lk_guard_state *state, void *const *states, size_t count)
 {
-    for (size_t i = 0; state && i < state->count; i++) {
+    for (size_t i = 0; i < count; i++) {
         const lk_guard_callbacks *c = &state->guards[i]->callbacks;
         if (c->release)
-            c->release(c->user, state->states[i]);
+            c->release(c->user, states[i]);
     }
+}
+
+/* Forks each guard's state, or none. */
+static lk_status fork_all(const lk_guard_state *state, void **copies)
+{
+    for (size_t i = 0; i < state->count; i++) {
+        const lk_guard_callbacks *c = &state->guards[i]->callbacks;
+        copies[i] = NULL;
+        const lk_status status = c->fork ? c->fork(c->user, state->states[i], &copies[i]) : LK_OK;
+        if (status != LK_OK) {
+            release_all(state, copies, i);
+            return status;
+        }
+    }
+    return LK_OK;
+}
+
+static lk_status remember(lk_guard_state *state)
+{
+    void *copies[LK_MAX_GUARDS],
+        **place = state->history.states + state->history.next * state->count;
+    LK_TRY(fork_all(state, copies));
+    if (state->history.size == state->history.capacity)
+        release_all(state, place, state->count);
+    else
+        state->history.size++;
+    memcpy(place, copies, state->count * sizeof *place);
+    state->history.next = (state->history.next + 1) % state->history.capacity;
+    return LK_OK;
+}
+
+/* Takes the latest states out of the history. */
+static void **recall(lk_guard_state *state)
+{
+    state->history.size--;
+    state->history.next = (state->history.next ? state->history.next : state->history.capacity) - 1;
+    return state->history.states + state->history.next * state->count;
+}
+
+static void forget_history(lk_guard_state *state)
+{
+    while (state->history.size)
+        release_all(state, recall(state), state->count);
+    free(state->history.states);
+    memset(&state->history, 0, sizeof state->history);
+}
+
+lk_status lk_guard_reserve_rollback(lk_guard_state *state, size_t count)
+{
+    LK_TRY(LK_NEED(state));
+    LK_TRY(lk_check_count("count", count, LK_MAX_HISTORY));
+    void **states = lk_alloc(count, state->count * sizeof *states);
+    if (!states)
+        return LK_ERR_MEMORY;
+    forget_history(state);
+    state->history.states = states;
+    state->history.capacity = count;
+    return LK_OK;
+}
+
+lk_status lk_guard_rollback(lk_guard_state *state, size_t count)
+{
+    LK_TRY(LK_NEED(state));
+    if (count > state->history.size)
+        return lk_fail(LK_ERR_ARGUMENT, "count is %zu, but the guard's state remembers %zu tokens",
+                       count, state->history.size);
+    for (state->left += count; count; count--) {
+        release_all(state, state->states, state->count);
+        memcpy(state->states, recall(state), state->count * sizeof *state->states);
+    }
+    return LK_OK;
+}
+
+void lk_guard_release(lk_guard_state *state)
+{
+    if (!state)
+        return;
+    forget_history(state);
+    release_all(state, state->states, state->count);
     free(state);
 }
 
@@ -138,13 +222,9 @@ lk_status lk_guard_fork(const lk_guard_state *state, lk_guard_state **out)
     if (!copy)
         return LK_ERR_MEMORY;
     memcpy(copy, state, state_size(state->eos_count));
-    lk_status status = LK_OK;
-    for (copy->count = 0; copy->count < state->count; copy->count++) {
-        const size_t i = copy->count;
-        const lk_guard_callbacks *c = &state->guards[i]->callbacks;
-        if (c->fork && (status = c->fork(c->user, state->states[i], &copy->states[i])) != LK_OK)
-            break;
-    }
+    memset(&copy->history, 0, sizeof copy->history);
+    const lk_status status = fork_all(state, copy->states);
+    copy->count = status == LK_OK ? state->count : 0;
     return hand_over(copy, status, out);
 }
 
@@ -242,12 +322,28 @@ lk_status lk_guard_advance(lk_guard_state *state, int32_t token)
     LK_TRY(check_budget(state));
     if ((size_t)token >= state->vocab)
         return lk_fail(LK_ERR_ARGUMENT, "token id %d is outside the vocabulary", token);
+    if (state->history.capacity)
+        LK_TRY(remember(state));
     for (size_t i = 0; i < state->count; i++) {
         const lk_guard_callbacks *c = &state->guards[i]->callbacks;
         if (c->advance && !(c->may_end && lk_has_id(state->eos_ids, state->eos_count, token)))
             LK_TRY(c->advance(c->user, state->states[i], token));
     }
     state->left--;
+    return LK_OK;
+}
+
+lk_status lk_guard_forced_text(lk_guard_state *state, char *text, size_t capacity, size_t *size)
+{
+    LK_TRY(LK_NEED(state));
+    LK_TRY(LK_NEED(text));
+    LK_TRY(LK_NEED(size));
+    *size = 0;
+    for (size_t i = 0; i < state->count && !*size; i++) {
+        const lk_guard_callbacks *c = &state->guards[i]->callbacks;
+        if (c->forced_text)
+            LK_TRY(c->forced_text(c->user, state->states[i], text, capacity, size));
+    }
     return LK_OK;
 }
 

@@ -1,246 +1,229 @@
-/* Breadth-first search backwards from the match; level n holds the nodes at distance n. To count
- * tokens, each level walks the trie of reversed tokens through a lazy DFA of the reversed NFA. Its
- * state is the set of byte nodes from which the suffix read so far leads into the level. Where a
- * whole token has been read, those nodes belong to the next level. */
+/* A small automaton without calls has exact distances (exact.h). Any other node keeps to its
+ * shortest path in bytes, which is a list of byte ranges, and dynamic programming cuts that into
+ * the fewest tokens. That takes time only for the text that is still required. A token may run into
+ * a call and through it, but not past the end of the rule in which it starts. */
 #include "grammar/automaton/distance.h"
 
-/* Limits on work, in steps rather than time, so that the result is the same everywhere. */
-#define EXACT_STEPS 16000000  /* for the exact search */
-#define LEVEL_STEPS 6000000   /* then for each level of the approximate one */
-#define TOTAL_STEPS 100000000 /* after which only one-byte tokens count */
-#define EDGE_STEPS 4          /* the cost of an NFA edge; a trie node costs 1 */
-#define STATE_STEPS 32        /* the cost of a new DFA transition */
-#define CACHE_BYTES (8 << 20)
+#include "grammar/automaton/exact.h"
 
-typedef struct bfs {
-    const lk_nfa *nfa;
-    uint32_t *distances;
-    uint32_t *starts; /* [nodes + 2]: where each node's entries in `preds` begin */
-    lk_node *preds;   /* the reversed edges, in CSR form */
-    lk_node *queue;   /* the nodes that have a distance, nearest first */
-    size_t count;
-    size_t begin, end; /* the frontier: those at the distance `level` */
-    uint32_t level;
-    int takes_detours;
-    uint16_t usable_sum[257]; /* a prefix sum of the usable bytes */
+/* The exact search takes a few milliseconds at most. But where some bytes are not tokens, the
+ * shortest path may have no spelling, so that distances decide what is allowed under any budget. */
+#define EXACT_STEPS 500000
+#define EXACT_STEPS_WITHOUT_BYTES 16000000
 
-    lk_dfa dfa;
-    lk_state *path; /* the DFA's state at each depth of the trie */
-    size_t steps;
-    const uint32_t *by_bytes; /* if set, tokens keep to the shortest paths in bytes */
-} bfs;
+/* How much of the trie is tried on a path: a literal text needs a step for each byte. */
+#define NODE_STEPS 128
+#define SPAN_STEPS 8192
 
-static void bfs_free(bfs *s)
+#define WINDOW 128   /* the longest token that is looked for */
+#define MAX_CALLS 16 /* that a token may run into */
+#define MAX_SPAN 64  /* turns of a repeat in one token */
+
+/* The start of a shortest path, which is spelled out as far as tokens fit it. */
+typedef struct window {
+    const lk_distances *d;
+    lk_node at, repeated; /* `repeated`, unless it is dead, starts again at the path's end */
+    lk_node returns[MAX_CALLS];
+    size_t depth, size;
+    struct {
+        uint8_t low, high, ends_turn, ends_token;
+        uint32_t distance; /* after this byte */
+    } bytes[WINDOW];
+} window;
+
+/* Of a node that is counted already. */
+static uint32_t along(const lk_distances *d, lk_node node)
 {
-    free(s->starts);
-    free(s->preds);
-    free(s->queue);
-    free(s->path);
-    lk_dfa_free(&s->dfa);
+    const lk_node via = d->shortest[node].via;
+    return via == LK_NFA_DEAD ? LK_FAR : d->along[via];
 }
 
-static lk_status bfs_init(bfs *s, const lk_nfa *nfa)
+/* Adds the path's next byte. Returns 0 if a token cannot go on. */
+static int extend(window *w)
 {
-    const lk_nfa_node *nodes = nfa->nodes;
-    *s = (bfs){.nfa = nfa};
-    if (!(s->starts = lk_alloc(nfa->count + 2, sizeof *s->starts)) ||
-        !(s->preds = lk_alloc(nfa->count, 2 * sizeof *s->preds)) ||
-        !(s->queue = lk_alloc(nfa->count, sizeof *s->queue)))
-        return LK_ERR_MEMORY;
-    /* A byte node's `other` is LK_NFA_DEAD, whose sources nothing reads. */
-    for (size_t i = 0; i < nfa->count; i++) {
-        s->starts[nodes[i].next + 2]++;
-        s->starts[nodes[i].other + 2]++;
+    const lk_distances *d = w->d;
+    const lk_nfa_node *node = &d->nfa->nodes[w->at];
+    for (; lk_node_calls(node); node = &d->nfa->nodes[w->at]) {
+        if (node->min > 1 || w->depth == MAX_CALLS)
+            return 0;
+        w->returns[w->depth++] = node->next;
+        w->at = d->shortest[node->other].via;
     }
-    for (size_t i = 2; i < nfa->count + 2; i++)
-        s->starts[i] += s->starts[i - 1];
-    for (lk_node i = 0; i < nfa->count; i++) {
-        s->preds[s->starts[nodes[i].next + 1]++] = i;
-        s->preds[s->starts[nodes[i].other + 1]++] = i;
-    }
-    return LK_OK;
+    if (w->at == LK_NFA_MATCH || w->size == WINDOW)
+        return 0;
+    uint32_t distance = along(d, node->next);
+    for (size_t i = 0; i < w->depth; i++)
+        distance = lk_distance_add(distance, along(d, w->returns[i]));
+    for (w->at = d->shortest[node->next].via; w->at == LK_NFA_MATCH && w->depth;)
+        w->at = d->shortest[w->returns[--w->depth]].via;
+    w->bytes[w->size].low = node->low;
+    w->bytes[w->size].high = node->high;
+    w->bytes[w->size].ends_turn = w->at == LK_NFA_MATCH;
+    w->bytes[w->size].ends_token = 0;
+    w->bytes[w->size++].distance = distance;
+    if (w->at == LK_NFA_MATCH && w->repeated != LK_NFA_DEAD)
+        w->at = w->repeated;
+    return 1;
 }
 
-static void settle(bfs *s, lk_node node)
+/* Marks where tokens can end that start the path from `via`. */
+static void fit_tokens(window *w, const lk_distances *d, lk_node via, int repeats)
 {
-    if (s->distances[node] == LK_FAR) {
-        s->distances[node] = s->level + 1;
-        s->queue[s->count++] = node;
-    }
-}
-
-/* The nodes just settled, and the splits that lead to them, become the frontier. */
-static void next_level(bfs *s)
-{
-    for (size_t i = s->end; i < s->count; i++)
-        for (uint32_t k = s->starts[s->queue[i]]; k < s->starts[s->queue[i] + 1]; k++) {
-            const lk_nfa_node *node = &s->nfa->nodes[s->preds[k]];
-            if (node->kind == LK_NODE_SPLIT && (node->role != LK_ROLE_DETOUR || s->takes_detours))
-                settle(s, s->preds[k]);
-        }
-    s->begin = s->end;
-    s->end = s->count;
-    s->level++;
-}
-
-static void first_level(bfs *s, uint32_t *distances)
-{
-    memset(distances, 0xff, s->nfa->count * sizeof *distances);
-    s->distances = distances;
-    s->count = s->end = 0;
-    s->level = UINT32_MAX; /* the one before 0 */
-    settle(s, LK_NFA_MATCH);
-    next_level(s);
-}
-
-static void use_bytes(bfs *s, const uint8_t *usable)
-{
-    for (size_t byte = 0; byte < 256; byte++)
-        s->usable_sum[byte + 1] = (uint16_t)(s->usable_sum[byte] + usable[byte]);
-}
-
-/* Settles the nodes from which a usable byte leads to this level. */
-static void step_by_bytes(bfs *s)
-{
-    for (size_t i = s->begin; i < s->end; i++)
-        for (uint32_t k = s->starts[s->queue[i]]; k < s->starts[s->queue[i] + 1]; k++) {
-            const lk_nfa_node *node = &s->nfa->nodes[s->preds[k]];
-            if (node->kind == LK_NODE_BYTE &&
-                s->usable_sum[node->high + 1] > s->usable_sum[node->low])
-                settle(s, s->preds[k]);
-        }
-}
-
-static void count_bytes(bfs *s, const uint8_t *usable, uint32_t *distances)
-{
-    use_bytes(s, usable);
-    for (first_level(s, distances); s->begin < s->end; next_level(s))
-        step_by_bytes(s);
-}
-
-/* Resumes a finished search through the detours. What it finds is queued, but stays at LK_FAR. */
-static void find_detours(bfs *s)
-{
-    const size_t direct = s->count;
-    s->takes_detours = 1;
-    for (lk_node i = 0; i < s->nfa->count; i++)
-        if (s->nfa->nodes[i].role == LK_ROLE_DETOUR &&
-            s->distances[s->nfa->nodes[i].next] != LK_FAR)
-            settle(s, i);
-    for (next_level(s); s->begin < s->end; next_level(s))
-        step_by_bytes(s);
-    for (size_t i = direct; i < s->count; i++)
-        s->distances[s->queue[i]] = LK_FAR;
-}
-
-lk_status lk_count_bytes(const lk_nfa *nfa, const uint8_t *usable, uint32_t *distances,
-                         uint8_t *is_live)
-{
-    bfs s;
-    const lk_status status = bfs_init(&s, nfa);
-    if (status == LK_OK)
-        count_bytes(&s, usable, distances);
-    if (status == LK_OK && is_live && nfa->has_names)
-        find_detours(&s);
-    for (size_t i = 0; is_live && i < s.count; i++)
-        is_live[s.queue[i]] = 1;
-    bfs_free(&s);
-    return status;
-}
-
-/* A transition of the reversed DFA: back over epsilon moves, then back over `byte`. */
-static lk_status find_previous(bfs *s, lk_state from, uint8_t byte, lk_state *to)
-{
-    lk_dfa *dfa = &s->dfa;
-    lk_subset step = lk_subset_begin(dfa, byte);
-    for (size_t i = 0; i < lk_dfa_at(dfa, from)->count; i++)
-        lk_subset_visit(&step, lk_dfa_members(dfa, from)[i]);
-    while (step.pending) {
-        const lk_node node = dfa->pending[--step.pending];
-        s->steps += EDGE_STEPS * (1 + (size_t)(s->starts[node + 1] - s->starts[node]));
-        for (uint32_t k = s->starts[node]; k < s->starts[node + 1]; k++) {
-            const lk_node pred = s->preds[k];
-            if (dfa->nodes[pred].kind == LK_NODE_BYTE) {
-                if (lk_subset_takes(&step, &dfa->nodes[pred]))
-                    dfa->found[step.found++] = pred;
-            } else if (dfa->nodes[pred].role != LK_ROLE_DETOUR &&
-                       (!s->by_bytes || s->by_bytes[pred] == s->by_bytes[node])) {
-                lk_subset_visit(&step, pred);
-            }
-        }
-    }
-    s->steps += STATE_STEPS;
-    return lk_subset_end(&step, from, to);
-}
-
-/* Settles the nodes from which a token leads to this level, unless the steps run out. */
-static lk_status walk_level(bfs *s, const lk_token_trie *trie, size_t max_steps)
-{
-    lk_dfa *dfa = &s->dfa;
-    LK_TRY(lk_dfa_flush_if_full(dfa, s->path, 0));
-    LK_TRY(lk_dfa_intern(dfa, s->queue + s->begin, s->end - s->begin, 0, &s->path[0]));
-    for (size_t i = 0; i < trie->count && ++s->steps < max_steps;) {
+    const lk_token_trie *trie = &d->vocabulary->forward;
+    w->d = d;
+    w->at = via;
+    w->repeated = repeats ? via : LK_NFA_DEAD;
+    w->depth = w->size = 0;
+    if (!extend(w))
+        return;
+    for (size_t byte = w->bytes[0].low; byte <= w->bytes[0].high; byte++)
+        w->bytes[0].ends_token |= d->vocabulary->is_token[byte];
+    uint32_t ends[WINDOW + 1]; /* of the siblings at each depth */
+    ends[0] = (uint32_t)trie->count;
+    size_t steps = repeats ? SPAN_STEPS : NODE_STEPS;
+    unsigned first = 0;
+    for (uint32_t i = lk_trie_seek(trie, w->bytes[0].low, -1); i < trie->count && steps;) {
         const lk_trie_node *node = &trie->nodes[i];
-        lk_state state = lk_dfa_at(dfa, s->path[node->depth])->next[dfa->classes[node->byte]];
-        if (state == LK_STATE_UNKNOWN) {
-            LK_TRY(lk_dfa_flush_if_full(dfa, s->path, node->depth + 1u));
-            LK_TRY(find_previous(s, s->path[node->depth], node->byte, &state));
+        const uint8_t low = w->bytes[node->depth].low;
+        if (node->byte > w->bytes[node->depth].high) {
+            i = ends[node->depth];
+        } else if (node->byte < low) {
+            i = node->depth == 1 ? lk_trie_seek(trie, first, low) : node->end;
+        } else {
+            steps--;
+            first = node->depth ? first : node->byte;
+            w->bytes[node->depth].ends_token |= node->is_token;
+            ends[node->depth + 1] = node->end;
+            i = node->end > i + 1 && (node->depth + 1u < w->size || extend(w)) ? i + 1 : node->end;
         }
-        if (state == LK_STATE_DEAD) {
-            i = node->end;
-            continue;
+    }
+}
+
+/* Bit n is set if one token spells n + 1 turns of a rule that is counted already. */
+static lk_status find_spans(lk_distances *d, lk_node via, uint64_t *spans)
+{
+    const lk_map_entry *known = lk_map_find(&d->spans, via, 0);
+    if (known) {
+        *spans = d->span_sets[known->index];
+        return LK_OK;
+    }
+    window w;
+    fit_tokens(&w, d, via, 1);
+    *spans = 0;
+    for (size_t i = 0, turns = 0; i < w.size && turns < MAX_SPAN; i++)
+        if (w.bytes[i].ends_turn)
+            *spans |= (uint64_t)w.bytes[i].ends_token << turns++;
+    lk_map_entry *entry;
+    LK_TRY(lk_reserve(&d->span_sets, &d->span_capacity, d->spans.count + 2, sizeof *spans));
+    LK_TRY(lk_map_add(&d->spans, via, 0, &entry));
+    d->span_sets[entry->index] = *spans;
+    return LK_OK;
+}
+
+/* Greedily takes the token with most turns. The rule is counted already. */
+static lk_status count_turns(lk_distances *d, lk_node rule, uint32_t turns, uint32_t *tokens)
+{
+    uint64_t spans = 0;
+    if (turns && d->shortest[rule].via != LK_NFA_DEAD)
+        LK_TRY(find_spans(d, d->shortest[rule].via, &spans));
+    *tokens = 0;
+    for (uint32_t span = MAX_SPAN; span && spans; span--)
+        if (spans >> (span - 1) & 1) {
+            *tokens += turns / span;
+            turns %= span;
         }
-        lk_state_data *data = lk_dfa_at(dfa, state);
-        if (data->distance == LK_FAR && node->is_token) {
-            data->distance = s->level + 1; /* here only a mark that its members are settled */
-            for (size_t k = 0; k < data->count; k++)
-                settle(s, lk_dfa_members(dfa, state)[k]);
-        }
-        s->path[node->depth + 1] = state;
-        i++;
+    *tokens = lk_distance_add(*tokens, lk_distance_times(turns, along(d, rule)));
+    return LK_OK;
+}
+
+/* Counts a byte node or a call, once all the rest of its path is counted. */
+static lk_status count_node(lk_distances *d, lk_node index)
+{
+    const lk_nfa_node *node = &d->nfa->nodes[index];
+    uint32_t tokens = LK_FAR;
+    if (lk_node_calls(node)) {
+        /* The first turn has begun in a DFA state, so it is counted on its own. */
+        LK_TRY(count_turns(d, node->other, node->min - 1, &tokens));
+        tokens =
+            lk_distance_add(tokens, lk_distance_add(along(d, node->other), along(d, node->next)));
+    } else {
+        window w;
+        fit_tokens(&w, d, index, 0);
+        for (size_t i = 0; i < w.size; i++)
+            if (w.bytes[i].ends_token)
+                tokens = (uint32_t)lk_min(tokens, lk_distance_add(w.bytes[i].distance, 1));
+    }
+    d->along[index] = tokens;
+    return LK_OK;
+}
+
+static lk_status push_if_uncounted(lk_distances *d, lk_node node)
+{
+    const lk_node via = d->shortest[node].via;
+    return via == LK_NFA_MATCH || along(d, node) ? LK_OK : lk_ids_add(&d->pending, (int32_t)via);
+}
+
+static lk_status count_path(lk_distances *d, lk_node start)
+{
+    d->pending.count = 0;
+    LK_TRY(push_if_uncounted(d, start));
+    while (d->pending.count) {
+        const size_t count = d->pending.count;
+        const lk_node index = (lk_node)d->pending.data[count - 1];
+        LK_TRY(push_if_uncounted(d, d->nfa->nodes[index].next));
+        LK_TRY(push_if_uncounted(d, d->nfa->nodes[index].other));
+        if (d->pending.count == count && !d->along[index])
+            LK_TRY(count_node(d, index));
+        d->pending.count -= d->pending.count == count;
     }
     return LK_OK;
 }
 
-static lk_status count_tokens(bfs *s, const lk_vocabulary *vocabulary, uint32_t *bytes,
-                              uint32_t *distances, int *exact)
+static lk_status begin(lk_distances *d)
 {
-    LK_TRY(lk_dfa_init(&s->dfa, s->nfa, CACHE_BYTES));
-    if (!(s->path = lk_alloc(vocabulary->longest + 1, sizeof *s->path)))
-        return LK_ERR_MEMORY;
-    count_bytes(s, vocabulary->occurs, bytes);
-
-    for (first_level(s, distances); s->begin < s->end; next_level(s)) {
-        LK_TRY(walk_level(s, &vocabulary->backward, EXACT_STEPS));
-        if (s->steps >= EXACT_STEPS)
-            break;
+    if (d->along)
+        return LK_OK;
+    const lk_nfa *nfa = d->nfa;
+    uint32_t *counts = lk_alloc(nfa->count, (nfa->has_calls ? 1 : 2) * sizeof *counts);
+    lk_status status = counts ? LK_OK : LK_ERR_MEMORY;
+    if (status == LK_OK && !nfa->has_calls) {
+        const size_t steps = d->vocabulary->bytes_suffice ? EXACT_STEPS : EXACT_STEPS_WITHOUT_BYTES;
+        d->exact = counts + nfa->count;
+        status = lk_count_exactly(nfa, d->vocabulary, steps, d->exact, &d->is_exact);
     }
-    *exact = s->begin == s->end;
-
-    /* If the steps ran out, go on approximately: tokens keep to the shortest paths in bytes, and
-     * one-byte tokens finish a level that takes too long. */
-    s->by_bytes = bytes;
-    lk_dfa_clear(&s->dfa);
-    use_bytes(s, vocabulary->is_token);
-    for (; s->begin < s->end; next_level(s)) {
-        if (s->steps < TOTAL_STEPS)
-            LK_TRY(walk_level(s, &vocabulary->backward, s->steps + LEVEL_STEPS));
-        step_by_bytes(s);
-    }
-    return LK_OK;
-}
-
-lk_status lk_count_tokens(const lk_nfa *nfa, const lk_vocabulary *vocabulary, uint32_t *distances,
-                          int *exact)
-{
-    bfs s;
-    uint32_t *bytes = NULL;
-    lk_status status = bfs_init(&s, nfa);
     if (status == LK_OK)
-        status = (bytes = lk_alloc(nfa->count, sizeof *bytes))
-                     ? count_tokens(&s, vocabulary, bytes, distances, exact)
-                     : LK_ERR_MEMORY;
-    free(bytes);
-    bfs_free(&s);
+        d->along = counts;
+    else
+        free(counts);
     return status;
+}
+
+lk_status lk_distance_of_node(lk_distances *d, lk_node node, uint32_t *tokens)
+{
+    LK_TRY(begin(d));
+    if (d->exact && (d->is_exact || d->exact[node] != LK_FAR)) {
+        *tokens = d->exact[node];
+        return LK_OK;
+    }
+    LK_TRY(count_path(d, node));
+    *tokens = along(d, node);
+    return LK_OK;
+}
+
+lk_status lk_distance_of_turns(lk_distances *d, lk_node rule, uint32_t turns, uint32_t *tokens)
+{
+    *tokens = 0;
+    if (!turns)
+        return LK_OK;
+    LK_TRY(begin(d));
+    LK_TRY(count_path(d, rule));
+    return count_turns(d, rule, turns, tokens);
+}
+
+void lk_distances_free(lk_distances *d)
+{
+    free(d->along);
+    free(d->spans.buckets);
+    free(d->span_sets);
+    free(d->pending.data);
 }

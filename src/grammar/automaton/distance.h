@@ -1,25 +1,33 @@
-/* Each NFA node's *distance*: the length of its shortest path to a match. A guard allows a token
- * only if the distance after it fits the tokens that are left. The counts fill
- * distances[nfa->count], with LK_FAR where there is no path without a detour. */
+/* *Distances*: how many tokens lead from a node to the end of its rule. A guard allows a token only
+ * if the sum of the distances along the stack after it fits the tokens that are left.
+ *
+ * A distance need not be the least, but it is safe: from a sum above 0, some token leads to a lower
+ * one. Each is counted when it is first asked for, and does not depend on what was asked before. */
 #ifndef LK_GRAMMAR_AUTOMATON_DISTANCE_H
 #define LK_GRAMMAR_AUTOMATON_DISTANCE_H
 
-#include "grammar/automaton/dfa.h"
+#include "base/map.h"
+#include "grammar/automaton/shortest.h"
 
-/* Counts bytes, of those for which usable[256] is set. Unless is_live[nfa->count] is NULL, it marks
- * the nodes that reach a match at all, detours included. */
-lk_status lk_count_bytes(const lk_nfa *nfa, const uint8_t *usable, uint32_t *distances,
-                         uint8_t *is_live);
+/* Set the first three fields, which are borrowed, and zero the others. */
+typedef struct lk_distances {
+    const lk_nfa *nfa;
+    const lk_vocabulary *vocabulary;
+    const lk_shortest *shortest;
 
-/* Counts tokens. If the search takes too long, *exact is cleared, and distances are upper bounds
- * that are no worse than a count of one-byte tokens. */
-lk_status lk_count_tokens(const lk_nfa *nfa, const lk_vocabulary *vocabulary, uint32_t *distances,
-                          int *exact);
+    uint32_t *along; /* [nodes]: along the shortest path, or 0 if that is not known yet */
+    uint32_t *exact; /* [nodes], if there are no calls: lk_count_exactly()'s */
+    int is_exact;    /* that search got everywhere */
+    lk_map spans;    /* from a repeated rule to its place in `span_sets` */
+    uint64_t *span_sets;
+    size_t span_capacity;
+    lk_ids pending;
+} lk_distances;
 
-/* Lets the text start with a space that decoding drops, and cuts off the nodes that need a byte
- * which no token has. *distances is each node's distance in tokens of one byte; free() it even if
- * this fails. LK_ERR_EMPTY: nothing is left. */
-lk_status lk_prepare_nfa(lk_nfa *nfa, const lk_vocabulary *vocabulary, lk_node *start,
-                         uint32_t **distances);
+void lk_distances_free(lk_distances *distances);
+
+lk_status lk_distance_of_node(lk_distances *distances, lk_node node, uint32_t *tokens);
+lk_status lk_distance_of_turns(lk_distances *distances, lk_node rule, uint32_t turns,
+                               uint32_t *tokens);
 
 #endif

@@ -1,187 +1,153 @@
-/* As in llguidance, a mask is a walk of the token trie through the DFA that skips a subtree at a
- * dead state. If the state treats all characters of a slice alike, the slice's tokens come from its
- * precomputed masks, and only the other tokens are walked. */
+/* The cache of masks, in two levels, as in XGrammar. The tokens that stay inside a rule do not
+ * depend on its callers, so they are kept for the state that is *cut* off the stack below that
+ * rule, with the *exits*: the places in the token trie where the rule may return. A whole state
+ * adds the few tokens that go on from an exit, and keeps those. Where the budget could rule out a
+ * token inside the rule, the whole state is walked instead. All these ways give the same mask. */
 #include "grammar/automaton/masks.h"
 
-#define MIXED UINT32_MAX /* in after_slice: its characters lead to different states */
-#define CHEAP_WALK 128   /* trie nodes: a mask that took fewer is not cached */
+#define NO_RECORD 1u /* in `inside`: the walk gave up */
+#define MAX_CUTS 4   /* that are tried, each further down the stack */
 
-/* In the arena, before a mask's words. The mask serves every limit between the two distances. */
-typedef struct cached_mask {
-    uint32_t next;        /* the offset of the state's next mask, or 0 */
-    uint32_t max_allowed; /* the greatest distance that was allowed */
-    uint64_t min_refused; /* the least that was refused, or UINT64_MAX */
-    uint32_t meets_name;
-} cached_mask;
+/* In the arena. After it come the exits, and then the tokens or a whole mask. */
+typedef struct record {
+    lk_mask_info info;
+    uint32_t next;              /* the whole state's next record, which is for other limits, or 0 */
+    uint32_t inside;            /* a record whose tokens are allowed too, or 0 */
+    uint32_t trie;              /* of the exits: 1 + a slice for its `rest`, or 0 */
+    uint32_t exit_count, count; /* `count` is LK_WALK_LISTED for a whole mask */
+    uint32_t words[];
+} record;
 
-#define CACHED_WORDS (sizeof(cached_mask) / sizeof(uint32_t))
-
-typedef struct walk {
-    lk_dfa *dfa;
-    const lk_vocabulary *vocabulary;
-    lk_state *path;
-    uint32_t limit;
-    uint32_t *mask;
-    cached_mask range;
-    size_t visited;
-} walk;
-
-static int admit(walk *w, uint32_t distance)
+static record *record_at(const lk_dfa *dfa, uint32_t offset)
 {
-    if (distance <= w->limit && distance > w->range.max_allowed)
-        w->range.max_allowed = distance;
-    if (distance > w->limit && distance < w->range.min_refused)
-        w->range.min_refused = distance;
-    return distance <= w->limit;
+    return (record *)(dfa->arena + offset);
 }
 
-static lk_status walk_trie(walk *w, const lk_token_trie *trie)
+/* A whole mask replaces what `mask` holds, so that comes first. */
+static void add_tokens(const lk_dfa *dfa, const record *r, uint32_t *mask)
 {
-    lk_dfa *dfa = w->dfa;
-    const lk_trie_node *nodes = trie->nodes;
-    lk_state *restrict path = w->path;
-    uint32_t *restrict mask = w->mask;
-    uint32_t max_allowed = w->range.max_allowed, meets_name = 0;
-    size_t visited = 0;
-    for (size_t i = 0, count = trie->count; i < count;) {
-        const lk_trie_node node = nodes[i];
-        lk_state state = lk_dfa_at(dfa, path[node.depth])->next[dfa->classes[node.byte]];
-        if (state == LK_STATE_DEAD) {
-            i = node.end;
-            continue;
-        }
-        if (state == LK_STATE_UNKNOWN) {
-            lk_state found;
-            LK_TRY(lk_dfa_flush_if_full(dfa, path, node.depth + 1u));
-            LK_TRY(lk_dfa_find_next(dfa, path[node.depth], node.byte, &found));
-            continue;
-        }
-        const uint32_t distance = lk_dfa_at(dfa, state)->distance;
-        meets_name |= lk_dfa_at(dfa, state)->in_name;
-        uint32_t bit = node.is_token;
-        if (distance > max_allowed && bit) {
-            bit = (uint32_t)admit(w, distance);
-            max_allowed = w->range.max_allowed;
-        }
-        mask[node.token / 32] |= bit << node.token % 32;
-        path[node.depth + 1] = state;
-        visited++;
-        i++;
-    }
-    w->visited += visited;
-    w->range.meets_name = meets_name | lk_dfa_at(dfa, path[0])->in_name;
+    const uint32_t *words = r->words + r->exit_count;
+    if (r->count == LK_WALK_LISTED)
+        memcpy(mask, words, dfa->vocabulary->words * sizeof *mask);
+    for (size_t i = 0; r->count < LK_WALK_LISTED && i < r->count; i++)
+        mask[words[i] / 32] |= 1u << words[i] % 32;
+}
+
+/* Keeps what a walk has found. */
+static lk_status add_record(lk_walk *w, uint32_t *offset)
+{
+    const lk_vocabulary *vocabulary = w->dfa->vocabulary;
+    const int is_listed = w->count < LK_WALK_LISTED;
+    const size_t exits = w->finds_exits ? w->exit_count : 0;
+    const size_t words = is_listed ? w->count : vocabulary->words;
+    LK_TRY(lk_dfa_allocate(w->dfa, sizeof(record) / sizeof(uint32_t) + exits + words, offset));
+    record *r = record_at(w->dfa, *offset);
+    *r = (record){w->info, .exit_count = (uint32_t)exits,
+                  .count = (uint32_t)lk_min(w->count, LK_WALK_LISTED)};
+    for (uint32_t i = 0; i < LK_SLICES; i++)
+        r->trie = w->trie == &vocabulary->slices[i].rest ? i + 1 : r->trie;
+    memcpy(r->words, w->exits, exits * sizeof *r->words);
+    memcpy(r->words + exits, is_listed ? w->listed : w->mask, words * sizeof *r->words);
     return LK_OK;
 }
 
-/* Follows the bytes of `form` from number `at` on. *after becomes their one end state, or MIXED. */
-/* NOLINTNEXTLINE(misc-no-recursion): as deep as a character is long. */
-static lk_status follow_form(lk_dfa *dfa, lk_state state, const lk_char_form *form, size_t at,
-                             lk_state *after)
+static lk_status add_whole_record(lk_walk *w, lk_state state, uint32_t inside)
 {
-    if (at == form->size || state == LK_STATE_DEAD) {
-        *after = *after == LK_STATE_UNKNOWN || *after == state ? state : MIXED;
-        return LK_OK;
-    }
-    lk_state next, last = LK_STATE_UNKNOWN;
-    const size_t end = dfa->classes[form->ranges[at][1]];
-    for (size_t i = dfa->classes[form->ranges[at][0]]; i <= end && *after != MIXED; i++) {
-        LK_TRY(lk_dfa_step(dfa, state, dfa->firsts[i], &next));
-        if (next != last)
-            LK_TRY(follow_form(dfa, next, form, at + 1, after));
-        last = next;
-    }
-    return LK_OK;
-}
-
-/* distances[n] is the distance after n + 1 of a slice's characters, for the *count that reach a
- * live state. *count is SIZE_MAX if different characters lead to different states. */
-static lk_status follow_slice(walk *w, size_t index, uint32_t *distances, size_t *count)
-{
-    const lk_token_slice *slice = &w->vocabulary->slices[index];
-    lk_state state = w->path[0];
-    for (*count = 0; *count < LK_SLICE_LENGTH; ++*count) {
-        lk_state after = lk_dfa_at(w->dfa, state)->after_slice[index];
-        if (after == LK_STATE_UNKNOWN) {
-            lk_state kept[] = {w->path[0], state};
-            LK_TRY(lk_dfa_flush_if_full(w->dfa, kept, LK_COUNT(kept)));
-            w->path[0] = kept[0];
-            for (size_t i = 0; i < slice->form_count && after != MIXED; i++)
-                LK_TRY(follow_form(w->dfa, kept[1], &slice->forms[i], 0, &after));
-            lk_dfa_at(w->dfa, kept[1])->after_slice[index] = after;
-        }
-        if (after == MIXED)
-            *count = SIZE_MAX;
-        if (after == MIXED || after == LK_STATE_DEAD)
-            break;
-        distances[*count] = lk_dfa_at(w->dfa, state = after)->distance;
-    }
-    return LK_OK;
-}
-
-/* The masks are cumulative by length, so the XOR of two gives a run of allowed lengths. */
-static void add_slice(walk *w, const lk_token_slice *slice, const uint32_t *distances, size_t count)
-{
-    const size_t words = w->vocabulary->words;
-    uint32_t *restrict mask = w->mask;
-    for (size_t first = 0, end = 0; first < count; first = ++end) {
-        while (end < count && admit(w, distances[end]))
-            end++;
-        const uint32_t *shorter = slice->masks + first * words, *all = slice->masks + end * words;
-        for (size_t i = 0; end > first && i < words; i++)
-            mask[i] |= all[i] ^ shorter[i];
-    }
-}
-
-static lk_status compute_mask(walk *w)
-{
-    for (size_t i = 0; i < LK_SLICES; i++) {
-        uint32_t distances[LK_SLICE_LENGTH];
-        size_t count;
-        LK_TRY(follow_slice(w, i, distances, &count));
-        if (count && count != SIZE_MAX) {
-            add_slice(w, &w->vocabulary->slices[i], distances, count);
-            return walk_trie(w, &w->vocabulary->slices[i].rest);
-        }
-    }
-    return walk_trie(w, &w->vocabulary->forward);
-}
-
-static lk_status cache_mask(walk *w)
-{
-    lk_dfa *dfa = w->dfa;
-    const size_t words = w->vocabulary->words;
     uint32_t offset;
-    if (w->visited < CHEAP_WALK || words > dfa->limit / 2)
-        return LK_OK;
-    LK_TRY(lk_dfa_flush_if_full(dfa, w->path, 1));
-    LK_TRY(lk_dfa_allocate(dfa, CACHED_WORDS + words, &offset));
-    w->range.next = lk_dfa_at(dfa, w->path[0])->masks;
-    lk_dfa_at(dfa, w->path[0])->masks = offset;
-    memcpy(dfa->arena + offset, &w->range, sizeof w->range);
-    memcpy(dfa->arena + offset + CACHED_WORDS, w->mask, words * sizeof *w->mask);
+    LK_TRY(add_record(w, &offset));
+    record_at(w->dfa, offset)->inside = w->count < LK_WALK_LISTED ? inside : 0;
+    record_at(w->dfa, offset)->next = lk_dfa_at(w->dfa, state)->masks;
+    lk_dfa_at(w->dfa, state)->masks = offset;
     return LK_OK;
 }
 
-static lk_mask_info info_of(const cached_mask *cached)
+/* The stack that lies `lower` bases below a state's own. */
+static lk_stack base_of(const lk_dfa *dfa, lk_state state, size_t lower)
 {
-    return (lk_mask_info){cached->min_refused != UINT64_MAX, (int)cached->meets_name};
+    lk_stack base = lk_dfa_base(dfa, state);
+    for (; lower || dfa->stacks.at[base].is_metered; base = dfa->stacks.at[base].base)
+        lower -= lower && !dfa->stacks.at[base].is_metered; /* a rule's ticks need its meter */
+    return base;
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): the walk writes to `path`. */
-lk_status lk_fill_mask(lk_dfa *dfa, const lk_vocabulary *vocabulary, lk_state *path, uint32_t limit,
-                       uint32_t *mask, lk_mask_info *info)
+/* Finds the record of the tokens that stay above `base`, and leaves the mask zeroed. */
+static lk_status find_inside(lk_walk *w, lk_state state, lk_stack base, uint32_t *offset)
 {
-    cached_mask cached;
-    for (uint32_t offset = lk_dfa_at(dfa, path[0])->masks; offset; offset = cached.next) {
-        memcpy(&cached, dfa->arena + offset, sizeof cached);
-        if (cached.max_allowed <= limit && limit < cached.min_refused) {
-            memcpy(mask, dfa->arena + offset + CACHED_WORDS, vocabulary->words * sizeof *mask);
-            *info = info_of(&cached);
-            return LK_OK;
-        }
+    lk_dfa *dfa = w->dfa;
+    const int returns = base != LK_STACK_EMPTY;
+    LK_TRY(lk_dfa_cut(dfa, state, base, &w->path[0]));
+    *offset = w->path[0] == LK_STATE_DEAD ? NO_RECORD : lk_dfa_at(dfa, w->path[0])->inside[returns];
+    if (*offset)
+        return LK_OK;
+    *offset = NO_RECORD;
+    lk_walk_begin(w, LK_FAR, returns);
+    LK_TRY(lk_walk_tokens(w));
+    if (!w->gave_up)
+        LK_TRY(add_record(w, offset));
+    lk_dfa_at(dfa, w->path[0])->inside[returns] = *offset;
+    for (size_t i = 0; w->count < LK_WALK_LISTED && i < w->count; i++)
+        w->mask[w->listed[i] / 32] = 0;
+    if (w->count >= LK_WALK_LISTED)
+        memset(w->mask, 0, dfa->vocabulary->words * sizeof *w->mask);
+    return LK_OK;
+}
+
+/* Adds the tokens inside a rule, which are all within the limit, and those that leave it. */
+static lk_status fill_from_inside(lk_walk *w, const lk_pin *state, lk_stack base, uint32_t inside)
+{
+    lk_dfa *dfa = w->dfa;
+    const record *r = record_at(dfa, inside);
+    const uint64_t epoch = dfa->epoch;
+    add_tokens(dfa, r, w->mask);
+    w->info.max_allowed = lk_distance_add(r->info.max_allowed, dfa->stacks.at[base].bytes);
+    w->info.meets_name = r->info.meets_name;
+    w->trie = r->trie ? &dfa->vocabulary->slices[r->trie - 1].rest : &dfa->vocabulary->forward;
+    w->exit_count = r->exit_count;
+    memcpy(w->exits, r->words, r->exit_count * sizeof *w->exits);
+    if (base != LK_STACK_EMPTY) {
+        LK_TRY(lk_dfa_return(dfa, base, &w->path[0]));
+        w->info.meets_name |= lk_dfa_at(dfa, w->path[0])->in_name;
+        LK_TRY(lk_walk_exits(w));
     }
-    walk w = {dfa, vocabulary, path, limit, mask, .range.min_refused = UINT64_MAX};
-    LK_TRY(compute_mask(&w));
-    *info = info_of(&w.range);
-    return cache_mask(&w);
+    return dfa->epoch == epoch ? add_whole_record(w, state->state, inside) : LK_OK;
+}
+
+static lk_status compute_mask(lk_walk *w, const lk_pin *state, uint32_t limit)
+{
+    lk_dfa *dfa = w->dfa;
+    uint32_t inside = NO_RECORD;
+    lk_stack base = LK_STACK_EMPTY;
+    for (size_t lower = 0; lower < MAX_CUTS && lk_dfa_at(dfa, state->state)->distance <= limit;
+         lower++) {
+        LK_TRY(find_inside(w, state->state, base_of(dfa, state->state, lower), &inside));
+        base = base_of(dfa, state->state, lower); /* a flush may have renumbered it */
+        if (inside != NO_RECORD || base == LK_STACK_EMPTY)
+            break;
+    }
+    lk_walk_begin(w, limit, 0);
+    if (inside != NO_RECORD && lk_distance_add(record_at(dfa, inside)->info.max_allowed,
+                                               dfa->stacks.at[base].bytes) <= limit)
+        return fill_from_inside(w, state, base, inside);
+    w->path[0] = state->state;
+    LK_TRY(lk_walk_tokens(w));
+    return add_whole_record(w, state->state, 0);
+}
+
+lk_status lk_fill_mask(lk_walk *w, const lk_pin *state, uint32_t limit, uint32_t *mask)
+{
+    lk_dfa *dfa = w->dfa;
+    for (uint32_t offset = lk_dfa_at(dfa, state->state)->masks; offset;) {
+        const record *r = record_at(dfa, offset);
+        offset = r->next;
+        if (limit < r->info.max_allowed || limit >= r->info.min_refused)
+            continue;
+        if (r->inside)
+            add_tokens(dfa, record_at(dfa, r->inside), mask);
+        add_tokens(dfa, r, mask);
+        w->info = r->info;
+        return LK_OK;
+    }
+    lk_dfa_flush_if_full(dfa, NULL, 0);
+    w->mask = mask;
+    return compute_mask(w, state, limit);
 }

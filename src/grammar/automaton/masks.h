@@ -2,16 +2,10 @@
 #ifndef LK_GRAMMAR_AUTOMATON_MASKS_H
 #define LK_GRAMMAR_AUTOMATON_MASKS_H
 
-#include "grammar/automaton/dfa.h"
+#include "grammar/automaton/walk.h"
 
-typedef struct lk_mask_info {
-    int hit_limit;  /* the limit kept a token out */
-    int meets_name; /* the state is in an open name, or some token gets to one */
-} lk_mask_info;
-
-/* Fills a zeroed mask[vocabulary->words], from the cache if it can. `path` has room for
- * vocabulary->longest + 1 states, and path[0] is the state to start from. It may flush the DFA. */
-lk_status lk_fill_mask(lk_dfa *dfa, const lk_vocabulary *vocabulary, lk_state *path, uint32_t limit,
-                       uint32_t *mask, lk_mask_info *info);
+/* Fills a zeroed mask[vocabulary->words] and walk->info, from the cache if it can. `walk` is
+ * scratch space, of which only `dfa` and `path` are set. It may flush the DFA. */
+lk_status lk_fill_mask(lk_walk *walk, const lk_pin *state, uint32_t limit, uint32_t *mask);
 
 #endif

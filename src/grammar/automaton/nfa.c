@@ -1,5 +1,7 @@
 #include "grammar/automaton/nfa.h"
 
+#define MAX_COPIED_NODES 256 /* by a repeat that could be counted instead */
+
 void lk_nfa_init(lk_nfa *nfa)
 {
     *nfa = (lk_nfa){0};
@@ -16,10 +18,9 @@ void lk_nfa_free(lk_nfa *nfa)
 static int has_room(lk_nfa *nfa, size_t more)
 {
     if (nfa->status == LK_OK && more > LK_NFA_MAX_NODES - nfa->count)
-        nfa->status = lk_fail(LK_ERR_LIMIT,
-                              "the guard is too large: it needs more than %u automaton nodes; "
-                              "lower its repeat counts, lengths or nesting",
-                              LK_NFA_MAX_NODES);
+        nfa->status =
+            lk_fail(LK_ERR_LIMIT, "the guard is too large: it needs more than %u automaton nodes",
+                    LK_NFA_MAX_NODES);
     if (nfa->status == LK_OK)
         nfa->status =
             lk_reserve(&nfa->nodes, &nfa->capacity, nfa->count + more, sizeof *nfa->nodes);
@@ -31,6 +32,7 @@ lk_node lk_nfa_add(lk_nfa *nfa, lk_nfa_node node)
     if (!has_room(nfa, 1))
         return LK_NFA_DEAD;
     nfa->nodes[nfa->count] = node;
+    nfa->has_calls |= lk_node_calls(&node);
     return (lk_node)nfa->count++;
 }
 
@@ -38,7 +40,7 @@ lk_node lk_nfa_range(lk_nfa *nfa, uint8_t low, uint8_t high, lk_node next)
 {
     if (next == LK_NFA_DEAD || low > high)
         return LK_NFA_DEAD;
-    return lk_nfa_add(nfa, (lk_nfa_node){next, LK_NFA_DEAD, LK_NODE_BYTE, low, high, LK_ROLE_NONE});
+    return lk_nfa_add(nfa, (lk_nfa_node){next, .kind = LK_NODE_BYTE, .low = low, .high = high});
 }
 
 lk_node lk_nfa_text(lk_nfa *nfa, const char *text, size_t size, lk_node next)
@@ -61,7 +63,8 @@ lk_node lk_nfa_space_or_break(lk_nfa *nfa, lk_node next)
 {
     if (next == LK_NFA_DEAD)
         return LK_NFA_DEAD;
-    return lk_nfa_add(nfa, (lk_nfa_node){next, LK_NFA_DEAD, LK_NODE_BYTE, ' ', ' ', LK_ROLE_BREAK});
+    return lk_nfa_add(nfa, (lk_nfa_node){next, .kind = LK_NODE_BYTE, .low = ' ', .high = ' ',
+                                         .role = LK_ROLE_BREAK});
 }
 
 lk_node lk_nfa_detour(lk_nfa *nfa, lk_node next)
@@ -91,6 +94,35 @@ void lk_nfa_patch(lk_nfa *nfa, lk_node hole, lk_node target)
     nfa->nodes[hole].next = target;
 }
 
+lk_node lk_nfa_call(lk_nfa *nfa, lk_node rule, lk_node next)
+{
+    return lk_nfa_count(nfa, rule, 1, 1, next);
+}
+
+lk_node lk_nfa_count(lk_nfa *nfa, lk_node rule, uint32_t min, uint32_t max, lk_node next)
+{
+    if (next == LK_NFA_DEAD || min > max || (min && rule == LK_NFA_DEAD))
+        return LK_NFA_DEAD;
+    if (!max || rule == LK_NFA_DEAD || rule == LK_NFA_MATCH)
+        return next;
+    return lk_nfa_add(nfa, (lk_nfa_node){next, rule, LK_NODE_CALL, .min = min, .max = max});
+}
+
+lk_node lk_nfa_meter(lk_nfa *nfa, lk_node rule, uint32_t max, lk_node next)
+{
+    if (next == LK_NFA_DEAD || rule == LK_NFA_DEAD)
+        return LK_NFA_DEAD;
+    max = (uint32_t)lk_min(max, LK_UNBOUNDED - 1); /* a frame holds one more */
+    return lk_nfa_add(nfa, (lk_nfa_node){next, rule, LK_NODE_METER, .min = 1, .max = max});
+}
+
+lk_node lk_nfa_tick(lk_nfa *nfa, lk_node next)
+{
+    if (next == LK_NFA_DEAD)
+        return LK_NFA_DEAD;
+    return lk_nfa_add(nfa, (lk_nfa_node){next, .kind = LK_NODE_TICK});
+}
+
 static lk_node relocate(lk_node node, lk_nfa_piece piece, lk_node shift, lk_node next)
 {
     if (node == piece.exit)
@@ -113,20 +145,17 @@ lk_node lk_nfa_copy(lk_nfa *nfa, lk_nfa_piece piece, lk_node next)
     return relocate(piece.entry, piece, shift, next);
 }
 
-lk_node lk_nfa_repeat(lk_nfa *nfa, lk_nfa_builder *build, void *user, uint32_t min, uint32_t max,
-                      lk_node next)
+lk_node lk_nfa_repeat_piece(lk_nfa *nfa, lk_nfa_piece piece, uint32_t min, uint32_t max, int copies,
+                            lk_node next)
 {
-    if (min > max)
-        return LK_NFA_DEAD;
-    if (!max)
-        return next;
-    lk_nfa_piece piece = {.exit = lk_nfa_hole(nfa)};
-    piece.entry = build(nfa, user, piece.exit);
-    piece.end = (lk_node)nfa->count;
-    if (piece.entry == piece.exit)
+    if (piece.entry == piece.exit || !max)
         return next;
     if (piece.entry == LK_NFA_DEAD)
         return min ? LK_NFA_DEAD : next;
+    if (!copies) {
+        lk_nfa_patch(nfa, piece.exit, LK_NFA_MATCH);
+        return lk_nfa_count(nfa, piece.entry, min, max, next);
+    }
 
     /* The piece itself is the last turn. */
     lk_nfa_patch(nfa, piece.exit, next);
@@ -145,4 +174,20 @@ lk_node lk_nfa_repeat(lk_nfa *nfa, lk_nfa_builder *build, void *user, uint32_t m
         entry = lk_nfa_copy(nfa, piece, entry);
     }
     return LK_NFA_DEAD;
+}
+
+lk_node lk_nfa_repeat(lk_nfa *nfa, lk_nfa_builder *build, void *user, uint32_t min, uint32_t max,
+                      lk_node next)
+{
+    if (min > max)
+        return LK_NFA_DEAD;
+    if (!max)
+        return next;
+    lk_nfa_piece piece = {.exit = lk_nfa_hole(nfa)};
+    piece.entry = build(nfa, user, piece.exit);
+    piece.end = (lk_node)nfa->count;
+    const size_t copied =
+        lk_mul(lk_max(max == LK_UNBOUNDED ? min : max, 1) - 1, piece.end - piece.exit);
+    return lk_nfa_repeat_piece(nfa, piece, min, max, nfa->unrolls || copied <= MAX_COPIED_NODES,
+                               next);
 }

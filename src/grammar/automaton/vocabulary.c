@@ -70,6 +70,29 @@ typedef struct builder {
     char *reversed;
 } builder;
 
+static lk_status index_trie(lk_token_trie *trie)
+{
+    const size_t keys = 256 * 257 + 1;
+    if (!(trie->starts = lk_alloc(keys, sizeof *trie->starts)))
+        return LK_ERR_MEMORY;
+    size_t key = 0, first = 0;
+    for (uint32_t i = 0; i < trie->count; i = trie->nodes[i].depth ? trie->nodes[i].end : i + 1) {
+        const lk_trie_node *node = &trie->nodes[i];
+        first = node->depth ? first : node->byte;
+        while (key <= 257 * first + (node->depth ? node->byte + 1u : 0))
+            trie->starts[key++] = i;
+    }
+    while (key < keys)
+        trie->starts[key++] = (uint32_t)trie->count;
+    return LK_OK;
+}
+
+static void free_trie(lk_token_trie *trie)
+{
+    free(trie->nodes);
+    free(trie->starts);
+}
+
 /* Leaves out the tokens of `skipped`, if that is given. */
 static lk_status build_trie(const builder *b, const uint32_t *skipped, lk_token_trie *trie)
 {
@@ -94,7 +117,7 @@ static lk_status build_trie(const builder *b, const uint32_t *skipped, lk_token_
     }
     while (depth)
         trie->nodes[b->path[--depth]].end = (uint32_t)trie->count;
-    return LK_OK;
+    return index_trie(trie);
 }
 
 static int starts_with(lk_span text, const lk_char_form *form)
@@ -125,8 +148,13 @@ static lk_status build_slice(const builder *b, lk_token_slice *slice)
     const lk_vocabulary *v = b->vocabulary;
     if (!(slice->masks = lk_alloc((LK_SLICE_LENGTH + 1) * v->words, sizeof *slice->masks)))
         return LK_ERR_MEMORY;
+    for (const lk_char_form *form = slice->forms; form < slice->forms + slice->form_count; form++)
+        for (size_t i = 0; i < form->size; i++)
+            memset(slice->has_byte + form->ranges[i][0], 1,
+                   form->ranges[i][1] + 1u - form->ranges[i][0]);
     for (size_t token = 0; token < b->count; token++) {
         const size_t length = length_in(slice, lk_strings_at(&v->pieces, token));
+        slice->has_length[length] = 1;
         if (length)
             slice->masks[length * v->words + token / 32] |= 1u << token % 32;
     }
@@ -221,10 +249,10 @@ void lk_vocabulary_destroy(lk_vocabulary *vocabulary)
         return;
     for (size_t i = 0; i < LK_SLICES; i++) {
         free(vocabulary->slices[i].masks);
-        free(vocabulary->slices[i].rest.nodes);
+        free_trie(&vocabulary->slices[i].rest);
     }
-    free(vocabulary->forward.nodes);
-    free(vocabulary->backward.nodes);
+    free_trie(&vocabulary->forward);
+    free_trie(&vocabulary->backward);
     free(vocabulary->commas.data);
     lk_strings_free(&vocabulary->pieces);
     free(vocabulary);

@@ -18,7 +18,15 @@ typedef struct lk_trie_node {
 typedef struct lk_token_trie {
     lk_trie_node *nodes;
     size_t count, capacity;
+    uint32_t *starts; /* [256 * 257 + 1]: an index of the first two levels, for lk_trie_seek() */
 } lk_token_trie;
+
+/* The first node that comes no earlier than a token of the one byte `first`, if `second` is -1, or
+ * else of those two bytes. The last that is given may be 256. */
+static inline uint32_t lk_trie_seek(const lk_token_trie *trie, unsigned first, int second)
+{
+    return trie->starts[257 * first + (unsigned)(second + 1)];
+}
 
 /* One UTF-8 form of a class of characters: a range for each byte. */
 typedef struct lk_char_form {
@@ -33,6 +41,7 @@ typedef struct lk_char_form {
 typedef struct lk_token_slice {
     const lk_char_form *forms;
     size_t form_count;
+    uint8_t has_byte[256], has_length[LK_SLICE_LENGTH + 1];
     uint32_t *masks;    /* [LK_SLICE_LENGTH + 1][words]: those of at most so many characters */
     lk_token_trie rest; /* all other tokens */
 } lk_token_slice;

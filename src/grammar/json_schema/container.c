@@ -233,6 +233,7 @@ static lk_node other_name(const series *s, lk_node next)
     lk_build *b = s->b;
     lk_nfa scratch, *nfa = b->nfa;
     lk_nfa_init(&scratch);
+    scratch.unrolls = 1;
     b->nfa = &scratch;
     b->plain = 1;
     const lk_node allowed = any_name(s, LK_NFA_MATCH);

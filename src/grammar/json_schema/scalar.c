@@ -135,6 +135,7 @@ static lk_node matching_all(lk_build *b, lk_conjunction constraints, lk_limits l
 {
     lk_nfa scratch, *nfa = b->nfa;
     lk_nfa_init(&scratch);
+    scratch.unrolls = 1;
     b->nfa = &scratch;
     lk_node operands[2];
     size_t count = 0;

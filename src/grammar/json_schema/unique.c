@@ -157,7 +157,8 @@ static lk_status expand(lk_unique *u, const lk_token_trie *trie, position from, 
         i = to->state == LK_STATE_DEAD ? node->end : i + 1;
         if (to->state == LK_STATE_DEAD || !node->is_token || !to->walk.begun)
             continue; /* white space alone brings a match no nearer */
-        const uint32_t distance = lk_dfa_at(u->dfa, to->state)->distance;
+        uint32_t distance;
+        LK_TRY(lk_dfa_distance(u->dfa, to->state, limit - 1, &distance));
         if (!is_within(u, distance, limit - 1))
             continue;
         if (to->walk.node)
@@ -174,7 +175,8 @@ static lk_status begin_frame(lk_unique *u, const lk_token_trie *trie)
 {
     frame *f = &u->frames[u->frame_count - 1];
     const lk_name_memo *memo = memo_of(u, &f->at);
-    const uint32_t declared = lk_dfa_at(u->dfa, f->at.state)->declared_distance;
+    uint32_t declared;
+    LK_TRY(lk_dfa_declared_distance(u->dfa, f->at.state, f->limit, &declared));
     const uint32_t enough = (uint32_t)lk_min(declared, memo ? memo->enough : LK_FAR);
     if (enough <= f->limit) {
         u->slack = f->limit - enough;
@@ -216,22 +218,20 @@ static lk_status search(lk_unique *u, const lk_token_trie *trie, int is_complete
 }
 
 /* Whether a name that may repeat can become a new one within the limit. */
-static lk_status can_be_new(lk_unique *u, lk_unique_query *query, const position *at, int *can)
+static lk_status can_be_new(lk_unique *u, const lk_unique_query *query, const position *at,
+                            int *can)
 {
     const lk_token_trie bytes = {.nodes = u->bytes, .count = u->byte_count};
     LK_TRY(search(u, &bytes, 0, at, query->limit));
-    int is_unsure = u->slack == LK_FAR && (u->prunes || !u->vocabulary->bytes_suffice);
-    if (is_unsure && query->refined) {
+    if (u->slack == LK_FAR && (u->prunes || !u->vocabulary->bytes_suffice))
         LK_TRY(search(u, &u->vocabulary->forward, 1, at, query->limit));
-        is_unsure = u->slack == LK_FAR && u->prunes;
-    }
-    query->hit_limit |= is_unsure;
     *can = u->slack != LK_FAR;
     return LK_OK;
 }
 
 /* Checks one token by feeding it to a copy of the JSON reader. */
-static lk_status check_token(lk_unique *u, lk_unique_query *query, lk_span piece, int *allowed)
+static lk_status check_token(lk_unique *u, const lk_unique_query *query, lk_span piece,
+                             int *allowed)
 {
     lk_state state = query->state;
     LK_TRY(lk_json_reader_copy(&u->reader, query->reader));
@@ -245,7 +245,7 @@ static lk_status check_token(lk_unique *u, lk_unique_query *query, lk_span piece
     return can_be_new(u, query, &(position){state, u->reader.walk, 0}, allowed);
 }
 
-lk_status lk_unique_allows(lk_unique *u, lk_unique_query *query, uint32_t token, int *allowed)
+lk_status lk_unique_allows(lk_unique *u, const lk_unique_query *query, uint32_t token, int *allowed)
 {
     const lk_span piece = lk_strings_at(&u->vocabulary->pieces, token);
     *allowed = 1;
@@ -281,8 +281,8 @@ static void leave_subtrees(lk_unique *u, subtree **top, size_t depth)
 }
 
 /* Checks the token at a subtree's root, unless the memo says that the whole subtree is allowed. */
-static lk_status enter_subtree(lk_unique *u, lk_unique_query *query, subtree *b, uint32_t *mask,
-                               int *is_known)
+static lk_status enter_subtree(lk_unique *u, const lk_unique_query *query, subtree *b,
+                               uint32_t *mask, int *is_known)
 {
     const lk_trie_node *node = &u->vocabulary->forward.nodes[b->index];
     const lk_name_memo *memo = memo_of(u, &b->at);
@@ -299,7 +299,7 @@ static lk_status enter_subtree(lk_unique *u, lk_unique_query *query, subtree *b,
 }
 
 /* Walks the token trie beside the names' trie, and checks the tokens that continue the name. */
-static lk_status filter_name(lk_unique *u, lk_unique_query *query, uint32_t *mask)
+static lk_status filter_name(lk_unique *u, const lk_unique_query *query, uint32_t *mask)
 {
     const lk_token_trie *trie = &u->vocabulary->forward;
     subtree *top = u->subtrees;
@@ -371,7 +371,7 @@ static lk_status list_comma_tokens(lk_unique *u, lk_state state)
     return LK_OK;
 }
 
-lk_status lk_unique_filter(lk_unique *u, lk_unique_query *query, uint32_t *mask)
+lk_status lk_unique_filter(lk_unique *u, const lk_unique_query *query, uint32_t *mask)
 {
     if (query->reader->walk.node && is_in_name(u, query->state))
         LK_TRY(filter_name(u, query, mask));

@@ -17,13 +17,12 @@ typedef struct lk_unique_query {
     lk_state state; /* of the text so far */
     const lk_json_reader *reader;
     uint32_t limit; /* the greatest distance that a token may lead to */
-    int refined;    /* the DFA's distances count any tokens, and not only those of one byte */
-    int hit_limit;  /* is set if a greater limit, or refined distances, might allow more */
 } lk_unique_query;
 
-lk_status lk_unique_allows(lk_unique *unique, lk_unique_query *query, uint32_t token, int *allowed);
+lk_status lk_unique_allows(lk_unique *unique, const lk_unique_query *query, uint32_t token,
+                           int *allowed);
 
 /* Clears the refused tokens in mask[vocabulary->words]. */
-lk_status lk_unique_filter(lk_unique *unique, lk_unique_query *query, uint32_t *mask);
+lk_status lk_unique_filter(lk_unique *unique, const lk_unique_query *query, uint32_t *mask);
 
 #endif

@@ -121,6 +121,7 @@ lk_node lk_nfa_regex(lk_nfa *nfa, const lk_regex *regex, lk_spelling *spell, uin
         return LK_NFA_DEAD;
     unroller u = {.nfa = nfa, .regex = regex, .spell = spell, .min = min, .max = max, .next = next};
     lk_nfa_init(&u.terms);
+    u.terms.unrolls = 1;
     const lk_node start = build_term(&u.terms, &(subtree){regex->terms, regex->root}, LK_NFA_MATCH);
     lk_node entry = LK_NFA_DEAD;
     if (u.terms.status != LK_OK)

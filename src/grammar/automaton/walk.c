@@ -1,0 +1,306 @@
+/* As in llguidance, a mask is a walk of the token trie through the DFA that skips a subtree at a
+ * dead state. If the state treats all characters of a slice alike, the slice's tokens come from its
+ * precomputed masks, and only the other tokens are walked. */
+#include "grammar/automaton/walk.h"
+
+#define MIXED UINT32_MAX /* in after_slice: its characters lead to different states */
+
+void lk_walk_begin(lk_walk *w, uint32_t limit, int finds_exits)
+{
+    w->limit = limit;
+    w->info = (lk_mask_info){.min_refused = LK_FAR};
+    w->count = 0;
+    w->finds_exits = finds_exits;
+    w->gave_up = 0;
+    w->exit_count = finds_exits ? 0 : w->exit_count;
+}
+
+/* Whether a token may end in this state. */
+static lk_status admit(lk_walk *w, lk_state state, uint32_t *admitted)
+{
+    uint32_t distance;
+    LK_TRY(lk_dfa_distance(w->dfa, state, w->limit, &distance));
+    *admitted = distance <= w->limit;
+    if (*admitted)
+        w->info.max_allowed = (uint32_t)lk_max(w->info.max_allowed, distance);
+    else
+        w->info.min_refused = (uint32_t)lk_min(w->info.min_refused, distance);
+    return LK_OK;
+}
+
+/* Finds the transition from path[depth], and keeps the path through a flush. */
+static lk_status step(lk_walk *w, size_t depth, uint8_t byte, lk_state *to)
+{
+    lk_dfa_flush_if_full(w->dfa, w->path, depth + 1);
+    return lk_dfa_step(w->dfa, w->path[depth], byte, to);
+}
+
+/* The node to go on from after one whose byte is dead. The trie's first levels are wide and their
+ * nodes lie far apart, so all the dead bytes that follow are skipped there. */
+static size_t skip_dead(const lk_walk *w, lk_state from, const lk_trie_node *node, unsigned first)
+{
+    const lk_dfa *dfa = w->dfa;
+    if (node->depth > 1)
+        return node->end;
+    const lk_state *next = lk_dfa_at(dfa, from)->next;
+    size_t class = dfa->classes[node->byte] + 1u;
+    while (class < dfa->class_count && next[class] == LK_STATE_DEAD)
+        class ++;
+    const unsigned byte = class < dfa->class_count ? dfa->firsts[class] : 256;
+    return node->depth ? lk_trie_seek(w->trie, first, (int)byte) : lk_trie_seek(w->trie, byte, -1);
+}
+
+static void add_exit(lk_walk *w, size_t index, const lk_state_data *data)
+{
+    w->gave_up |= w->exit_count == LK_WALK_EXITS || data->indent;
+    if (!w->gave_up)
+        w->exits[w->exit_count++] = (uint32_t)index;
+}
+
+/* Walks the siblings from node `i` up to `end`, and all below them. Unless they are roots, `first`
+ * is their parent's byte. */
+static lk_status walk_nodes(lk_walk *w, size_t i, size_t end, unsigned first)
+{
+    lk_dfa *dfa = w->dfa;
+    const lk_trie_node *nodes = w->trie->nodes;
+    const size_t top = i < end ? nodes[i].depth : 0;
+    lk_state *restrict path = w->path;
+    uint32_t *restrict mask = w->mask, *restrict listed = w->listed;
+    uint32_t max_allowed = w->info.max_allowed, meets_name = lk_dfa_at(dfa, path[0])->in_name;
+    size_t count = w->count;
+    while (i < end) {
+        const lk_trie_node node = nodes[i];
+        const size_t depth = node.depth - top;
+        lk_state state = lk_dfa_at(dfa, path[depth])->next[dfa->classes[node.byte]];
+        if (state == LK_STATE_DEAD) {
+            i = skip_dead(w, path[depth], &nodes[i], first);
+            continue;
+        }
+        if (state == LK_STATE_UNKNOWN) {
+            LK_TRY(step(w, depth, node.byte, &(lk_state){0}));
+            continue;
+        }
+        const lk_state_data *data = lk_dfa_at(dfa, state);
+        uint32_t bit = node.is_token;
+        if (data->distance > max_allowed && bit) {
+            uint32_t admitted;
+            LK_TRY(admit(w, state, &admitted));
+            bit = admitted;
+            max_allowed = w->info.max_allowed;
+        }
+        if (!data->distance && w->finds_exits && node.end > i + 1) {
+            add_exit(w, i, data);
+            end = w->gave_up ? 0 : end;
+        }
+        meets_name |= data->in_name;
+        mask[node.token / 32] |= bit << node.token % 32;
+        listed[count % LK_WALK_LISTED] = node.token;
+        count += bit;
+        first = node.depth ? first : node.byte;
+        path[depth + 1] = state;
+        i++;
+    }
+    w->count = count;
+    w->info.meets_name |= meets_name;
+    return LK_OK;
+}
+
+lk_status lk_walk_exits(lk_walk *w)
+{
+    for (size_t i = 0; i < w->exit_count; i++) {
+        const lk_trie_node *exit = &w->trie->nodes[w->exits[i]];
+        LK_TRY(walk_nodes(w, w->exits[i] + 1, exit->end, exit->byte));
+    }
+    return LK_OK;
+}
+
+/* ---- Slices. ---- */
+
+/* Follows the bytes of `form` from number `at` on. *after becomes their one end state, or MIXED. */
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as a character is long. */
+static lk_status follow_form(lk_dfa *dfa, lk_state state, const lk_char_form *form, size_t at,
+                             lk_state *after)
+{
+    if (at == form->size || at == LK_COUNT(form->ranges) || state == LK_STATE_DEAD) {
+        *after = *after == LK_STATE_UNKNOWN || *after == state ? state : MIXED;
+        return LK_OK;
+    }
+    if (at && !lk_dfa_at(dfa, state)->distance) { /* a rule could return within the character */
+        *after = MIXED;
+        return LK_OK;
+    }
+    lk_state next, last = LK_STATE_UNKNOWN;
+    const size_t end = dfa->classes[form->ranges[at][1]];
+    for (size_t i = dfa->classes[form->ranges[at][0]]; i <= end && *after != MIXED; i++) {
+        LK_TRY(lk_dfa_step(dfa, state, dfa->firsts[i], &next));
+        if (next != last)
+            LK_TRY(follow_form(dfa, next, form, at + 1, after));
+        last = next;
+    }
+    return LK_OK;
+}
+
+/* The state after any character of a slice that has `min_size` bytes or more, or MIXED. */
+static lk_status follow_forms(lk_dfa *dfa, lk_state state, size_t index, size_t min_size,
+                              lk_state *after)
+{
+    const lk_token_slice *slice = &dfa->vocabulary->slices[index];
+    *after = LK_STATE_UNKNOWN;
+    for (size_t i = 0; i < slice->form_count && *after != MIXED; i++)
+        if (slice->forms[i].size >= min_size)
+            LK_TRY(follow_form(dfa, state, &slice->forms[i], 0, after));
+    return LK_OK;
+}
+
+static lk_status after_slice(lk_dfa *dfa, lk_state state, size_t index, lk_state *after)
+{
+    if ((*after = lk_dfa_at(dfa, state)->after_slice[index]) == LK_STATE_UNKNOWN) {
+        LK_TRY(follow_forms(dfa, state, index, 1, after));
+        lk_dfa_at(dfa, state)->after_slice[index] = *after;
+    }
+    return LK_OK;
+}
+
+/* Whether all of a slice's characters leave the state as it is. */
+static lk_status absorbs(lk_dfa *dfa, lk_state state, size_t index, int *does)
+{
+    lk_state after = LK_STATE_DEAD;
+    if (state != LK_STATE_DEAD && state != MIXED) /* one letter shows most that do not */
+        LK_TRY(lk_dfa_step(dfa, state, 'q', &after));
+    *does = after == state && state != LK_STATE_DEAD;
+    if (*does)
+        LK_TRY(after_slice(dfa, state, index, &after));
+    *does &= after == state;
+    return LK_OK;
+}
+
+/* The masks are cumulative by length, so the XOR of two gives the lengths between them. */
+static void add_lengths(lk_walk *w, const lk_token_slice *slice, size_t above, size_t up_to)
+{
+    const size_t words = w->dfa->vocabulary->words;
+    const uint32_t *shorter = slice->masks + above * words, *all = slice->masks + up_to * words;
+    uint32_t *restrict mask = w->mask;
+    for (size_t i = 0; up_to > above && i < words; i++)
+        mask[i] |= all[i] ^ shorter[i];
+    w->count = LK_WALK_LISTED;
+}
+
+/* Adds a slice's tokens, if only their length matters. Otherwise *length is 0. */
+static lk_status add_by_length(lk_walk *w, size_t index, size_t *length)
+{
+    const lk_token_slice *slice = &w->dfa->vocabulary->slices[index];
+    lk_state states[LK_SLICE_LENGTH + 1] = {w->path[0]}, after = LK_STATE_DEAD;
+    int returns = 0;
+    for (*length = 0; *length < LK_SLICE_LENGTH; states[++*length] = after) {
+        lk_dfa_flush_if_full(w->dfa, states, *length + 1);
+        w->path[0] = states[0];
+        LK_TRY(after_slice(w->dfa, states[*length], index, &after));
+        if (after == MIXED || after == LK_STATE_DEAD)
+            break;
+        returns |= !lk_dfa_at(w->dfa, after)->distance;
+    }
+    w->gave_up = w->finds_exits && returns && after == LK_STATE_DEAD;
+    if (after == MIXED || w->gave_up)
+        *length = 0;
+    for (size_t i = 1, above = 0; i <= *length; i++) {
+        uint32_t admitted = 1;
+        if (slice->has_length[i])
+            LK_TRY(admit(w, states[i], &admitted));
+        w->info.meets_name |= lk_dfa_at(w->dfa, states[i])->in_name;
+        if (!admitted || i == *length)
+            add_lengths(w, slice, above, i - !admitted);
+        above = admitted ? above : i;
+    }
+    return LK_OK;
+}
+
+static void remove_nodes(lk_walk *w, const lk_trie_node *node, const lk_trie_node *end)
+{
+    for (; node < end; node++)
+        w->mask[node->token / 32] &= ~((uint32_t)node->is_token << node->token % 32);
+}
+
+/* Where a walk of a slice's tokens can stop: before its characters of several bytes, if they all
+ * lead to one state that is allowed and absorbs the slice. */
+static lk_status find_end(lk_walk *w, size_t index, size_t *end)
+{
+    const lk_token_trie *trie = &w->dfa->vocabulary->forward;
+    lk_state after;
+    int absorbed = 0;
+    uint32_t admitted = 0;
+    LK_TRY(follow_forms(w->dfa, w->path[0], index, 2, &after));
+    if (after != LK_STATE_UNKNOWN)
+        LK_TRY(absorbs(w->dfa, after, index, &absorbed));
+    if (absorbed) {
+        LK_TRY(admit(w, after, &admitted));
+        w->info.meets_name |= lk_dfa_at(w->dfa, after)->in_name;
+    }
+    *end = admitted || after == LK_STATE_UNKNOWN ? lk_trie_seek(trie, 0x80, -1) : trie->count;
+    return LK_OK;
+}
+
+/* Adds all of a slice's tokens, and then removes those that are not allowed. That is quick if most
+ * soon reach a state that absorbs the slice, as in a key that may be any but a few. */
+static lk_status add_with_exceptions(lk_walk *w, size_t index)
+{
+    lk_dfa *dfa = w->dfa;
+    const lk_token_slice *slice = &dfa->vocabulary->slices[index];
+    const lk_trie_node *nodes = dfa->vocabulary->forward.nodes;
+    size_t end;
+    LK_TRY(find_end(w, index, &end));
+    add_lengths(w, slice, 0, LK_SLICE_LENGTH);
+    for (size_t i = 0; i < end && !w->gave_up;) {
+        const lk_trie_node *node = &nodes[i];
+        lk_state state = LK_STATE_DEAD;
+        int absorbed = 0;
+        uint32_t admitted = 0;
+        if (!slice->has_byte[node->byte]) {
+            i = node->end;
+            continue;
+        }
+        LK_TRY(step(w, node->depth, node->byte, &state));
+        LK_TRY(absorbs(dfa, state, index, &absorbed));
+        if (state != LK_STATE_DEAD && (absorbed || node->is_token))
+            LK_TRY(admit(w, state, &admitted));
+        if (state != LK_STATE_DEAD) {
+            w->info.meets_name |= lk_dfa_at(dfa, state)->in_name;
+            w->gave_up = w->finds_exits && !absorbed && !lk_dfa_at(dfa, state)->distance;
+        }
+        w->path[node->depth + 1] = state;
+        i = absorbed || state == LK_STATE_DEAD ? node->end : i + 1;
+        if (!admitted)
+            remove_nodes(w, node, nodes + i);
+    }
+    return LK_OK;
+}
+
+/* Whether letters that begin no word lead to a state that absorbs a slice. */
+static lk_status is_soon_absorbed(lk_walk *w, size_t index, int *is)
+{
+    lk_state state = w->path[0];
+    for (const char *letter = "qxz"; *letter && state != LK_STATE_DEAD; letter++)
+        LK_TRY(lk_dfa_step(w->dfa, state, (uint8_t)*letter, &state));
+    return absorbs(w->dfa, state, index, is);
+}
+
+lk_status lk_walk_tokens(lk_walk *w)
+{
+    const lk_vocabulary *vocabulary = w->dfa->vocabulary;
+    lk_state letter; /* every slice has it */
+    LK_TRY(step(w, 0, 'q', &letter));
+    w->trie = &vocabulary->forward;
+    for (size_t i = 0; letter != LK_STATE_DEAD && i < LK_SLICES && !w->gave_up; i++) {
+        size_t length;
+        int is_absorbed = 0;
+        LK_TRY(add_by_length(w, i, &length));
+        if (!length && !w->gave_up)
+            LK_TRY(is_soon_absorbed(w, i, &is_absorbed));
+        if (is_absorbed)
+            LK_TRY(add_with_exceptions(w, i));
+        if (length || is_absorbed) {
+            w->trie = &vocabulary->slices[i].rest;
+            break;
+        }
+    }
+    return w->gave_up ? LK_OK : walk_nodes(w, 0, w->trie->count, 0);
+}

@@ -20,11 +20,19 @@ static void add_pattern(char *pattern, uint64_t *seed, int depth, int anchors)
                                        "\\p{L}",   "\\P{L}", "[é-€]", "[^\"]",  "\\x{e9}",
                                        "[A-Za-z]", "\\x61",  "[]a-]", "[^\\d€]"};
     static const char *const groups[] = {"(", "(?:", "(?i:", "(?s:", "((?i)"};
+    static const char *const lookaheads[] = {"(?=", "(?!"};
+    static const char *const places[] = {"^", "$", "^", "$", "\\b", "\\B", "(?<=[a€])", "(?<!a)"};
     static const char *const counts[] = {"*", "+", "?", "*?", "{2}", "{0,3}", "{1,2}?", "{2,}"};
     for (size_t items = 1 + random_below(seed, 3); items--;) {
         const size_t kind = random_below(seed, 10);
         if (!kind && anchors) {
-            append(pattern, random_below(seed, 2) ? "^" : "$");
+            append(pattern, ONE_OF(places, seed));
+            continue;
+        }
+        if (kind == 1 && depth && anchors) {
+            append(pattern, ONE_OF(lookaheads, seed));
+            add_pattern(pattern, seed, depth - 1, anchors);
+            append(pattern, ")");
             continue;
         }
         if (kind < 4 && depth) {

@@ -104,10 +104,8 @@ static void test_refusals(void **bytes)
         lk_status status;
         const char *words;
     } cases[] = {
-        {"a(?=b)", LK_ERR_UNSUPPORTED, "lookahead"},
-        {"(?<!a)b", LK_ERR_UNSUPPORTED, "negative lookbehind"},
+        {"(?<!ab)c", LK_ERR_UNSUPPORTED, "lookbehind for anything but one character"},
         {"(a)\\1", LK_ERR_UNSUPPORTED, "backreference"},
-        {"\\ba", LK_ERR_UNSUPPORTED, "word boundary"},
         {"a++", LK_ERR_UNSUPPORTED, "possessive"},
         {"a{,}", LK_ERR_UNSUPPORTED, "minimum"},
         {"(?>a)", LK_ERR_UNSUPPORTED, "atomic"},
@@ -130,7 +128,8 @@ static void test_refusals(void **bytes)
         {"\\ud800", LK_ERR_EMPTY, "no text"},
         {"((a{1000}){1000}){1000}", LK_ERR_LIMIT, "too large"},
         {"a{99999999999999999999}", LK_ERR_LIMIT, "too large"},
-        {"\\p{L}{9000}", LK_ERR_LIMIT, "too large"},
+        {"(?!.*a.{30}$).*", LK_ERR_LIMIT, "too large"},
+        {"a(?=b)", LK_ERR_EMPTY, "no text"},
     };
     lk_guard *guard;
     for (size_t i = 0; i < COUNT(cases); i++) {

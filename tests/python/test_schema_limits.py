@@ -53,7 +53,7 @@ UNENFORCED = [
     {"minProperties": 2},
     {"maxProperties": 1, "properties": {"a": {}, "b": {}}},
     {"format": "email"},
-    {"pattern": "(?=a)"},
+    {"pattern": "(?>a)"},
     {"$ref": "other.json#/a"},
     {"$ref": "#anchor"},
     {"$dynamicRef": "#a"},

@@ -145,14 +145,15 @@ lk_node lk_nfa_copy(lk_nfa *nfa, lk_nfa_piece piece, lk_node next)
     return relocate(piece.entry, piece, shift, next);
 }
 
-lk_node lk_nfa_repeat_piece(lk_nfa *nfa, lk_nfa_piece piece, uint32_t min, uint32_t max, int copies,
-                            lk_node next)
+lk_node lk_nfa_repeat_piece(lk_nfa *nfa, lk_nfa_piece piece, uint32_t min, uint32_t max,
+                            int may_count, lk_node next)
 {
     if (piece.entry == piece.exit || !max)
         return next;
     if (piece.entry == LK_NFA_DEAD)
         return min ? LK_NFA_DEAD : next;
-    if (!copies) {
+    const size_t copies = lk_max(max == LK_UNBOUNDED ? min : max, 1) - 1;
+    if (may_count && lk_mul(copies, piece.end - piece.exit) > MAX_COPIED_NODES) {
         lk_nfa_patch(nfa, piece.exit, LK_NFA_MATCH);
         return lk_nfa_count(nfa, piece.entry, min, max, next);
     }
@@ -186,8 +187,5 @@ lk_node lk_nfa_repeat(lk_nfa *nfa, lk_nfa_builder *build, void *user, uint32_t m
     lk_nfa_piece piece = {.exit = lk_nfa_hole(nfa)};
     piece.entry = build(nfa, user, piece.exit);
     piece.end = (lk_node)nfa->count;
-    const size_t copied =
-        lk_mul(lk_max(max == LK_UNBOUNDED ? min : max, 1) - 1, piece.end - piece.exit);
-    return lk_nfa_repeat_piece(nfa, piece, min, max, nfa->unrolls || copied <= MAX_COPIED_NODES,
-                               next);
+    return lk_nfa_repeat_piece(nfa, piece, min, max, !nfa->unrolls, next);
 }

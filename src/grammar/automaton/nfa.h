@@ -45,7 +45,8 @@ typedef struct lk_nfa {
     lk_nfa_node *nodes;
     size_t count, capacity;
     lk_status status;
-    int has_names; /* some node has LK_ROLE_NAME */
+    int has_names;      /* some node has LK_ROLE_NAME */
+    size_t regex_steps; /* the work that its regexes have taken, which is limited too */
     int has_calls;
     int unrolls; /* set it to get only bytes and splits from lk_nfa_repeat() and from regexes */
 } lk_nfa;
@@ -125,15 +126,14 @@ typedef struct lk_nfa_piece {
 
 lk_node lk_nfa_copy(lk_nfa *nfa, lk_nfa_piece piece, lk_node next);
 
-/* `min` to `max` turns of a piece that has not been used yet: as copies, or else as a counted rule.
- */
-lk_node lk_nfa_repeat_piece(lk_nfa *nfa, lk_nfa_piece piece, uint32_t min, uint32_t max, int copies,
-                            lk_node next);
+/* `min` to `max` turns of a piece that has not been used yet. It is copied, unless that takes many
+ * nodes and it may be counted as a rule. */
+lk_node lk_nfa_repeat_piece(lk_nfa *nfa, lk_nfa_piece piece, uint32_t min, uint32_t max,
+                            int may_count, lk_node next);
 
 typedef lk_node lk_nfa_builder(lk_nfa *nfa, void *user, lk_node next);
 
-/* `min` to `max` times what `build` makes, which is called at most once. It is copied if that takes
- * few nodes, and otherwise becomes a rule that is counted. */
+/* The same of what `build` makes, which is called at most once. */
 lk_node lk_nfa_repeat(lk_nfa *nfa, lk_nfa_builder *build, void *user, uint32_t min, uint32_t max,
                       lk_node next);
 

@@ -19,6 +19,12 @@
 
 #define MAX_RANK_STEPS 20000000 /* which only rules that share their nodes can take */
 
+/* LK_NFA_DEAD, whose sources nothing reads, unless the node names a second one. */
+static lk_node other_of(const lk_nfa_node *node)
+{
+    return node->kind == LK_NODE_TERM ? LK_NFA_DEAD : node->other;
+}
+
 lk_status lk_reversed_init(lk_reversed *r, const lk_nfa *nfa)
 {
     const lk_nfa_node *nodes = nfa->nodes;
@@ -26,16 +32,15 @@ lk_status lk_reversed_init(lk_reversed *r, const lk_nfa *nfa)
     if (!(r->starts = lk_alloc(nfa->count + 2, sizeof *r->starts)) ||
         !(r->sources = lk_alloc(nfa->count, 2 * sizeof *r->sources)))
         return LK_ERR_MEMORY;
-    /* A byte node's `other` is LK_NFA_DEAD, whose sources nothing reads. */
     for (size_t i = 0; i < nfa->count; i++) {
         r->starts[nodes[i].next + 2]++;
-        r->starts[nodes[i].other + 2]++;
+        r->starts[other_of(&nodes[i]) + 2]++;
     }
     for (size_t i = 2; i < nfa->count + 2; i++)
         r->starts[i] += r->starts[i - 1];
     for (lk_node i = 0; i < nfa->count; i++) {
         r->sources[r->starts[nodes[i].next + 1]++] = i;
-        r->sources[r->starts[nodes[i].other + 1]++] = i;
+        r->sources[r->starts[other_of(&nodes[i]) + 1]++] = i;
     }
     return LK_OK;
 }

@@ -1,142 +1,222 @@
-/* Thompson's construction, in two stages. A regex first becomes an NFA whose edges are character
- * sets and anchors. That is unrolled into a layer for each number of characters taken, as far as it
- * matters, which resolves the anchors and enforces a range of lengths. */
-#include "grammar/regex/regex.h"
+/* From regexes to bytes, in three stages: a graph over characters (graph.h), the same without
+ * anchors and lookarounds (places.h), and here its spelling. That goes backwards from the end, so
+ * it leaves out what reaches no match. */
+#include "grammar/automaton/shortest.h"
+#include "grammar/regex/places.h"
 
-typedef struct subtree {
-    const lk_term *terms;
-    uint32_t index;
-} subtree;
+/* How many nodes a regex may have before its sets are called rather than copied. A guard that is
+ * one regex has exact distances only without calls, and a schema has calls anyway. */
+#define MAX_COPIED_ALONE 100000
+#define MAX_COPIED_IN_SCHEMA 500
 
-/* NOLINTNEXTLINE(misc-no-recursion): LK_REGEX_MAX_DEPTH bounds it. */
-static lk_node build_term(lk_nfa *nfa, void *user, lk_node next)
-{
-    const subtree *tree = user;
-    const lk_term *term = &tree->terms[tree->index];
-    subtree child = {tree->terms, term->child};
-    lk_node entry = LK_NFA_DEAD;
-    switch (term->kind) {
-    case LK_TERM_REPEAT:
-        return lk_nfa_repeat(nfa, build_term, &child, term->min, term->max, next);
-    case LK_TERM_SEQUENCE:
-        for (; child.index; child.index = tree->terms[child.index].sibling)
-            next = build_term(nfa, &child, next);
-        return next;
-    case LK_TERM_CHOICE:
-        for (; child.index; child.index = tree->terms[child.index].sibling)
-            entry = lk_nfa_either(nfa, build_term(nfa, &child, next), entry);
-        return entry;
-    default:
-        return lk_nfa_add(nfa, (lk_nfa_node){next, tree->index, .kind = LK_NODE_TERM});
-    }
-}
+/* What is spelled of a set besides its characters that are their own spelling. */
+typedef struct spelled_set {
+    int is_known;
+    uint32_t others;    /* those characters, as another set */
+    lk_nfa_piece piece; /* of such a set: the first that was built */
+    lk_node rule;
+} spelled_set;
 
-/* The places reached after one number of characters. A place is twice a node of the terms'
- * automaton, plus one once a $ has been passed. */
-typedef struct layer {
-    lk_node *holes; /* [places]: those below `first` are left from an earlier layer */
-    lk_node first;
-    lk_ids pending;
-} layer;
-
-typedef struct unroller {
+typedef struct speller {
     lk_nfa *nfa;
-    const lk_regex *regex;
+    lk_char_nfa *from;
     lk_spelling *spell;
-    uint32_t min, max;
-    lk_node next;
-    lk_nfa terms;
-    lk_nfa_piece *pieces; /* [terms]: a set's spelling, once it has one */
-    layer layers[2];
-} unroller;
+    int ticks;
+    size_t copy_end; /* the node from which sets are called */
+    lk_reversed reversed;
+    lk_node *nodes; /* what each node of `from` has become, or LK_NFA_DEAD */
+    lk_ids live;    /* those, in order of the characters that they need */
+    lk_ids later;   /* term nodes that need one character more */
+    spelled_set *sets;
+    lk_map known; /* from such other characters and their continuation, to their node */
+    lk_range_list ranges;
+} speller;
 
-static lk_node reach(unroller *u, layer *l, lk_node node, uint32_t ended)
+/* The printable ASCII that JSON does not escape. */
+static const lk_code_range plain[] = {{' ', '!'}, {'#', '['}, {']', '~'}};
+
+static lk_status find_others(speller *s, uint32_t set)
 {
-    const uint32_t place = node * 2 + ended;
-    if (l->holes[place] < l->first && u->nfa->status == LK_OK) {
-        u->nfa->status = lk_ids_add(&l->pending, (int32_t)place);
-        l->holes[place] = lk_nfa_hole(u->nfa);
+    s->ranges.count = 0;
+    LK_TRY(lk_ranges_append(&s->ranges, lk_char_nfa_set(s->from, set)));
+    LK_TRY(lk_ranges_invert(&s->ranges));
+    LK_TRY(lk_ranges_append(&s->ranges, (lk_charset){plain, LK_COUNT(plain)}));
+    LK_TRY(lk_ranges_invert(&s->ranges));
+    s->sets[set].is_known = 1;
+    return lk_char_nfa_intern(s->from, lk_ranges_tidy(&s->ranges), &s->sets[set].others);
+}
+
+static lk_node spell_anew(const speller *s, uint32_t set, lk_node next)
+{
+    const lk_charset ranges = lk_char_nfa_set(s->from, set);
+    return s->spell ? s->spell(s->nfa, ranges, next)
+                    : lk_nfa_utf8(s->nfa, ranges, 0, LK_MAX_CODE, next);
+}
+
+static lk_node spell_others(speller *s, uint32_t set, lk_node next)
+{
+    lk_nfa_piece *piece = &s->sets[set].piece;
+    if (!piece->exit) {
+        piece->exit = lk_nfa_hole(s->nfa);
+        piece->entry = spell_anew(s, set, piece->exit);
+        piece->end = (lk_node)s->nfa->count;
+        lk_nfa_patch(s->nfa, piece->exit, next);
+        return piece->entry;
     }
-    return l->holes[place];
+    if (s->nfa->unrolls || s->nfa->count + (piece->end - piece->exit) < s->copy_end)
+        return lk_nfa_copy(s->nfa, *piece, next);
+    if (s->sets[set].rule == LK_NFA_DEAD)
+        s->sets[set].rule = lk_nfa_copy(s->nfa, *piece, LK_NFA_MATCH);
+    return lk_nfa_call(s->nfa, s->sets[set].rule, next);
 }
 
-static lk_node spell_set(unroller *u, uint32_t index, lk_node next)
+/* Sets often differ only in plain characters, as after each letter of a name that is excluded, and
+ * those are cheap. So the others are spelled apart, once for each continuation. */
+static lk_status spell_set(speller *s, uint32_t set, lk_node next, lk_node *entry)
 {
-    const lk_term *term = &u->regex->terms[index];
-    lk_nfa_piece *piece = &u->pieces[index];
-    if (piece->exit)
-        return lk_nfa_copy(u->nfa, *piece, next);
-    const lk_charset set = {u->regex->sets.ranges + term->first, term->count};
-    piece->exit = lk_nfa_hole(u->nfa);
-    piece->entry = u->spell ? u->spell(u->nfa, set, piece->exit)
-                            : lk_nfa_utf8(u->nfa, set, 0, LK_MAX_CODE, piece->exit);
-    piece->end = (lk_node)u->nfa->count;
-    lk_nfa_patch(u->nfa, piece->exit, next);
-    return piece->entry;
-}
-
-/* `after` is the layer that a character leads to, if there may be another. */
-static void expand(unroller *u, uint32_t length, layer *here, layer *after, uint32_t place)
-{
-    const lk_nfa_node node = u->terms.nodes[place / 2];
-    const uint32_t ended = place % 2;
-    lk_node target = LK_NFA_DEAD;
-    if (place / 2 == LK_NFA_MATCH) {
-        target = length >= u->min ? u->next : LK_NFA_DEAD;
-    } else if (node.kind == LK_NODE_SPLIT) {
-        lk_nfa_patch(u->nfa, here->holes[place], reach(u, here, node.other, ended));
-        target = reach(u, here, node.next, ended);
-    } else {
-        const lk_term *term = &u->regex->terms[node.other];
-        if (term->kind == LK_TERM_END || (term->kind == LK_TERM_BEGIN && !length))
-            target = reach(u, here, node.next, ended || term->kind == LK_TERM_END);
-        else if (term->count && after && !ended)
-            target = spell_set(u, node.other, reach(u, after, node.next, 0));
+    if (!s->sets[set].is_known)
+        LK_TRY(find_others(s, set));
+    const uint32_t others = s->sets[set].others;
+    *entry = LK_NFA_DEAD;
+    if (lk_char_nfa_set(s->from, others).count) {
+        lk_map_entry *known;
+        LK_TRY(lk_map_add(&s->known, others, next, &known));
+        if (known->id < 0)
+            known->id = (int32_t)spell_others(s, others, next);
+        *entry = (lk_node)known->id;
     }
-    lk_nfa_patch(u->nfa, here->holes[place], target);
+    const lk_charset all = lk_char_nfa_set(s->from, set);
+    for (const lk_code_range *r = all.ranges; r < all.ranges + all.count && r->low <= '~'; r++)
+        for (const lk_code_range *p = plain; p < plain + LK_COUNT(plain); p++)
+            *entry = lk_nfa_either(s->nfa, *entry,
+                                   lk_nfa_range(s->nfa, (uint8_t)lk_max(r->low, p->low),
+                                                (uint8_t)lk_min(r->high, p->high), next));
+    *entry = s->ticks ? lk_nfa_tick(s->nfa, *entry) : *entry;
+    return LK_OK;
 }
 
-static lk_node unroll(unroller *u, lk_node start)
+static lk_status add_live(speller *s, lk_node index, lk_node spelled)
 {
-    layer *here = &u->layers[0], *after = &u->layers[1];
-    const uint32_t last = u->max == LK_UNBOUNDED ? (uint32_t)lk_max(u->min, 1) : u->max;
-    here->first = (lk_node)u->nfa->count;
-    const lk_node entry = reach(u, here, start, 0);
-    for (uint32_t length = 0; here->pending.count && u->nfa->status == LK_OK; length++) {
-        layer *const finished = here;
-        layer *const target = length < last ? after : u->max == LK_UNBOUNDED ? here : NULL;
-        after->first = (lk_node)u->nfa->count;
-        while (here->pending.count)
-            expand(u, length, here, target, (uint32_t)here->pending.data[--here->pending.count]);
-        here = after;
-        after = finished;
+    s->nodes[index] = spelled;
+    return spelled == LK_NFA_DEAD ? s->nfa->status : lk_ids_add(&s->live, (int32_t)index);
+}
+
+/* Tells the nodes that lead to a live one. A split's hole gets each of its two ways in turn. */
+static lk_status spell_sources(speller *s, lk_node index)
+{
+    for (uint32_t k = s->reversed.starts[index]; k < s->reversed.starts[index + 1]; k++) {
+        const lk_node source = s->reversed.sources[k];
+        const lk_nfa_node *node = &s->from->nfa.nodes[source];
+        if (node->kind == LK_NODE_TERM) {
+            LK_TRY(lk_ids_add(&s->later, (int32_t)source));
+        } else if (node->kind == LK_NODE_CALL) {
+            const lk_node rule = s->nodes[node->other], next = s->nodes[node->next];
+            if (s->nodes[source] == LK_NFA_DEAD)
+                LK_TRY(add_live(s, source, lk_nfa_count(s->nfa, rule, node->min, node->max, next)));
+        } else if (node->next == LK_NFA_DEAD || node->other == LK_NFA_DEAD) {
+            if (s->nodes[source] == LK_NFA_DEAD)
+                LK_TRY(add_live(s, source, s->nodes[index]));
+        } else {
+            if (s->nodes[source] == LK_NFA_DEAD)
+                LK_TRY(add_live(s, source, lk_nfa_hole(s->nfa)));
+            lk_nfa_patch(s->nfa, s->nodes[source], s->nodes[index]);
+        }
     }
-    return entry;
+    return LK_OK;
 }
 
-lk_node lk_nfa_regex(lk_nfa *nfa, const lk_regex *regex, lk_spelling *spell, uint32_t min,
-                     uint32_t max, lk_node next)
+/* Leaves *entry dead if a match needs more than `max` characters. */
+static lk_status spell_all(speller *s, uint32_t max, lk_node next, lk_node *entry)
 {
-    if (nfa->status != LK_OK || min > max)
+    const lk_char_nfa *from = s->from;
+    LK_TRY(lk_reversed_init(&s->reversed, &from->nfa));
+    if (!(s->nodes = lk_alloc(from->nfa.count, sizeof *s->nodes)) ||
+        !(s->sets = lk_alloc(2 * from->sets.count, sizeof *s->sets)))
+        return LK_ERR_MEMORY;
+    LK_TRY(add_live(s, LK_NFA_MATCH, LK_NFA_MATCH));
+    LK_TRY(add_live(s, from->exit, next));
+    for (size_t i = 0, length = 0; i < s->live.count; length++) {
+        for (; i < s->live.count; i++)
+            LK_TRY(spell_sources(s, (lk_node)s->live.data[i]));
+        if (length == max && s->nodes[from->start] == LK_NFA_DEAD)
+            break;
+        while (s->later.count) {
+            const lk_node index = (lk_node)s->later.data[--s->later.count];
+            const lk_nfa_node *node = &from->nfa.nodes[index];
+            lk_node spelled;
+            LK_TRY(spell_set(s, node->other, s->nodes[node->next], &spelled));
+            LK_TRY(add_live(s, index, spelled));
+        }
+    }
+    *entry = s->nodes[from->start];
+    return s->nfa->status;
+}
+
+/* With a `max`, the characters are metered. */
+static lk_status spell_chars(lk_nfa *nfa, lk_char_nfa *from, lk_spelling *spell, uint32_t max,
+                             lk_node next, lk_node *entry)
+{
+    speller s = {nfa, from, spell, .ticks = max != LK_UNBOUNDED,
+                 .copy_end = nfa->count + (spell ? MAX_COPIED_IN_SCHEMA : MAX_COPIED_ALONE)};
+    const lk_status status = spell_all(&s, max, s.ticks ? LK_NFA_MATCH : next, entry);
+    if (s.ticks)
+        *entry = lk_nfa_meter(nfa, *entry, max, next);
+    lk_reversed_free(&s.reversed);
+    free(s.nodes);
+    free(s.live.data);
+    free(s.later.data);
+    free(s.sets);
+    free(s.known.buckets);
+    free(s.ranges.ranges);
+    return status;
+}
+
+/* The first regex is followed, and the others are lookaheads before it. */
+static lk_status resolve(lk_regex_graph *graph, lk_conditions *conditions,
+                         const lk_regex *const *all, size_t count, uint32_t min, uint32_t max,
+                         lk_char_nfa *chars)
+{
+    const lk_node start = count ? lk_graph_add(graph, all[0]) : graph->rest;
+    lk_atom *ahead = lk_alloc(count, sizeof *ahead);
+    if (!ahead)
+        return LK_ERR_MEMORY;
+    for (size_t i = 1; i < count; i++)
+        ahead[i] = (lk_atom){LK_TERM_AHEAD, .argument = lk_graph_add(graph, all[i])};
+    lk_status status = graph->nfa.status;
+    lk_condition condition = LK_ALWAYS;
+    for (size_t i = 1; i < count && status == LK_OK && condition != LK_NEVER; i++)
+        status = lk_condition_pass(conditions, &ahead[i], LK_AT_BEGIN, &condition);
+    free(ahead);
+    LK_TRY(status);
+    LK_TRY(lk_conditions_spend(conditions, graph->nfa.count));
+    return lk_resolve_places(conditions, start, condition, min, max, chars);
+}
+
+lk_node lk_nfa_regexes(lk_nfa *nfa, const lk_regex *const *all, size_t count, lk_spelling *spell,
+                       uint32_t min, uint32_t max, lk_node next)
+{
+    if (nfa->status != LK_OK || min > max || next == LK_NFA_DEAD)
         return LK_NFA_DEAD;
-    unroller u = {.nfa = nfa, .regex = regex, .spell = spell, .min = min, .max = max, .next = next};
-    lk_nfa_init(&u.terms);
-    u.terms.unrolls = 1;
-    const lk_node start = build_term(&u.terms, &(subtree){regex->terms, regex->root}, LK_NFA_MATCH);
-    lk_node entry = LK_NFA_DEAD;
-    if (u.terms.status != LK_OK)
-        nfa->status = u.terms.status;
-    else if ((u.pieces = lk_alloc(regex->count, sizeof *u.pieces)) &&
-             (u.layers[0].holes = lk_alloc(u.terms.count * 2, sizeof(lk_node))) &&
-             (u.layers[1].holes = lk_alloc(u.terms.count * 2, sizeof(lk_node))))
-        entry = unroll(&u, start);
-    else
-        nfa->status = LK_ERR_MEMORY;
-    for (size_t i = 0; i < LK_COUNT(u.layers); i++) {
-        free(u.layers[i].holes);
-        free(u.layers[i].pending.data);
+    int may_count = count == 1 && !nfa->unrolls;
+    for (size_t i = 0; i < count; i++) { /* a regex may keep to the lengths by itself */
+        const lk_term_facts facts = lk_term_facts_of(all[i], all[i]->root);
+        min = facts.least >= min ? 0 : min;
+        max = facts.most <= max ? LK_UNBOUNDED : max;
+        may_count &= !facts.has_lookaround;
     }
-    free(u.pieces);
-    lk_nfa_free(&u.terms);
+    lk_regex_graph graph;
+    lk_graph_init(&graph, max, may_count && !min && max == LK_UNBOUNDED);
+    lk_conditions conditions = {.graph = &graph, .steps = nfa->regex_steps};
+    lk_char_nfa chars = {0};
+    lk_node entry = LK_NFA_DEAD;
+    lk_status status =
+        resolve(&graph, &conditions, all, count, min, nfa->unrolls ? max : LK_UNBOUNDED, &chars);
+    if (status == LK_OK)
+        status = spell_chars(nfa, &chars, spell, nfa->unrolls ? LK_UNBOUNDED : max, next, &entry);
+    nfa->status = status == LK_OK ? nfa->status : status;
+    nfa->regex_steps = conditions.steps;
+    lk_char_nfa_free(&chars);
+    lk_conditions_free(&conditions);
+    lk_graph_free(&graph);
     return nfa->status == LK_OK ? entry : LK_NFA_DEAD;
 }

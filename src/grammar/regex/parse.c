@@ -11,6 +11,8 @@ typedef struct parser {
     lk_span text;
     size_t at;
     int schema;
+    int opposed; /* what is being read must not match, so a schema's regex must err on the wide side
+                  */
     unsigned modes, depth;
     size_t ranges_handled;
     lk_regex *regex;
@@ -101,7 +103,7 @@ static lk_status count_ranges(parser *p, size_t count)
  * all that any validator puts in it. */
 static int must_be_wide(const parser *p, int inverted)
 {
-    return p->schema && inverted != p->negated;
+    return p->schema && (inverted != p->negated) != p->opposed;
 }
 
 static lk_status end_set(parser *p, uint32_t *index)
@@ -226,8 +228,6 @@ static lk_status parse_escape(parser *p, int in_class, uint32_t *code)
     if (c == 'p' || c == 'P')
         return add_property(p, c == 'P');
     p->at -= 2;
-    if (c == 'b' || c == 'B')
-        return unsupported(p, c == 'b' ? "a word boundary (\\b)" : "a word boundary (\\B)");
     if (c == '0' || (in_class && is_digit(c)))
         return unsupported(p, "an octal escape");
     if (is_digit(c) || c == 'k' || c == 'g')
@@ -254,6 +254,12 @@ static lk_status parse_character(parser *p, int in_class, uint32_t *code)
 static lk_status parse_class(parser *p)
 {
     p->negated = take(p, "^");
+    /* JavaScript's class of any character. To other engines it would lack its end. */
+    if (p->schema && p->negated && sees(p, "]") &&
+        !lk_span_has(lk_span_from(p->text, p->at + 1), LK_SPAN("]"))) {
+        p->at++;
+        return LK_OK;
+    }
     if (p->schema && sees(p, "]"))
         return unsupported(p, "a class that starts with ]");
     do {
@@ -282,7 +288,9 @@ static lk_status parse_set(parser *p, uint32_t *index)
     if (take(p, "[")) {
         LK_TRY(parse_class(p));
     } else if (take(p, ".")) {
-        const size_t count = p->modes & DOT_ALL ? 0 : p->schema ? LK_COUNT(line_ends) : 1;
+        const size_t count = p->modes & DOT_ALL         ? 0
+                             : p->schema && !p->opposed ? LK_COUNT(line_ends)
+                                                        : 1;
         LK_TRY(lk_ranges_append(&p->named, (lk_charset){line_ends, count}));
         p->negated = 1;
     } else {
@@ -338,13 +346,9 @@ static lk_status parse_modes(parser *p)
 static lk_status parse_group_start(parser *p, int *opens)
 {
     static const char *const refused[][2] = {
-        {"?=", "lookahead"},        {"?!", "negative lookahead"},
-        {"?<=", "lookbehind"},      {"?<!", "negative lookbehind"},
-        {"?>", "an atomic group"},  {"?(", "a conditional"},
-        {"?P=", "a backreference"}, {"?|", "a branch reset"},
-        {"?#", "a comment"},        {"?R", "recursion"},
-        {"?&", "recursion"},        {"?P>", "recursion"},
-        {"*", "a control verb"},
+        {"?>", "an atomic group"}, {"?(", "a conditional"}, {"?P=", "a backreference"},
+        {"?|", "a branch reset"},  {"?#", "a comment"},     {"?R", "recursion"},
+        {"?&", "recursion"},       {"?P>", "recursion"},    {"*", "a control verb"},
     };
     for (size_t i = 0; i < LK_COUNT(refused); i++)
         if (sees(p, refused[i][0]))
@@ -368,30 +372,79 @@ static lk_status parse_group_start(parser *p, int *opens)
 /* NOLINTBEGIN(misc-no-recursion): LK_REGEX_MAX_DEPTH bounds it. */
 static lk_status parse_choice(parser *p, uint32_t *index);
 
-/* Leaves *index 0 for a change of flags. */
-static lk_status parse_atom(parser *p, uint32_t *index)
+/* After what opens a group, whose flags end with it. */
+static lk_status parse_group(parser *p, unsigned outer_modes, uint32_t *index)
 {
-    uint32_t min, max;
-    if (take_quantifier(p, &min, &max))
-        return malformed(p, "a quantifier with nothing to repeat");
-    if (take(p, "^") || take(p, "\\A"))
-        return add_term(p, (lk_term){.kind = LK_TERM_BEGIN}, index);
-    if (take(p, "$") || take(p, "\\z") || take(p, "\\Z"))
-        return add_term(p, (lk_term){.kind = LK_TERM_END}, index);
-    if (!take(p, "("))
-        return parse_set(p, index);
-    const unsigned modes = p->modes;
-    int opens = 0;
-    LK_TRY(parse_group_start(p, &opens));
-    if (!opens)
-        return LK_OK;
     if (++p->depth > LK_REGEX_MAX_DEPTH)
         return lk_fail(LK_ERR_LIMIT, "the regex nests groups more than %d deep",
                        LK_REGEX_MAX_DEPTH);
     LK_TRY(parse_choice(p, index));
     p->depth--;
-    p->modes = modes;
+    p->modes = outer_modes;
     return take(p, ")") ? LK_OK : malformed(p, "a ( without its )");
+}
+
+static lk_status parse_lookaround(parser *p, lk_term_kind kind, uint32_t *index)
+{
+    const int is_negative = kind == LK_TERM_NOT_AHEAD || kind == LK_TERM_NOT_BEHIND;
+    lk_term term = {.kind = kind};
+    p->opposed ^= is_negative;
+    LK_TRY(parse_group(p, p->modes, &term.child));
+    p->opposed ^= is_negative;
+    if (kind == LK_TERM_AHEAD || kind == LK_TERM_NOT_AHEAD)
+        return add_term(p, term, index);
+    const lk_term *terms = p->regex->terms, *only = &terms[term.child];
+    while ((only->kind == LK_TERM_CHOICE || only->kind == LK_TERM_SEQUENCE) && only->child &&
+           !terms[only->child].sibling)
+        only = &terms[only->child];
+    if (only->kind != LK_TERM_SET)
+        return unsupported(p, "a lookbehind for anything but one character");
+    return add_term(p, (lk_term){kind, .first = only->first, .count = only->count}, index);
+}
+
+/* Reads what an escape or an anchor stands for. */
+static lk_status parse_instead(parser *p, const char *meaning, uint32_t *index)
+{
+    const parser outer = *p;
+    p->text = lk_span_of(meaning);
+    p->at = p->modes = 0;
+    const lk_status status = parse_choice(p, index);
+    p->text = outer.text;
+    p->at = outer.at;
+    p->modes = outer.modes;
+    return status;
+}
+
+/* Leaves *index 0 for a change of flags. */
+static lk_status parse_atom(parser *p, uint32_t *index)
+{
+    static const char *const lookarounds[] = {"(?=", "(?!", "(?<=", "(?<!"};
+    uint32_t min, max;
+    if (take_quantifier(p, &min, &max))
+        return malformed(p, "a quantifier with nothing to repeat");
+    if (take(p, "^") || take(p, "\\A"))
+        return add_term(p, (lk_term){.kind = LK_TERM_BEGIN}, index);
+    if (p->schema && p->opposed && (take(p, "$") || take(p, "\\Z")))
+        return parse_instead(p, "(?=\\n?\\z)", index); /* as in Python and PCRE */
+    if (take(p, "$") || take(p, "\\z") || take(p, "\\Z"))
+        return add_term(p, (lk_term){.kind = LK_TERM_END}, index);
+    if (take(p, "\\b"))
+        return parse_instead(p, "(?<=\\w)(?!\\w)|(?<!\\w)(?=\\w)", index);
+    if (take(p, "\\B")) /* Python's never matches in an empty text */
+        return parse_instead(p,
+                             p->schema && !p->opposed ? "(?<=\\w)(?=\\w)|(?<!\\w)(?!\\w|^\\z)"
+                                                      : "(?<=\\w)(?=\\w)|(?<!\\w)(?!\\w)",
+                             index);
+    if (peek(p) != '(')
+        return parse_set(p, index);
+    for (size_t i = 0; i < LK_COUNT(lookarounds); i++)
+        if (take(p, lookarounds[i]))
+            return parse_lookaround(p, (lk_term_kind)(LK_TERM_AHEAD + i), index);
+    const unsigned modes = p->modes;
+    int opens = 0;
+    p->at++;
+    LK_TRY(parse_group_start(p, &opens));
+    return opens ? parse_group(p, modes, index) : LK_OK;
 }
 
 static lk_status parse_sequence(parser *p, uint32_t *index)
@@ -429,26 +482,25 @@ static lk_status parse_choice(parser *p, uint32_t *index)
     return LK_OK;
 }
 
-/* Whether each branch starts with ^. */
-static int is_anchored(const lk_term *terms, uint32_t index)
+/* Whether each branch starts with ^, or else ends with $, as `anchor` says. */
+static int is_anchored(const lk_term *terms, uint32_t index, lk_term_kind anchor)
 {
-    const lk_term_kind kind = terms[index].kind;
-    if (kind != LK_TERM_CHOICE && kind != LK_TERM_SEQUENCE)
-        return kind == LK_TERM_BEGIN;
-    for (uint32_t i = terms[index].child; i; i = terms[i].sibling)
-        if ((kind == LK_TERM_CHOICE || !terms[i].sibling) && !is_anchored(terms, i))
+    const lk_term *term = &terms[index];
+    if (term->kind != LK_TERM_CHOICE && term->kind != LK_TERM_SEQUENCE)
+        return term->kind == anchor;
+    for (uint32_t i = term->child; i; i = terms[i].sibling) {
+        const int is_outermost = anchor == LK_TERM_BEGIN ? !terms[i].sibling : i == term->child;
+        if ((term->kind == LK_TERM_CHOICE || is_outermost) && !is_anchored(terms, i, anchor))
             return 0;
-    return terms[index].child != 0;
+    }
+    return term->child != 0;
 }
 /* NOLINTEND(misc-no-recursion) */
 
-static lk_status add_any_text(parser *p, uint32_t parent)
+static lk_status add_child(parser *p, uint32_t parent, lk_term term)
 {
-    lk_term repeat = {.kind = LK_TERM_REPEAT, .max = LK_UNBOUNDED};
     uint32_t index;
-    p->negated = 1;
-    LK_TRY(end_set(p, &repeat.child));
-    LK_TRY(add_term(p, repeat, &index));
+    LK_TRY(add_term(p, term, &index));
     adopt(p, parent, index);
     return LK_OK;
 }
@@ -456,19 +508,27 @@ static lk_status add_any_text(parser *p, uint32_t parent)
 static lk_status parse(parser *p)
 {
     lk_regex *regex = p->regex;
-    uint32_t body;
+    uint32_t body, whole;
     LK_TRY(add_term(p, (lk_term){0}, &body)); /* number 0 */
     LK_TRY(parse_choice(p, &body));
     if (peek(p) >= 0)
         return malformed(p, "a ) without its (");
-    regex->root = body;
-    if (!p->schema)
+    LK_TRY(add_term(p, (lk_term){.kind = LK_TERM_SEQUENCE}, &whole));
+    if (p->schema && !is_anchored(regex->terms, body, LK_TERM_BEGIN)) {
+        lk_term any_text = {.kind = LK_TERM_REPEAT, .max = LK_UNBOUNDED};
+        p->negated = 1;
+        LK_TRY(end_set(p, &any_text.child));
+        LK_TRY(add_child(p, whole, any_text));
+    }
+    adopt(p, whole, body);
+    if (!is_anchored(regex->terms, body, LK_TERM_END))
+        LK_TRY(add_child(p, whole, (lk_term){.kind = p->schema ? LK_TERM_REST : LK_TERM_END}));
+    regex->root = whole;
+    if (!p->opposed)
         return LK_OK;
     LK_TRY(add_term(p, (lk_term){.kind = LK_TERM_SEQUENCE}, &regex->root));
-    if (!is_anchored(regex->terms, body))
-        LK_TRY(add_any_text(p, regex->root));
-    adopt(p, regex->root, body);
-    return add_any_text(p, regex->root);
+    LK_TRY(add_child(p, regex->root, (lk_term){LK_TERM_NOT_AHEAD, .child = whole}));
+    return add_child(p, regex->root, (lk_term){.kind = LK_TERM_REST});
 }
 
 lk_status lk_regex_parse(lk_text pattern, uint32_t flags, lk_unicode *unicode, lk_regex *regex)
@@ -481,6 +541,7 @@ lk_status lk_regex_parse(lk_text pattern, uint32_t flags, lk_unicode *unicode, l
                        LK_REGEX_MAX_SIZE);
     parser p = {.text = {pattern.size ? pattern.data : "", pattern.size},
                 .schema = (flags & LK_REGEX_SCHEMA) != 0,
+                .opposed = (flags & LK_REGEX_NEGATED) != 0,
                 .unicode = unicode,
                 .regex = regex};
     if ((p.at = lk_utf8_valid_size(p.text)) < pattern.size)

@@ -2,7 +2,9 @@
 
 #include <utf8proc.h>
 
-#define CASED_END 0x20000 /* later planes have no cased letters */
+#define CASED_END 0x20000    /* later planes have no cased letters */
+#define EMPTY_PLANES 0x40000 /* up to the next, nothing is assigned or planned */
+#define EMPTY_PLANES_END 0xe0000
 
 void lk_unicode_free(lk_unicode *unicode)
 {
@@ -20,6 +22,7 @@ static lk_status add_pair(lk_code_table *table, int32_t code, int32_t value)
 static lk_status find_runs(lk_code_table *runs)
 {
     for (int32_t code = 0, last = -1; code <= (int32_t)LK_MAX_CODE; code++) {
+        code = code == EMPTY_PLANES + 1 ? EMPTY_PLANES_END : code;
         const int32_t category = (int32_t)utf8proc_category(code);
         if (category != last)
             LK_TRY(add_pair(runs, code, last = category));

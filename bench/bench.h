@@ -46,8 +46,9 @@ typedef struct bench {
     const char *device; /* one of lk_device_name() */
     char *const *words; /* a case runs if its name holds them all */
     size_t word_count;
-    size_t rounds; /* 1 to MAX_ROUNDS */
-    bool verbose;  /* list every contender, and not only the fastest of each role */
+    size_t rounds;       /* 1 to MAX_ROUNDS */
+    bool verbose;        /* list every contender, and not only the fastest of each role */
+    const char *schemas; /* a file for bench_mask_corpus(), or NULL */
     struct report *report;
 } bench;
 
@@ -71,6 +72,7 @@ void bench_beam_step(const bench *b, const char *isa);
 void bench_gate_up(const bench *b, const char *isa);
 void bench_models(const bench *b, const char *isa); /* only with the runtime */
 void bench_masks(const bench *b);                   /* the same; it has no levels */
+void bench_mask_corpus(const bench *b);             /* the same */
 void bench_llama_adapter(const bench *b);           /* only with llama.cpp */
 
 /* All the cases on a GPU, if the build has that back end. `isa` may be NULL. */

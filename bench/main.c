@@ -26,6 +26,7 @@ static _Noreturn void usage(FILE *stream, int status)
             "                 SIMD level)\n"
             "  --rounds N     turns of each contender, 1 to %d (default: %d; on a GPU %d)\n"
             "  --verbose      list every peer and floor that ran, not only the fastest\n"
+            "  --schemas FILE JSON Lines of schemas and instances, for \"masks corpus\"\n"
             "  --json FILE    where the results go (default: %s)\n",
             MAX_ROUNDS, CPU_ROUNDS, GPU_ROUNDS, BENCH_JSON);
     exit(status);
@@ -60,6 +61,7 @@ static void bench_cpu(const bench *b, const char *isa)
     bench_other_rows(b, isa);
 #ifdef BENCH_MODELS
     bench_masks(b);
+    bench_mask_corpus(b);
     bench_models(b, isa);
 #endif
 #ifdef BENCH_LLAMA_ADAPTER
@@ -103,13 +105,11 @@ static void bench_device(bench b, const char *name, const char *isa)
 
 int main(int argc, char **argv)
 {
-    static const struct option options[] = {{"device", required_argument, NULL, 'd'},
-                                            {"isa", required_argument, NULL, 'i'},
-                                            {"rounds", required_argument, NULL, 'r'},
-                                            {"json", required_argument, NULL, 'j'},
-                                            {"verbose", no_argument, NULL, 'v'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {0}};
+    static const struct option options[] = {
+        {"device", required_argument, NULL, 'd'},  {"isa", required_argument, NULL, 'i'},
+        {"rounds", required_argument, NULL, 'r'},  {"json", required_argument, NULL, 'j'},
+        {"schemas", required_argument, NULL, 's'}, {"verbose", no_argument, NULL, 'v'},
+        {"help", no_argument, NULL, 'h'},          {0}};
     report results;
     bench b = {.report = &results};
     const char *isa = NULL, *json_path = BENCH_JSON;
@@ -122,6 +122,8 @@ int main(int argc, char **argv)
             b.rounds = parse_rounds(optarg);
         else if (option == 'j')
             json_path = optarg;
+        else if (option == 's')
+            b.schemas = optarg;
         else if (option == 'v')
             b.verbose = true;
         else if (option == 'h')

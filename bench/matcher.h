@@ -14,12 +14,24 @@ typedef struct token_table {
     int32_t eos;
 } token_table;
 
+typedef struct mask_rule {
+    bool is_schema;
+    const char *text;
+    size_t budget; /* which only we keep */
+} mask_rule;
+
+static inline bool mask_has(const uint32_t *mask, int32_t token)
+{
+    return mask[token / 32] >> token % 32 & 1;
+}
+
 typedef struct matcher {
     const char *name;
     void *self;
-    void (*compile)(void *self, bool is_schema, const char *rule, size_t budget);
-    void (*step)(void *self, uint32_t *mask, int32_t token); /* fills the mask, then advances */
-    void (*release)(void *self);                             /* what compile() made */
+    bool (*compile)(void *self, const mask_rule *rule);
+    /* Fills the mask, and then advances if that has the token. */
+    bool (*step)(void *self, uint32_t *mask, int32_t token);
+    void (*release)(void *self); /* what compile() made, even if it failed */
     void (*close)(void *self);
 } matcher;
 

@@ -52,23 +52,20 @@ static size_t encode(const void *user, const char *text, size_t size, uint32_t *
     return count;
 }
 
-static void compile(void *self, bool is_schema, const char *rule, size_t budget)
+static bool compile(void *self, const mask_rule *rule)
 {
     peer *p = self;
     uint64_t init[64]; /* opaque to us, and much smaller */
-    (void)budget;
     p->constraint_init_set_defaults(init, p->tokenizer);
-    p->matcher = p->new_matcher(init, is_schema ? "json_schema" : "regex", rule);
-    if (p->matcher_get_error(p->matcher))
-        die("llguidance: %s", p->matcher_get_error(p->matcher));
+    p->matcher = p->new_matcher(init, rule->is_schema ? "json_schema" : "regex", rule->text);
+    return !p->matcher_get_error(p->matcher);
 }
 
-static void step(void *self, uint32_t *mask, int32_t token)
+static bool step(void *self, uint32_t *mask, int32_t token)
 {
     const peer *p = self;
-    if (p->matcher_compute_mask_into(p->matcher, mask, p->mask_bytes) ||
-        p->matcher_consume_token(p->matcher, (uint32_t)token))
-        die("llguidance: %s", p->matcher_get_error(p->matcher));
+    return !p->matcher_compute_mask_into(p->matcher, mask, p->mask_bytes) &&
+           mask_has(mask, token) && !p->matcher_consume_token(p->matcher, (uint32_t)token);
 }
 
 static void release(void *self)

@@ -21,8 +21,9 @@ ORDER = """
     format
     grammar/automaton
     grammar/regex
-    grammar/json_schema
+    grammar/gbnf grammar/json_schema
     grammar
+    grammar/compose
     chat
     tokenizer
     hub

@@ -16,7 +16,8 @@ add_subdirectory(backend)
 
 if(LK_RUNTIME)
     pkg_check_modules(LK_GUARD_DEPENDENCIES REQUIRED IMPORTED_TARGET GLOBAL jansson libutf8proc)
-    lk_sources(sources grammar grammar/automaton grammar/regex grammar/json_schema)
+    lk_sources(sources grammar grammar/automaton grammar/regex grammar/json_schema
+               grammar/gbnf grammar/compose)
     lk_library(logitkit-guard ${sources} format/json.c) # a private copy too
     target_link_libraries(logitkit-guard PUBLIC logitkit PRIVATE PkgConfig::LK_GUARD_DEPENDENCIES)
 

@@ -60,6 +60,9 @@ LK_API lk_status lk_guard_create(const lk_guard_callbacks *callbacks, lk_guard *
 LK_API lk_status lk_guard_from_ids(lk_mask_mode mode, const int32_t *ids, size_t count,
                                    lk_guard **guard);
 
+/* For a guard that wraps another. They last as long as `guard`. */
+LK_API const lk_guard_callbacks *lk_guard_get_callbacks(const lk_guard *guard);
+
 LK_API void lk_guard_destroy(lk_guard *guard);
 
 /* ---- For those who write their own loop. ---- */

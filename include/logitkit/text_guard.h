@@ -58,5 +58,61 @@ LK_API lk_status lk_guard_from_regex(const lk_vocabulary *vocabulary, lk_text pa
 LK_API lk_status lk_guard_from_schema(const lk_vocabulary *vocabulary, lk_text schema,
                                       const lk_text_guard_params *params, lk_guard **guard);
 
+/* `grammar` is GBNF, as in llama.cpp, and the text is one of its rule `root`. See docs/grammars.md.
+ */
+LK_API lk_status lk_guard_from_grammar(const lk_vocabulary *vocabulary, lk_text grammar,
+                                       const lk_text_guard_params *params, lk_guard **guard);
+
+/* ---- Banned phrases, stop strings, and guards in sequence ---- */
+
+/* A text, however it is spelled in tokens; or, if that is empty, a token that has no bytes in the
+ * vocabulary. With an empty text and an id of -1 there is no marker. */
+typedef struct lk_marker {
+    lk_text text;
+    int64_t id;
+} lk_marker;
+
+typedef struct lk_compose_params {
+    size_t size;
+    /* From one of the calls above, with the same vocabulary; or NULL for free text. It must outlive
+     * the new guard, and a thread that uses the one uses the other. */
+    lk_guard *guard;
+
+    /* Phrases that appear nowhere in the text. They are UTF-8, not empty, and are copied. With the
+     * stop strings they may have 65,000 bytes. */
+    const lk_text *banned;
+    size_t banned_count;
+    /* The strings before which the caller will cut the text. One can come only where the text may
+     * end: after a whole match, or in free text other than the thinking. */
+    const lk_text *stops;
+    size_t stop_count;
+
+    /* The text starts with free thinking, which this marker closes. After think_tokens tokens only
+     * the marker may come, and that does not make a result forced. */
+    lk_marker think_end;
+    size_t think_tokens;
+    /* The text, after any thinking, is free. But wherever this marker appears, a match of `guard`
+     * follows it. Once that is whole, a token that cannot continue it starts free text again. */
+    lk_marker trigger;
+} lk_compose_params;
+
+#define LK_COMPOSE_PARAMS_INIT                                                        \
+    {                                                                                 \
+        sizeof(lk_compose_params), NULL, NULL, 0, NULL, 0, {{NULL, 0}, -1}, SIZE_MAX, \
+        {                                                                             \
+            {NULL, 0}, -1                                                             \
+        }                                                                             \
+    }
+
+/* One guard for all of that, which keeps the budget: the thinking is closed early enough for a
+ * match, and no token leads to where only a banned phrase could finish one. Up to four bytes of
+ * white space may lie between a marker and the match. Free text may hold any token, also one
+ * without bytes, and it is not forced if it fills the budget.
+ *
+ * LK_ERR_ARGUMENT: a phrase could keep `think_end` from being written. LK_ERR_EMPTY: the vocabulary
+ * cannot spell `think_end`, or no match is without the phrases. */
+LK_API lk_status lk_guard_compose(const lk_vocabulary *vocabulary, const lk_compose_params *params,
+                                  lk_guard **guard);
+
 LK_END_DECLS
 #endif

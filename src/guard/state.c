@@ -51,6 +51,11 @@ lk_status lk_guard_create(const lk_guard_callbacks *given, lk_guard **guard)
     return status;
 }
 
+const lk_guard_callbacks *lk_guard_get_callbacks(const lk_guard *guard)
+{
+    return guard ? &guard->callbacks : NULL;
+}
+
 void lk_guard_destroy(lk_guard *guard)
 {
     if (!guard)

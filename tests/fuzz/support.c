@@ -203,9 +203,11 @@ static void walk(lk_guard_state *state, size_t budget, uint64_t random, void (*j
         memcpy(text + size, bytes.data, bytes.size);
         size += bytes.size;
     }
-    REQUIRE(lk_guard_may_end(state) && is_utf8(text, size));
+    REQUIRE(lk_guard_may_end(state));
     if (judge)
         judge((lk_text){text, size});
+    else
+        REQUIRE(is_utf8(text, size));
 }
 
 void try_guard(compile_fn *compile, lk_text pattern, void (*judge)(lk_text text))

@@ -102,6 +102,19 @@ static inline int allows(lk_guard_state *state, size_t token)
     return !index;
 }
 
+/* Byte by byte, for a vocabulary that starts with the bytes. */
+static inline int accepts(const lk_guard_state *start, lk_text text)
+{
+    lk_guard_state *state;
+    size_t at = 0;
+    expect_ok(lk_guard_fork(start, &state));
+    for (; at < text.size && allows(state, (uint8_t)text.data[at]); at++)
+        expect_ok(lk_guard_advance(state, (uint8_t)text.data[at]));
+    const int accepted = at == text.size && lk_guard_may_end(state);
+    lk_guard_release(state);
+    return accepted;
+}
+
 static inline int has(const uint32_t *mask, size_t token)
 {
     return (mask[token / 32] >> token % 32 & 1) != 0;

@@ -23,30 +23,48 @@ typedef struct example {
     const char *rule;
     size_t count;
     int32_t ids[16];
+    const char *banned, *think_end; /* or NULL */
 } example;
 
 /* 256 is the token "abc". */
 static const example examples[] = {
-    {lk_guard_from_regex, "(?i)[^\\d]{5,9}(a|é)*$", 3, {256, 256, 256}},
+    {lk_guard_from_regex, "(?i)[^\\d]{5,9}(a|é)*$", 3, {256, 256, 256}, NULL, NULL},
+    {lk_guard_from_grammar,
+     "root ::= \"(\" root \")\" | [0] | \"abc\"+",
+     7,
+     {'x', '<', '>', ' ', '(', 256, ')'},
+     "0",
+     "<>"},
     {lk_guard_from_schema,
      "{\"propertyNames\": {\"enum\": [\"abc\", \"abcabc\"]}, \"additionalProperties\": {\"const\": "
      "1}}",
      14,
-     {'{', '"', 256, '"', ':', '1', ',', '"', 256, 256, '"', ':', '1', '}'}},
+     {'{', '"', 256, '"', ':', '1', ',', '"', 256, 256, '"', ':', '1', '}'},
+     "2",
+     NULL},
 };
 
 static lk_status generate(tokens *t, const example *e, size_t cache_bytes)
 {
     lk_text_guard_params params = LK_TEXT_GUARD_PARAMS_INIT;
     params.cache_bytes = cache_bytes;
-    lk_guard *guard = NULL;
+    lk_guard *guard = NULL, *composed = NULL;
     lk_guard_state *state = NULL;
     lk_status status =
         lk_vocabulary_create(t->pieces, t->count, LK_VOCABULARY_DROPS_SPACE, &t->vocabulary);
     if (status == LK_OK)
         status = e->compile(t->vocabulary, text_of(e->rule), &params, &guard);
+    if (status == LK_OK && e->banned) {
+        const lk_text banned = text_of(e->banned);
+        lk_compose_params parts = LK_COMPOSE_PARAMS_INIT;
+        parts.guard = guard;
+        parts.banned = &banned;
+        parts.banned_count = 1;
+        parts.think_end.text = text_of(e->think_end ? e->think_end : "");
+        status = lk_guard_compose(t->vocabulary, &parts, &composed);
+    }
     if (status == LK_OK)
-        status = try_start(t, guard, e->count, &state);
+        status = try_start(t, composed ? composed : guard, e->count, &state);
     for (size_t step = 0; step < e->count && status == LK_OK; step++) {
         uint32_t mask[LK_MASK_WORDS(MAX_TOKENS)];
         lk_guard_state *parent = state;
@@ -58,6 +76,7 @@ static lk_status generate(tokens *t, const example *e, size_t cache_bytes)
         lk_guard_release(parent);
     }
     lk_guard_release(state);
+    lk_guard_destroy(composed);
     lk_guard_destroy(guard);
     lk_vocabulary_destroy(t->vocabulary);
     return status;

@@ -22,18 +22,6 @@ static int tear_down(void **bytes)
     return 0;
 }
 
-static int accepts(const lk_guard_state *start, lk_text text)
-{
-    lk_guard_state *state;
-    size_t at = 0;
-    expect_ok(lk_guard_fork(start, &state));
-    for (; at < text.size && allows(state, (uint8_t)text.data[at]); at++)
-        expect_ok(lk_guard_advance(state, (uint8_t)text.data[at]));
-    const int accepted = at == text.size && lk_guard_may_end(state);
-    lk_guard_release(state);
-    return accepted;
-}
-
 /* The two libraries may follow different versions of Unicode, so unassigned codes are left out. */
 static void test_classes_equal_pcre2(void **bytes)
 {

@@ -26,6 +26,17 @@ REGEXES = [
     r"(?s).{3}[[:alpha:]\]\\]\D\S\P{N}",
     r"((a|b)*a(a|b){4}){1,}",
 ]
+GRAMMARS = [
+    'root ::= item ("," item){0,300} # a list\r\nitem ::= "(" root? ")" | [^(),\\x00-\\x1f]+\n',
+    'root ::= a a "\\u00e9"*\na ::= (\n"a" a | "ab" |\n. ){2,} | ""',
+    'root ::= b? root "a" | <think> | never\nb ::= [\\U0001F355-]',
+]
+# A budget, flags, a regex, two markers, a stop string and banned phrases.
+COMPOSED = [
+    b"\x14\x01[a-c]{2,9}(ab|10)\0</t>\0\0\n\n\0abc\0cc\0",
+    b'\x09\x06(true|null)+\0\0<>\0","\0ll\0',
+    b"\x20\x03\0!\0\0\0\xc3\xa9\0",
+]
 OPTIONS = [
     "top_p 0.5 top_k -1 seed 1,2 eos none ban_ids 1,2 ban_ids 3,x stop é stop b",
     "beams 2 n_best 3 early_stopping never choices a regex a regex b length_penalty 1e99",
@@ -45,6 +56,7 @@ JSON_TEXTS = [
 SOURCES = {
     "config": "model/{config_json,features}.c",
     "gguf": "{model/config_gguf,model/features,model/names,tokenizer/gguf_reader,format/gguf*}.c",
+    "grammar": "grammar/gbnf/parse.c",
     "json": "format/json.c",
     "options": "completion/option_table.c",
     "safetensors": "{format/s*,model/names}.c",
@@ -108,6 +120,8 @@ def decode():
 TARGETS = {each.__name__: each for each in (config, decode, gguf, safetensors, text, tokenizer)}
 TARGETS["json"] = lambda: (flags + t.encode() for t in JSON_TEXTS for flags in (b"\0", b"\x1d"))
 TARGETS["options"] = lambda: ((line + " ").replace(" ", "\0").encode() for line in OPTIONS)
+TARGETS["compose"] = lambda: COMPOSED
+TARGETS["grammar"] = lambda: map(str.encode, GRAMMARS)
 TARGETS["regex"] = lambda: map(str.encode, REGEXES)
 TARGETS["schema"] = lambda: (json.dumps(schema).encode() for schema in SCHEMAS.values())
 

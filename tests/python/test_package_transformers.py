@@ -153,6 +153,27 @@ def test_guards(device, family, settings):
         assert re.fullmatch(b"x[b-f]+[0-9]{2}", text)
 
 
+@pytest.mark.parametrize("settings", [{"do_sample": True, "seed": 1}, {"num_beams": 3}])
+def test_a_grammar_after_thinking_without_a_phrase(settings):
+    pieces = [b""] * 4 + [letter.encode() for letter in LETTERS]
+    vocabulary = logitkit.Vocabulary(pieces)
+    grammar = logitkit.Guard.grammar(vocabulary, 'root ::= "b" root "c" | [ab] "d"')
+    guard = logitkit.Guard.compose(
+        vocabulary, grammar, ban_text="bd", think_end="zy", think_tokens=3
+    )
+    out = ours(
+        tiny("gpt2", "cpu"),
+        guard=[guard, logitkit.Guard.ban([5 + LETTERS.index("e")])],
+        return_dict_in_generate=True,
+        **settings,
+    )
+    for row in out.sequences[:, 4:].tolist():
+        text = b"".join(pieces[id_] for id_ in row)
+        found = re.fullmatch(b".{0,3}zy(b*)ad(c*)", text)
+        assert found, text
+        assert len(found[1]) == len(found[2])
+
+
 def test_a_search_with_few_results_pads_the_rest():
     allowed = logitkit.Guard.allow([5])
     out = ours(

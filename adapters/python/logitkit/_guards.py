@@ -20,7 +20,7 @@ class ForcedError(RuntimeError):
 
 
 class Vocabulary:
-    """The bytes of each token, by id. An empty one, as control tokens should be, is never allowed.
+    """The bytes of each token, by id. An empty one, as control tokens should be, is in no match.
 
     `drops_space`: decoding drops a space at the very start of the text, as SentencePiece does.
     """
@@ -37,11 +37,30 @@ class Guard:
     _rule: _core.Guard
     _options: dict[str, Any]  # what it was made from
     _vocabulary: Vocabulary | None = None
+    _inner: "Guard | None" = None  # of a composed one
     _narrowed: dict[frozenset[int], "Guard"] = field(default_factory=dict)  # only the latest
 
     @classmethod
     def _on_text(cls, vocabulary: Vocabulary, options: dict[str, Any]) -> Self:
         return cls(_core.text_guard(vocabulary._tokens, options), options, vocabulary)
+
+    @classmethod
+    def _composed(
+        cls, vocabulary: Vocabulary, inner: "Guard | None", options: dict[str, Any]
+    ) -> Self:
+        rule = _core.composed_guard(vocabulary._tokens, inner._rule if inner else None, options)
+        return cls(rule, (inner._options if inner else {}) | options, vocabulary, inner)
+
+    @property
+    def _matches(self) -> bool:
+        """Whether some of the text must match a pattern."""
+        return not self._options.keys().isdisjoint(("choices", "regex", "json_schema", "grammar"))
+
+    def _remade(self, vocabulary: Vocabulary) -> "Guard":
+        if "ban_text" not in self._options:
+            return self._on_text(vocabulary, self._options)
+        inner = self._inner._remade(vocabulary) if self._inner else None
+        return self._composed(vocabulary, inner, self._options)
 
     def _without(self, banned: set[int]) -> "Guard":
         if not self._vocabulary:
@@ -53,7 +72,7 @@ class Guard:
             left = [b"" if id in lost else piece for id, piece in enumerate(pieces)]
             vocabulary = Vocabulary(left, drops_space=self._vocabulary._drops_space)
             self._narrowed.clear()
-            guard = self._narrowed[lost] = self._on_text(vocabulary, self._options)
+            guard = self._narrowed[lost] = self._remade(vocabulary)
         return guard
 
     @classmethod
@@ -82,6 +101,36 @@ class Guard:
         `spaces` is given: then it is one line, with at most that many between two of its parts."""
         options = {"json_schema": schema_text(schema), "json_spaces": spaces, "json_depth": depth}
         return cls._on_text(vocabulary, options)
+
+    @classmethod
+    def grammar(cls, vocabulary: Vocabulary, grammar: str) -> Self:
+        """GBNF, as in llama.cpp."""
+        return cls._on_text(vocabulary, {"grammar": grammar})
+
+    @classmethod
+    def compose(
+        cls,
+        vocabulary: Vocabulary,
+        guard: "Guard | None" = None,
+        *,
+        ban_text: str | Sequence[str] = (),
+        think_end: str | int | None = None,
+        think_tokens: int | None = None,
+        guard_after: str | int | None = None,
+    ) -> Self:
+        """A guard on text, or free text, in which no phrase of `ban_text` appears.
+
+        With `think_end`, the text starts with free thinking, of at most `think_tokens`, which that
+        marker closes. With `guard_after`, the text is free, but a match follows each such marker.
+        A marker is a text, or the id of a control token.
+        """
+        options = {
+            "ban_text": list(as_list(ban_text)),
+            "think_end": think_end,
+            "think_tokens": think_tokens,
+            "guard_after": guard_after,
+        }
+        return cls._composed(vocabulary, guard, options)
 
 
 def narrowed(guards: list[Guard], banned: set[int]) -> list[Guard]:

@@ -43,7 +43,7 @@ def refuse_unsupported(
         raise ValueError("logitkit's loop does not support a streamer with num_beams above 1")
     if diversity_rate and config.num_beams == 1:
         raise ValueError("diversity_rate needs num_beams above 1")
-    if config.stop_strings and any(guard._vocabulary for guard in guards):
+    if config.stop_strings and any(guard._matches for guard in guards):
         raise ValueError("stop_strings could cut a guarded text short; set it to None")
     for name in UNGUARDED:
         if guards and config.do_sample and getattr(config, name, None):
@@ -59,7 +59,7 @@ def ranking(
         given.get(name, getattr(given.get("generation_config"), name, None))
         for name in ("length_penalty", "early_stopping")
     )
-    on_text = any(guard._vocabulary for guard in guards)
+    on_text = any(guard._matches for guard in guards)
     lists_values = config.num_return_sequences > 1 and any(
         "json_schema" in guard._options for guard in guards
     )

@@ -1,6 +1,6 @@
 find_package(Threads REQUIRED)
 
-foreach(part compose grammars masks patterns)
+foreach(part compose grammars masks patterns stacks drafts)
     lk_test(guard_${part} logitkit-guard test_${part}.c)
     target_link_libraries(test_guard_${part} PRIVATE PkgConfig::LK_DEPENDENCIES)
 endforeach()

@@ -16,6 +16,9 @@
 #define MAX_TOKENS 1024
 #define MAX_PIECE 256
 
+#define MAX_PATTERN 4096
+#define ONE_OF(array, seed) (array)[random_below(seed, COUNT(array))]
+
 static inline size_t rounds(size_t quick)
 {
     return getenv("LK_FULL") ? 30 * quick : quick;
@@ -24,6 +27,12 @@ static inline size_t rounds(size_t quick)
 static inline lk_text text_of(const char *string)
 {
     return (lk_text){string, strlen(string)};
+}
+
+static inline void add_text(char *text, const char *more)
+{
+    const size_t size = strlen(text);
+    snprintf(text + size, MAX_PATTERN - size, "%s", more);
 }
 
 /* The id `count` is EOS. */

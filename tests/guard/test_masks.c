@@ -1,16 +1,7 @@
 /* Masks against PCRE2, on random patterns and vocabularies. */
 #include "guard/harness.h"
 
-#define MAX_PATTERN 4096
-#define ONE_OF(array, seed) (array)[random_below(seed, COUNT(array))]
-
 static const char *const letters[] = {"a", "b", "a", "b", " ", "A", "7", "\n", "\"", "é", "€", "😀"};
-
-static void append(char *text, const char *more)
-{
-    const size_t size = strlen(text);
-    snprintf(text + size, MAX_PATTERN - size, "%s", more);
-}
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
 static void add_pattern(char *pattern, uint64_t *seed, int depth, int anchors)
@@ -26,26 +17,26 @@ static void add_pattern(char *pattern, uint64_t *seed, int depth, int anchors)
     for (size_t items = 1 + random_below(seed, 3); items--;) {
         const size_t kind = random_below(seed, 10);
         if (!kind && anchors) {
-            append(pattern, ONE_OF(places, seed));
+            add_text(pattern, ONE_OF(places, seed));
             continue;
         }
         if (kind == 1 && depth && anchors) {
-            append(pattern, ONE_OF(lookaheads, seed));
+            add_text(pattern, ONE_OF(lookaheads, seed));
             add_pattern(pattern, seed, depth - 1, anchors);
-            append(pattern, ")");
+            add_text(pattern, ")");
             continue;
         }
         if (kind < 4 && depth) {
-            append(pattern, ONE_OF(groups, seed));
+            add_text(pattern, ONE_OF(groups, seed));
             add_pattern(pattern, seed, depth - 1, anchors);
-            append(pattern, ")");
+            add_text(pattern, ")");
         } else {
-            append(pattern, kind % 2 ? ONE_OF(sets, seed) : ONE_OF(letters, seed));
+            add_text(pattern, kind % 2 ? ONE_OF(sets, seed) : ONE_OF(letters, seed));
         }
         if (random_below(seed, 2))
-            append(pattern, ONE_OF(counts, seed));
+            add_text(pattern, ONE_OF(counts, seed));
         if (!random_below(seed, 5))
-            append(pattern, "|");
+            add_text(pattern, "|");
     }
 }
 
@@ -98,7 +89,7 @@ static tokens *few_tokens(uint64_t *seed)
     while (t->count < FEW) {
         char word[MAX_PATTERN] = "";
         do
-            append(word, ONE_OF(letters, seed));
+            add_text(word, ONE_OF(letters, seed));
         while (!random_below(seed, 3));
         const size_t size = strlen(word);
         const size_t cut =
@@ -147,7 +138,7 @@ static tokens *many_tokens(uint64_t *seed)
         char word[MAX_PATTERN] = "";
         const size_t variety = 1 + random_below(seed, COUNT(letters));
         for (size_t n = 1 + random_below(seed, random_below(seed, 4) ? 5 : 40); n--;)
-            append(word, letters[random_below(seed, variety)]);
+            add_text(word, letters[random_below(seed, variety)]);
         add_token(t, word, strlen(word));
     }
     return index_tokens(t, 0);

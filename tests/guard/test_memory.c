@@ -28,13 +28,16 @@ typedef struct example {
 
 /* 256 is the token "abc". */
 static const example examples[] = {
-    {lk_guard_from_regex, "(?i)[^\\d]{5,9}(a|é)*$", 3, {256, 256, 256}, NULL, NULL},
+    {lk_guard_from_regex, "(?i)a", 1, {'A'}, NULL, NULL},
+    {lk_guard_from_regex, "[^\\d]{5,9}(a|é)*$", 3, {256, 256, 256}, NULL, NULL},
     {lk_guard_from_grammar,
      "root ::= \"(\" root \")\" | [0] | \"abc\"+",
      7,
      {'x', '<', '>', ' ', '(', 256, ')'},
      "0",
      "<>"},
+    {lk_guard_from_regex, "(?!.*d)(?<!x)[a-c]{6}", 2, {256, 256}, NULL, NULL},
+    {lk_guard_from_regex, "((abc|d){2,900}e){1,900}", 3, {256, 256, 'e'}, NULL, NULL},
     {lk_guard_from_schema,
      "{\"propertyNames\": {\"enum\": [\"abc\", \"abcabc\"]}, \"additionalProperties\": {\"const\": "
      "1}}",
@@ -44,16 +47,39 @@ static const example examples[] = {
      NULL},
 };
 
-static lk_status generate(tokens *t, const example *e, size_t cache_bytes)
+/* Each token is taken on a fork, taken back, and taken again. */
+static lk_status follow(const tokens *t, lk_guard *guard, const example *e, uint32_t *sum)
+{
+    lk_guard_state *state = NULL;
+    lk_status status = try_start(t, guard, e->count, &state);
+    *sum = 0;
+    for (size_t step = 0; step < e->count && status == LK_OK; step++) {
+        uint32_t mask[LK_MASK_WORDS(MAX_TOKENS)] = {0};
+        lk_guard_state *parent = state;
+        status = lk_guard_fork(parent, &state);
+        lk_guard_release(parent);
+        if (status != LK_OK || (status = lk_guard_reserve_rollback(state, 1)) != LK_OK ||
+            (status = lk_guard_advance(state, e->ids[step])) != LK_OK)
+            break;
+        const size_t before = allocations;
+        expect_ok(lk_guard_rollback(state, 1));
+        assert_int_equal(allocations, before);
+        if ((status = lk_guard_fill(state, mask)) == LK_OK)
+            status = lk_guard_advance(state, e->ids[step]);
+        for (size_t i = 0; i < COUNT(mask); i++)
+            *sum = 31 * *sum + mask[i];
+    }
+    lk_guard_release(state);
+    return status;
+}
+
+/* *sum hashes the masks of a sequence that comes after the failure, if there is a guard by then. */
+static lk_status generate(const tokens *t, const example *e, size_t cache_bytes, uint32_t *sum)
 {
     lk_text_guard_params params = LK_TEXT_GUARD_PARAMS_INIT;
     params.cache_bytes = cache_bytes;
     lk_guard *guard = NULL, *composed = NULL;
-    lk_guard_state *state = NULL;
-    lk_status status =
-        lk_vocabulary_create(t->pieces, t->count, LK_VOCABULARY_DROPS_SPACE, &t->vocabulary);
-    if (status == LK_OK)
-        status = e->compile(t->vocabulary, text_of(e->rule), &params, &guard);
+    lk_status status = e->compile(t->vocabulary, text_of(e->rule), &params, &guard);
     if (status == LK_OK && e->banned) {
         const lk_text banned = text_of(e->banned);
         lk_compose_params parts = LK_COMPOSE_PARAMS_INIT;
@@ -63,22 +89,13 @@ static lk_status generate(tokens *t, const example *e, size_t cache_bytes)
         parts.think_end.text = text_of(e->think_end ? e->think_end : "");
         status = lk_guard_compose(t->vocabulary, &parts, &composed);
     }
-    if (status == LK_OK)
-        status = try_start(t, composed ? composed : guard, e->count, &state);
-    for (size_t step = 0; step < e->count && status == LK_OK; step++) {
-        uint32_t mask[LK_MASK_WORDS(MAX_TOKENS)];
-        lk_guard_state *parent = state;
-        status = lk_guard_fork(parent, &state);
-        if (status == LK_OK)
-            status = lk_guard_fill(state, mask);
-        if (status == LK_OK)
-            status = lk_guard_advance(state, e->ids[step]);
-        lk_guard_release(parent);
+    if (status == LK_OK) {
+        status = follow(t, composed ? composed : guard, e, sum);
+        if (status != LK_OK)
+            expect_ok(follow(t, composed ? composed : guard, e, sum));
     }
-    lk_guard_release(state);
     lk_guard_destroy(composed);
     lk_guard_destroy(guard);
-    lk_vocabulary_destroy(t->vocabulary);
     return status;
 }
 
@@ -86,18 +103,29 @@ static void test_each_allocation_may_fail(void **unused)
 {
     (void)unused;
     tokens *t = new_tokens(1, (const char *[]){"abc", NULL});
+    allocations = 0;
+    index_tokens(t, LK_VOCABULARY_DROPS_SPACE);
+    for (failing = allocations; failing; failing--) {
+        lk_vocabulary *vocabulary;
+        allocations = 0;
+        expect_error(lk_vocabulary_create(t->pieces, t->count, 0, &vocabulary), LK_ERR_MEMORY,
+                     "out of memory");
+    }
     for (size_t i = 0; i < 2 * COUNT(examples); i++) {
         const example *e = &examples[i / 2];
         const size_t cache_bytes = i % 2 * 100000;
         allocations = failing = 0;
-        expect_ok(generate(t, e, cache_bytes));
+        uint32_t want = 0;
+        expect_ok(generate(t, e, cache_bytes, &want));
         assert_true(allocations > 0);
         for (failing = allocations; failing; failing--) {
             allocations = 0;
-            expect_error(generate(t, e, cache_bytes), LK_ERR_MEMORY, "out of memory");
+            uint32_t sum = want;
+            expect_error(generate(t, e, cache_bytes, &sum), LK_ERR_MEMORY, "out of memory");
+            assert_int_equal(sum, want);
         }
     }
-    free(t);
+    free_tokens(t);
 }
 
 int main(void)

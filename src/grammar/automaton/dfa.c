@@ -339,10 +339,8 @@ static lk_status count_tokens(lk_dfa *dfa, lk_state state)
     data->declared_tokens = data->declared_distance;
     for (size_t i = 0; i < data->count; i++) {
         const lk_item member = lk_dfa_members(dfa, state)[i];
-        uint32_t own, below;
-        LK_TRY(lk_distance_of_node(&dfa->distances, member.node, &own));
-        LK_TRY(lk_stack_tokens(&dfa->stacks, member.stack, &below));
-        const uint32_t tokens = lk_distance_add(own, below);
+        uint32_t tokens;
+        LK_TRY(lk_stack_tokens(&dfa->stacks, member.node, member.stack, &tokens));
         data->tokens = (uint32_t)lk_min(data->tokens, tokens);
         if (dfa->nfa.nodes[member.node].role != LK_ROLE_NAME)
             data->declared_tokens = (uint32_t)lk_min(data->declared_tokens, tokens);

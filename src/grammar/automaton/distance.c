@@ -120,11 +120,22 @@ static lk_status find_spans(lk_distances *d, lk_node via, uint64_t *spans)
     return LK_OK;
 }
 
+lk_node lk_head_of(const lk_distances *d, lk_node rule)
+{
+    const lk_nfa_node *nodes = d->nfa->nodes;
+    lk_node at = d->shortest[rule].via;
+    for (size_t i = 0; i < MAX_CALLS && nodes[at].kind == LK_NODE_CALL && nodes[at].max == 1 &&
+                       nodes[at].next == LK_NFA_MATCH;
+         i++)
+        at = d->shortest[nodes[at].other].via;
+    return nodes[at].kind == LK_NODE_BYTE ? at : LK_NFA_DEAD;
+}
+
 /* Greedily takes the token with most turns. The rule is counted already. */
 static lk_status count_turns(lk_distances *d, lk_node rule, uint32_t turns, uint32_t *tokens)
 {
     uint64_t spans = 0;
-    if (turns && d->shortest[rule].via != LK_NFA_DEAD)
+    if (turns && lk_head_of(d, rule) != LK_NFA_DEAD)
         LK_TRY(find_spans(d, d->shortest[rule].via, &spans));
     *tokens = 0;
     for (uint32_t span = MAX_SPAN; span && spans; span--)
@@ -142,7 +153,6 @@ static lk_status count_node(lk_distances *d, lk_node index)
     const lk_nfa_node *node = &d->nfa->nodes[index];
     uint32_t tokens = LK_FAR;
     if (lk_node_calls(node)) {
-        /* The first turn has begun in a DFA state, so it is counted on its own. */
         LK_TRY(count_turns(d, node->other, node->min - 1, &tokens));
         tokens =
             lk_distance_add(tokens, lk_distance_add(along(d, node->other), along(d, node->next)));
@@ -210,14 +220,17 @@ lk_status lk_distance_of_node(lk_distances *d, lk_node node, uint32_t *tokens)
     return LK_OK;
 }
 
-lk_status lk_distance_of_turns(lk_distances *d, lk_node rule, uint32_t turns, uint32_t *tokens)
+lk_status lk_distance_of_turns(lk_distances *d, lk_node rule, uint32_t turns, int at_head,
+                               uint32_t *tokens)
 {
     *tokens = 0;
     if (!turns)
         return LK_OK;
     LK_TRY(begin(d));
     LK_TRY(count_path(d, rule));
-    return count_turns(d, rule, turns, tokens);
+    LK_TRY(count_turns(d, rule, turns - !at_head, tokens));
+    *tokens = lk_distance_add(*tokens, at_head ? 0 : along(d, rule));
+    return LK_OK;
 }
 
 void lk_distances_free(lk_distances *d)

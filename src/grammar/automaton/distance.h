@@ -27,7 +27,13 @@ typedef struct lk_distances {
 void lk_distances_free(lk_distances *distances);
 
 lk_status lk_distance_of_node(lk_distances *distances, lk_node node, uint32_t *tokens);
-lk_status lk_distance_of_turns(lk_distances *distances, lk_node rule, uint32_t turns,
+
+/* A token may spell several turns of a repeated rule, but only from its *head*: the byte node that
+ * begins its shortest path, behind tail calls at most. LK_NFA_DEAD if it has none. */
+lk_node lk_head_of(const lk_distances *distances, lk_node rule);
+
+/* The turns that follow the current one. Unless that is at its head, the next is counted alone. */
+lk_status lk_distance_of_turns(lk_distances *distances, lk_node rule, uint32_t turns, int at_head,
                                uint32_t *tokens);
 
 #endif

@@ -98,6 +98,7 @@ lk_status lk_stack_of(lk_stacks *s, lk_frame *frames, size_t count, lk_stack *st
         const uint32_t own = lk_distance_add(turns, shortest[continuation(s, frame)].bytes);
         data.bytes = (uint32_t)lk_min(data.bytes, lk_distance_add(own, s->at[frame->below].bytes));
         data.base = lk_stack_common_base(s, data.base, frame->below);
+        data.needs_turns = data.needs_turns || turns_left(s, frame);
         data.is_metered = data.is_metered || is_metered(s, frame);
     }
     data.depth = s->at[data.base].depth + 1;
@@ -117,25 +118,30 @@ lk_status lk_stack_tick(lk_stacks *s, lk_stack stack, uint32_t needed, lk_stack 
     return s->scratch.count ? lk_stack_of(s, s->scratch.at, s->scratch.count, after) : LK_OK;
 }
 
-/* Counts a stack once those below it are counted. */
+/* Lowers *least to a frame's distance. The stack below it is counted already. */
+static lk_status count_frame(lk_stacks *s, const lk_frame *frame, int at_head, uint32_t *least)
+{
+    uint32_t turns, rest;
+    LK_TRY(lk_distance_of_turns(s->distances, node_of(s, frame)->other, turns_left(s, frame),
+                                at_head, &turns));
+    LK_TRY(lk_distance_of_node(s->distances, continuation(s, frame), &rest));
+    rest = lk_distance_add(rest, s->at[frame->below].tokens);
+    *least = (uint32_t)lk_min(*least, lk_distance_add(turns, rest));
+    return LK_OK;
+}
+
 static lk_status count_tokens(lk_stacks *s, lk_stack stack)
 {
     uint32_t least = LK_FAR;
-    for (size_t i = 0; i < lk_stack_size(s, stack); i++) {
-        const lk_frame *frame = &lk_stack_frames(s, stack)[i];
-        uint32_t turns, rest;
-        LK_TRY(lk_distance_of_turns(s->distances, node_of(s, frame)->other, turns_left(s, frame),
-                                    &turns));
-        LK_TRY(lk_distance_of_node(s->distances, continuation(s, frame), &rest));
-        rest = lk_distance_add(rest, s->at[frame->below].tokens);
-        least = (uint32_t)lk_min(least, lk_distance_add(turns, rest));
-    }
+    for (size_t i = 0; i < lk_stack_size(s, stack); i++)
+        LK_TRY(count_frame(s, &lk_stack_frames(s, stack)[i], 0, &least));
     s->at[stack].tokens = least;
     s->at[stack].has_tokens = 1;
     return LK_OK;
 }
 
-lk_status lk_stack_tokens(lk_stacks *s, lk_stack stack, uint32_t *tokens)
+/* Counts the stacks below first. They may be too many for recursion. */
+static lk_status count_all(lk_stacks *s, lk_stack stack)
 {
     s->pending.count = 0;
     for (lk_stack top = stack; !s->at[stack].has_tokens;) {
@@ -153,7 +159,20 @@ lk_status lk_stack_tokens(lk_stacks *s, lk_stack stack, uint32_t *tokens)
         if (s->pending.count)
             top = (lk_stack)s->pending.data[--s->pending.count];
     }
-    *tokens = s->at[stack].tokens;
+    return LK_OK;
+}
+
+lk_status lk_stack_tokens(lk_stacks *s, lk_node node, lk_stack stack, uint32_t *tokens)
+{
+    LK_TRY(count_all(s, stack));
+    uint32_t own, below = s->at[stack].tokens;
+    for (size_t i = 0; s->at[stack].needs_turns && i < lk_stack_size(s, stack); i++) {
+        const lk_frame *frame = &lk_stack_frames(s, stack)[i];
+        if (turns_left(s, frame) && lk_head_of(s->distances, node_of(s, frame)->other) == node)
+            LK_TRY(count_frame(s, frame, 1, &below));
+    }
+    LK_TRY(lk_distance_of_node(s->distances, node, &own));
+    *tokens = lk_distance_add(own, below);
     return LK_OK;
 }
 

@@ -25,7 +25,7 @@ typedef struct lk_stack_data {
     lk_stack base;     /* the nearest that every way down passes: its immediate dominator */
     uint32_t depth;    /* the number of bases down to LK_STACK_EMPTY */
     lk_stack survivor; /* lk_stacks_collect()'s */
-    uint8_t has_tokens, is_metered;
+    uint8_t has_tokens, is_metered, needs_turns;
 } lk_stack_data;
 
 typedef struct lk_frames {
@@ -79,8 +79,8 @@ lk_status lk_stack_of(lk_stacks *stacks, lk_frame *frames, size_t count, lk_stac
  * it. LK_STACK_EMPTY if none remains. */
 lk_status lk_stack_tick(lk_stacks *stacks, lk_stack stack, uint32_t needed, lk_stack *after);
 
-/* The distance to a match in any tokens. */
-lk_status lk_stack_tokens(lk_stacks *stacks, lk_stack stack, uint32_t *tokens);
+/* The distance to a match in any tokens, from a byte node on a stack. */
+lk_status lk_stack_tokens(lk_stacks *stacks, lk_node node, lk_stack stack, uint32_t *tokens);
 
 /* The nearest stack that every way down from either passes, which may be one of them. */
 lk_stack lk_stack_common_base(const lk_stacks *stacks, lk_stack a, lk_stack b);

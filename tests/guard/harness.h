@@ -16,6 +16,9 @@
 #define MAX_TOKENS 1024
 #define MAX_PIECE 256
 
+#define MAX_PATTERN 4096
+#define ONE_OF(array, seed) (array)[random_below(seed, COUNT(array))]
+
 static inline size_t rounds(size_t quick)
 {
     return getenv("LK_FULL") ? 30 * quick : quick;
@@ -24,6 +27,12 @@ static inline size_t rounds(size_t quick)
 static inline lk_text text_of(const char *string)
 {
     return (lk_text){string, strlen(string)};
+}
+
+static inline void add_text(char *text, const char *more)
+{
+    const size_t size = strlen(text);
+    snprintf(text + size, MAX_PATTERN - size, "%s", more);
 }
 
 /* The id `count` is EOS. */
@@ -100,6 +109,19 @@ static inline int allows(lk_guard_state *state, size_t token)
     size_t index;
     expect_ok(lk_guard_find(state, &(int32_t){(int32_t)token}, 1, &index));
     return !index;
+}
+
+/* Byte by byte, for a vocabulary that starts with the bytes. */
+static inline int accepts(const lk_guard_state *start, lk_text text)
+{
+    lk_guard_state *state;
+    size_t at = 0;
+    expect_ok(lk_guard_fork(start, &state));
+    for (; at < text.size && allows(state, (uint8_t)text.data[at]); at++)
+        expect_ok(lk_guard_advance(state, (uint8_t)text.data[at]));
+    const int accepted = at == text.size && lk_guard_may_end(state);
+    lk_guard_release(state);
+    return accepted;
 }
 
 static inline int has(const uint32_t *mask, size_t token)

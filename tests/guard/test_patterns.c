@@ -22,18 +22,6 @@ static int tear_down(void **bytes)
     return 0;
 }
 
-static int accepts(const lk_guard_state *start, lk_text text)
-{
-    lk_guard_state *state;
-    size_t at = 0;
-    expect_ok(lk_guard_fork(start, &state));
-    for (; at < text.size && allows(state, (uint8_t)text.data[at]); at++)
-        expect_ok(lk_guard_advance(state, (uint8_t)text.data[at]));
-    const int accepted = at == text.size && lk_guard_may_end(state);
-    lk_guard_release(state);
-    return accepted;
-}
-
 /* The two libraries may follow different versions of Unicode, so unassigned codes are left out. */
 static void test_classes_equal_pcre2(void **bytes)
 {
@@ -82,6 +70,17 @@ static void test_other_syntax(void **bytes)
         {"(?i)a(?-i)b", "Ab", "AB"},
         {"\\Aa\\.\\z", "a.", "ab"},
         {"", "", "a"},
+        /* Pydantic's Decimal, without and with max_digits and decimal_places. */
+        {"^(?!^[-+.]*$)[+-]?0*\\d*\\.?\\d*$", "-.5", "-."},
+        {"^(?!^[-+.]*$)[+-]?0*(?:\\d{0,3}|(?=[\\d.]{1,6}0*$)\\d{0,3}\\.\\d{0,2}0*$)", "123.450",
+         "1.234"},
+        /* zod's e-mail address and host name. */
+        {"^(?!\\.)(?!.*\\.\\.)([A-Za-z0-9_'+\\-\\.]*)[A-Za-z0-9_+-]@([A-Za-z0-9][A-Za-z0-9\\-]*\\.)"
+         "+[A-Za-z]{2,}$",
+         "a.b@c.de", "a..b@c.de"},
+        {"^(?=.{1,253}\\.?$)[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?(?:\\.[a-z0-9](?:[-0-9a-z]{0,61}[0-"
+         "9a-z])?)*\\.?$",
+         "a-b.c.", "a-.c"},
         {"(?s).*", "\xf4\x8f\xbf\xbf", "\xf4\x90\x80\x80"},
         {"(?s).*", "\xc2\x80", "\xc0\x80"},
         {"(?s).*", "\xed\x9f\xbf", "\xed\xa0\x80"},
@@ -104,10 +103,8 @@ static void test_refusals(void **bytes)
         lk_status status;
         const char *words;
     } cases[] = {
-        {"a(?=b)", LK_ERR_UNSUPPORTED, "lookahead"},
-        {"(?<!a)b", LK_ERR_UNSUPPORTED, "negative lookbehind"},
+        {"(?<!ab)c", LK_ERR_UNSUPPORTED, "lookbehind for anything but one character"},
         {"(a)\\1", LK_ERR_UNSUPPORTED, "backreference"},
-        {"\\ba", LK_ERR_UNSUPPORTED, "word boundary"},
         {"a++", LK_ERR_UNSUPPORTED, "possessive"},
         {"a{,}", LK_ERR_UNSUPPORTED, "minimum"},
         {"(?>a)", LK_ERR_UNSUPPORTED, "atomic"},
@@ -130,7 +127,8 @@ static void test_refusals(void **bytes)
         {"\\ud800", LK_ERR_EMPTY, "no text"},
         {"((a{1000}){1000}){1000}", LK_ERR_LIMIT, "too large"},
         {"a{99999999999999999999}", LK_ERR_LIMIT, "too large"},
-        {"\\p{L}{9000}", LK_ERR_LIMIT, "too large"},
+        {"(?!.*a.{30}$).*", LK_ERR_LIMIT, "too large"},
+        {"a(?=b)", LK_ERR_EMPTY, "no text"},
     };
     lk_guard *guard;
     for (size_t i = 0; i < COUNT(cases); i++) {

@@ -312,6 +312,23 @@ static void test_long_tokens_shorten_a_long_minimum(void **unused)
     free_tokens(t);
 }
 
+static void test_last_token_may_close_several_rules(void **unused)
+{
+    (void)unused;
+    tokens *t = index_tokens(new_tokens(1, (const char *[]){"]]]", NULL}), 0);
+    pair p = {t, "root ::= \"[\" root \"]\" | [a-z]+", .size = 0};
+    expect_ok(compile_pair(&p, lk_guard_from_grammar));
+    lk_guard_state *state = must_start(t, p.guards[0], 6);
+    for (const char *c = "[[[ab"; *c; c++) {
+        assert_true(allows(state, (uint8_t)*c));
+        expect_ok(lk_guard_advance(state, (uint8_t)*c));
+    }
+    assert_true(allows(state, 256) && !allows(state, ']'));
+    lk_guard_release(state);
+    destroy_pair(&p);
+    free_tokens(t);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -320,6 +337,7 @@ int main(void)
         cmocka_unit_test(test_too_many_readings_fail_one_sequence),
         cmocka_unit_test(test_counts_and_lengths),
         cmocka_unit_test(test_long_tokens_shorten_a_long_minimum),
+        cmocka_unit_test(test_last_token_may_close_several_rules),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,6 +4,7 @@
 
 #define FIRST_OFFSET 2 /* after LK_STATE_UNKNOWN and LK_STATE_DEAD */
 #define MAX_WORDS ((size_t)1 << 29)
+#define LARGE_WORDS ((size_t)1 << 20)
 #define HEADER_WORDS (sizeof(lk_state_data) / sizeof(uint32_t))
 #define ITEM_WORDS (sizeof(lk_item) / sizeof(uint32_t))
 #define CUT_STEPS 256
@@ -14,7 +15,11 @@ lk_status lk_dfa_allocate(lk_dfa *dfa, size_t words, uint32_t *offset)
 {
     if (dfa->used + words > 2 * MAX_WORDS)
         return lk_fail(LK_ERR_LIMIT, "the guard's live states need more than 4 GiB");
-    LK_TRY(lk_reserve(&dfa->arena, &dfa->capacity, dfa->used + words, sizeof *dfa->arena));
+    /* Doubling a large arena would copy for long enough to stall a step. */
+    size_t wanted = dfa->used + words;
+    if (wanted > dfa->capacity && wanted > LARGE_WORDS)
+        wanted = lk_max(wanted, lk_min(16 * wanted, dfa->limit + dfa->limit / 8));
+    LK_TRY(lk_reserve(&dfa->arena, &dfa->capacity, wanted, sizeof *dfa->arena));
     *offset = (uint32_t)dfa->used;
     dfa->used += words;
     return LK_OK;
@@ -328,48 +333,4 @@ lk_status lk_dfa_cut(lk_dfa *dfa, lk_state state, lk_stack base, lk_state *top)
 lk_status lk_dfa_return(lk_dfa *dfa, lk_stack stack, lk_state *state)
 {
     return enter(dfa, (lk_item){LK_NFA_MATCH, stack}, 0, state);
-}
-
-/* ---- Distances. ---- */
-
-static lk_status count_tokens(lk_dfa *dfa, lk_state state)
-{
-    lk_state_data *data = lk_dfa_at(dfa, state);
-    data->tokens = data->distance;
-    data->declared_tokens = data->declared_distance;
-    for (size_t i = 0; i < data->count; i++) {
-        const lk_item member = lk_dfa_members(dfa, state)[i];
-        uint32_t tokens;
-        LK_TRY(lk_stack_tokens(&dfa->stacks, member.node, member.stack, &tokens));
-        data->tokens = (uint32_t)lk_min(data->tokens, tokens);
-        if (dfa->nfa.nodes[member.node].role != LK_ROLE_NAME)
-            data->declared_tokens = (uint32_t)lk_min(data->declared_tokens, tokens);
-    }
-    data->has_tokens = 1;
-    return LK_OK;
-}
-
-static lk_status choose_distance(lk_dfa *dfa, lk_state state, uint32_t limit, uint32_t bytes,
-                                 const uint32_t *tokens, uint32_t *distance)
-{
-    *distance = bytes;
-    if (bytes <= limit || (bytes == LK_FAR && dfa->vocabulary->bytes_suffice))
-        return LK_OK;
-    if (!lk_dfa_at(dfa, state)->has_tokens)
-        LK_TRY(count_tokens(dfa, state));
-    *distance = *tokens;
-    return LK_OK;
-}
-
-lk_status lk_dfa_distance(lk_dfa *dfa, lk_state state, uint32_t limit, uint32_t *distance)
-{
-    const lk_state_data *data = lk_dfa_at(dfa, state);
-    return choose_distance(dfa, state, limit, data->distance, &data->tokens, distance);
-}
-
-lk_status lk_dfa_declared_distance(lk_dfa *dfa, lk_state state, uint32_t limit, uint32_t *distance)
-{
-    const lk_state_data *data = lk_dfa_at(dfa, state);
-    return choose_distance(dfa, state, limit, data->declared_distance, &data->declared_tokens,
-                           distance);
 }

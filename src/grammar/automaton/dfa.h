@@ -17,13 +17,14 @@ typedef uint32_t lk_state; /* an offset in the arena */
 /* A flush clears the fields from `masks` to the transitions. */
 typedef struct lk_state_data {
     uint32_t hash, chain;
-    lk_state following;         /* the next state in the arena, or 0 */
-    uint32_t count;             /* of its members */
-    uint32_t indent;            /* how many spaces and tabs may still follow a line break */
-    uint32_t declared_distance; /* the least of the members without LK_ROLE_NAME */
-    uint32_t tokens, declared_tokens, has_tokens; /* the two distances in any tokens, once known */
-    uint32_t distance; /* to a match, in tokens of one byte: 0 if the text may end */
-    uint32_t in_name;  /* some member has LK_ROLE_NAME */
+    lk_state following;               /* the next state in the arena, or 0 */
+    uint32_t count;                   /* of its members */
+    uint32_t indent;                  /* how many spaces and tabs may still follow a line break */
+    uint32_t declared_distance;       /* the least of the members without LK_ROLE_NAME */
+    uint32_t tokens, declared_tokens; /* the two distances in any tokens */
+    uint32_t counted;                 /* budget.c: how well those are known */
+    uint32_t distance;                /* to a match, in tokens of one byte: 0 if the text may end */
+    uint32_t in_name;                 /* some member has LK_ROLE_NAME */
     uint32_t masks, inside[2], comma_tokens; /* arena offsets for masks.c and unique.c, or 0 */
     lk_state after_slice[LK_SLICES];         /* masks.c: the state after any character of a slice */
     lk_state next[];                         /* [class_count], and then the members */
@@ -94,7 +95,7 @@ int lk_dfa_only_byte(const lk_dfa *dfa, lk_state state);
 
 /* A distance to a match in tokens, to compare with `limit`. The count of one-byte tokens is at hand
  * and never too low, so the better one is worked out only if that is above the limit. The second
- * function leaves out the members in open names. */
+ * function leaves out the members in open names. Either may add states. */
 lk_status lk_dfa_distance(lk_dfa *dfa, lk_state state, uint32_t limit, uint32_t *distance);
 lk_status lk_dfa_declared_distance(lk_dfa *dfa, lk_state state, uint32_t limit, uint32_t *distance);
 

@@ -85,6 +85,7 @@ static lk_status walk_nodes(lk_walk *w, size_t i, size_t end, unsigned first)
         if (data->distance > max_allowed && bit) {
             uint32_t admitted;
             LK_TRY(admit(w, state, &admitted));
+            data = lk_dfa_at(dfa, state); /* the arena may have moved */
             bit = admitted;
             max_allowed = w->info.max_allowed;
         }

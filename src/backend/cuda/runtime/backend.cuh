@@ -42,7 +42,7 @@ struct Gpu {
 /* A chain of plans with their numbers of inputs, and its graph once it has been captured. */
 struct Chain {
     lk_plan_run runs[LK_MAX_CHAIN]; /* the unused are zero */
-    unsigned launches;              /* without a graph, so far */
+    size_t launches;
     cudaGraphExec_t graph;
 
     bool operator==(const Chain &other) const

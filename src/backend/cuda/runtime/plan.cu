@@ -1,5 +1,5 @@
 /* Runs chains of plans (lists of ops). A chain is launched kernel by kernel until it has recurred
- * with the same numbers of inputs; from then on it runs as a CUDA graph. */
+ * often enough with the same numbers of inputs; from then on it runs as a CUDA graph. */
 #include "backend/cuda/runtime/backend.cuh"
 
 struct lk_plan {
@@ -20,8 +20,17 @@ void evict(Chain &chain)
     chain = {};
 }
 
-/* The launches of a chain before it is captured. */
-constexpr unsigned DIRECT_LAUNCHES = 2;
+/* A capture costs about what a graph saves in ten runs of a small model. A lone request has few
+ * chains, which last, so they are captured soon. Among many, a chain must first prove that it does.
+ */
+constexpr size_t MIN_DIRECT_LAUNCHES = 2, MAX_DIRECT_LAUNCHES = 16;
+
+bool is_worth_capturing(const Device &d, const Chain &chain)
+{
+    const auto known = (size_t)std::count_if(d.chains, std::end(d.chains),
+                                             [](const Chain &other) { return other.runs->plan; });
+    return chain.launches >= std::clamp(known, MIN_DIRECT_LAUNCHES, MAX_DIRECT_LAUNCHES);
+}
 
 /* The op at `index` of a run's plan. One before the first or after the last is that of the
  * neighbouring run if it has as many inputs, else NULL. */
@@ -137,8 +146,11 @@ lk_status plans_run(lk_device *device, const lk_plan_run *runs, size_t count)
     else
         launch_chain(d, chain);
     LK_TRY(d.check(cudaGetLastError(), "running"));
-    if (!chain.graph && ++chain.launches == DIRECT_LAUNCHES)
-        capture(d, chain); /* while the GPU works on this run */
+    chain.launches++;
+    if (!chain.graph && is_worth_capturing(d, chain)) {
+        chain.launches = 0; /* so that a failure is not repeated at once */
+        capture(d, chain);  /* while the GPU works on this run */
+    }
     return LK_OK;
 }
 

@@ -98,7 +98,7 @@ step_rows() {
 # step_small [COMMAND...]: the few cases that a sanitizer or the emulator can afford.
 step_small() {
     local before=(LK_DEVICE="$device" LK_SMALL=1 "$@")
-    on_each_isa "$device" transfers product_ops attention decoder window mixes
+    on_each_isa "$device" transfers product_ops attention decoder window engine mixes
 }
 
 sanitize() {

@@ -2,6 +2,7 @@
 #include "support/check.h"
 #include "support/random.h"
 
+#include <logitkit/engine.h>
 #include <logitkit/model.h>
 #include <logitkit/score.h>
 
@@ -109,6 +110,10 @@ static void reading_a_long_prompt_can_be_cancelled(void **state)
                     prompts[] = {prompt, prompt};
     lk_generate_params generate = LK_GENERATE_PARAMS_INIT;
     const int encodes = lk_model_get_info(f.model)->start_token >= 0; /* a source is never split */
+    lk_engine *engine;
+    expect_ok(lk_engine_create(
+        f.decoder, &(lk_engine_params){sizeof(lk_engine_params), .step_tokens = CONTEXT / 2},
+        &engine));
     generate.cancelled = cancel_at_once;
     generate.flags = LK_GENERATE_NO_REUSE;
     for (; generate.beams <= 2; generate.beams++) {
@@ -131,6 +136,7 @@ static void reading_a_long_prompt_can_be_cancelled(void **state)
         assert_int_equal(w.done, 0);
     }
     expect_as_generated(&f, 300, 2);
+    lk_engine_destroy(engine);
     close_fixture(&f);
 }
 

@@ -224,9 +224,12 @@ static void choose_plans(lk_step *step)
 lk_status lk_step_prepare(lk_step *step, lk_task *tasks)
 {
     const size_t max_candidates = step->max_candidates;
+    size_t rows = 0; /* which soon have outputs, even if they now read a prompt */
+    for (const lk_task *task = tasks; task; task = task->next)
+        rows += lk_task_width(task);
     lk_status status = lay_out(step, tasks);
     if (status == LK_OK)
-        status = lk_decoder_prepare(step->decoder, step->inputs, step->outputs);
+        status = lk_decoder_prepare(step->decoder, step->inputs, lk_max(step->outputs, rows));
     if (step->epoch != step->decoder->epoch || step->max_candidates != max_candidates ||
         step->arena.status != LK_OK)
         drop_plans(step);

@@ -1,6 +1,7 @@
 /* Generating text with a model of the runtime: lk_generate() together with the model's defaults,
  * stop strings, guards and ranked choices. This is what `logitkit generate` runs, and docs/cli.md
- * has the rules. Link liblogitkit-model. */
+ * has the rules. text_engine.h runs requests with different parameters side by side. Link
+ * liblogitkit-model. */
 #ifndef LOGITKIT_COMPLETE_H
 #define LOGITKIT_COMPLETE_H
 
@@ -38,8 +39,9 @@ typedef struct lk_completer_params {
 
     /* As in lk_generate_params, but 0, NaN or -1 takes the model's default. With 0 beams the search
      * is also as wide as n_best needs, and choices are all ranked, however many they are. Give 1 to
-     * rule a search out. Under a guard on the text the default length penalty is 0, and a list of
-     * JSON values has LK_GENERATE_GREEDY_FIRST unless one of the three rules of ranking is given.
+     * rule a search out. Under a guard on the text the default limit is the context, the default
+     * length penalty is 0, and a list of JSON values has LK_GENERATE_GREEDY_FIRST unless one of the
+     * three rules of ranking is given.
      */
     size_t max_tokens, samples, beams, n_best, window;
     float length_penalty, diversity_rate;
@@ -88,7 +90,7 @@ typedef struct lk_completer_info {
     const char *unused_option; /* one for beams, if the model turned out to want none; or NULL */
 } lk_completer_info;
 
-/* Holds a decoder and the guards, whose caches serve all of its calls. */
+/* Holds an engine and the guards, whose caches serve all of its calls. */
 typedef struct lk_completer lk_completer;
 
 /* `tokenizer` may be NULL. Both it and the model must outlive the completer. Fails as the calls of

@@ -1,6 +1,6 @@
 /* Generation options by name, for front ends. One table has each option's type, range and help. A
- * front end passes on what its user wrote, and gives the result to lk_completer_create(), which
- * takes the rest from the model. docs/cli.md describes the options. Link liblogitkit-model. */
+ * front end passes on what its user wrote, and gives the result in lk_completer_params. The rest
+ * comes from the model. docs/cli.md describes the options. Link liblogitkit-model. */
 #ifndef LOGITKIT_OPTIONS_H
 #define LOGITKIT_OPTIONS_H
 
@@ -67,6 +67,10 @@ LK_API lk_status lk_options_check_pattern(const lk_options *options);
 
 /* What the options ask for, as those bits. */
 LK_API uint32_t lk_options_traits(const lk_options *options);
+
+/* Reads a size such as 4096, 500M or 1.5GiB. K, M, G and T are powers of 1,024, with or without a B
+ * or an iB. `name` is the setting's, for the message. */
+LK_API lk_status lk_size_parse(const char *name, const char *text, size_t *bytes);
 
 LK_END_DECLS
 #endif

@@ -1,10 +1,10 @@
 /* Fills in what the caller left open from the model's generation settings (docs/defaults.md). */
 #include "base/memory.h"
-#include "completion/completer.h"
+#include "completion/config.h"
 #include "model/model.h"
 #include "rules/row.h"
 
-static lk_status add_eos(lk_completer *c, int32_t id)
+static lk_status add_eos(lk_text_config *c, int32_t id)
 {
     lk_sample_params *sampling = &c->sampling;
     if (id < 0 || lk_is_eos(sampling, id))
@@ -23,7 +23,7 @@ static lk_status add_eos(lk_completer *c, int32_t id)
 
 /* A stop string that is one special token ends a turn. So a minimum length bans it as it does an
  * EOS, or the model would go on to write the next turn. */
-static lk_status ban_early_stop(lk_completer *c, const char *stop)
+static lk_status ban_early_stop(lk_text_config *c, const char *stop)
 {
     int32_t *ids;
     size_t count;
@@ -35,13 +35,13 @@ static lk_status ban_early_stop(lk_completer *c, const char *stop)
     return strcmp(name, stop) == 0 ? add_eos(c, id) : LK_OK;
 }
 
-static bool ignores(const lk_completer *c, const char *key)
+static bool ignores(const lk_text_config *c, const char *key)
 {
     return lk_is_listed(key, c->given.ignored_settings, c->given.ignored_count);
 }
 
 /* A key that would not be ignored after all must not pass for one that is. */
-static lk_status check_ignored(const lk_completer *c, const lk_defaults *defaults)
+static lk_status check_ignored(const lk_text_config *c, const lk_defaults *defaults)
 {
     for (size_t i = 0; i < c->given.ignored_count; i++) {
         const char *key = c->given.ignored_settings[i];
@@ -66,7 +66,7 @@ static lk_status check_ignored(const lk_completer *c, const lk_defaults *default
 
 /* A model's penalties are meant for running text. Among choices they would favour those that the
  * prompt does not name, and a ban would drop a choice and leave its share to the others. */
-static void lift_penalties(lk_completer *c, const lk_sample_params *model)
+static void lift_penalties(lk_text_config *c, const lk_sample_params *model)
 {
     lk_sample_params *sampling = &c->sampling;
     if (INHERITED(repetition_penalty))
@@ -84,7 +84,7 @@ static void lift_penalties(lk_completer *c, const lk_sample_params *model)
         sampling->banned.count = 0;
 }
 
-static lk_status set_up_sampling(lk_completer *c, const lk_sample_params *model)
+static lk_status set_up_sampling(lk_text_config *c, const lk_sample_params *model)
 {
     const lk_completer_params *p = &c->given;
     if (p->choice_count)
@@ -95,7 +95,7 @@ static lk_status set_up_sampling(lk_completer *c, const lk_sample_params *model)
     return lk_sample_params_check(&c->sampling);
 }
 
-static lk_status set_up_stream(lk_completer *c)
+static lk_status set_up_stream(lk_text_config *c)
 {
     const lk_completer_params *p = &c->given;
     const bool continues = c->model->start_token < 0 && !(p->flags & LK_COMPLETE_CHAT);
@@ -118,11 +118,23 @@ static lk_status set_up_stream(lk_completer *c)
     return LK_OK;
 }
 
+/* A guard ends its text itself, and a lower limit could only force that ending. No choice takes
+ * more tokens than one for each byte, one for a dropped space and its EOS. */
+static size_t guarded_limit(const lk_text_config *c)
+{
+    size_t longest = c->given.choice_count ? 0 : SIZE_MAX;
+    for (size_t i = 0; i < c->given.choice_count; i++)
+        longest = lk_max(longest, c->given.choices[i].size);
+    return lk_min(lk_add(longest, 2), lk_min(c->model->context, LK_MAX_HISTORY));
+}
+
 /* Many files give their context as max_length, which says nothing of a result's length. */
-static void set_up_lengths(lk_completer *c, size_t trained_context)
+static void set_up_lengths(lk_text_config *c, size_t trained_context)
 {
     const lk_model_info *model = c->model;
     lk_generate_params *params = &c->params;
+    if (lk_guards_text(&c->given))
+        params->max_tokens = guarded_limit(c);
     if (c->given.max_tokens || model->max_tokens) {
         params->max_tokens = c->given.max_tokens ? c->given.max_tokens : model->max_tokens;
     } else if (model->max_length && !c->given.choice_count && !ignores(c, "max_length")) {
@@ -132,7 +144,7 @@ static void set_up_lengths(lk_completer *c, size_t trained_context)
     }
 }
 
-static void set_up_beams(lk_completer *c)
+static void set_up_beams(lk_text_config *c)
 {
     const lk_completer_params *p = &c->given;
     lk_generate_params *params = &c->params;
@@ -157,7 +169,7 @@ static void set_up_beams(lk_completer *c)
         params->flags |= LK_GENERATE_GREEDY_FIRST;
 }
 
-static void set_up_samples(lk_completer *c)
+static void set_up_samples(lk_text_config *c)
 {
     c->info.draws = c->sampling.temperature > 0;
     if (c->info.draws && !c->given.samples)
@@ -167,7 +179,7 @@ static void set_up_samples(lk_completer *c)
         c->info.unused_option = lk_options_given_with(c->given.options, LK_ROW_NEEDS_BEAMS);
 }
 
-lk_status lk_completer_apply_defaults(lk_completer *c, const lk_model *model)
+lk_status lk_config_apply_defaults(lk_text_config *c, const lk_model *model)
 {
     const lk_completer_params *p = &c->given;
     const lk_defaults *defaults = &model->config.defaults;

@@ -7,7 +7,7 @@
 typedef struct label {
     int32_t *ids;
     size_t count;
-    lk_text text;
+    lk_text text; /* only until lk_labels_create() returns */
 } label;
 
 struct lk_labels {

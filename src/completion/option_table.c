@@ -19,7 +19,7 @@
 #define FILTER(member) NUMBER(member, 0, 1, "a number from 0 to 1"), .flags = LK_ROW_SAMPLES
 
 const lk_option_row lk_option_rows[] = {
-    {"max_tokens", "N", "generate at most N tokens (the model's limit, else 256)",
+    {"max_tokens", "N", "at most N tokens (the model's; 256; guarded: context)",
      INTEGER(params.max_tokens, 1, LK_MAX_HISTORY), .group = "Length"},
     {"min_tokens", "N", "let no EOS or stop string end a text before N tokens",
      INTEGER(sampling.min_new_tokens, 0, LK_MAX_HISTORY)},
@@ -59,11 +59,11 @@ const lk_option_row lk_option_rows[] = {
      .group = "Guards (the lists go with any one of the others)"},
     {"ban_ids", "1,2", "never generate these tokens", IDS(params.banned_ids), .flags = LK_ROW_ADDS},
     {"choices", "TEXT...", "give the likeliest of these; put the prompt first",
-     LIST(TEXTS, params.choices), .flags = LK_ROW_ADDS},
+     LIST(TEXTS, params.choices), .flags = LK_ROW_ADDS | LK_ROW_GUARDS_TEXT},
     {"regex", "RE", "the whole text matches this regular expression", FIELD(TEXT, params.regex),
-     .flags = LK_ROW_MAY_BE_EMPTY},
+     .flags = LK_ROW_MAY_BE_EMPTY | LK_ROW_GUARDS_TEXT},
     {"json_schema", "FILE", "the text is JSON that fits; a file, - or the schema itself",
-     FIELD(TEXT, params.schema), .flags = LK_ROW_MAY_BE_A_PATH},
+     FIELD(TEXT, params.schema), .flags = LK_ROW_MAY_BE_A_PATH | LK_ROW_GUARDS_TEXT},
     {"json_spaces", "N", "JSON on one line, with at most N spaces between two parts",
      INTEGER(text_guard.max_spaces, 0, MAX_JSON_LIMIT)},
     {"json_depth", "N", "how deep a $ref or a value of any type nests (4)",

@@ -14,6 +14,7 @@ typedef struct value_list {
     void *items;
     char **strings; /* for texts: their copies, which end in a NUL */
     size_t count, capacity, string_capacity;
+    bool inherited; /* they belong to other options */
 } value_list;
 
 typedef struct entry {
@@ -62,6 +63,8 @@ lk_status lk_options_create(lk_option_style style, lk_options **options)
 
 static void release(const value_list *list)
 {
+    if (list->inherited)
+        return;
     for (size_t i = 0; list->strings && i < list->count; i++)
         free(list->strings[i]);
     free(list->strings);
@@ -280,7 +283,19 @@ lk_status lk_options_parse(lk_options *options, const char *name, const char *te
     return adds ? status : replace(e, fresh, status);
 }
 
-/* ---- For the completer ---- */
+/* ---- For a request's configuration ---- */
+
+void lk_options_inherit(lk_options *o, const lk_options *defaults)
+{
+    const unsigned replaced = lk_options_given_with(o, LK_ROW_GUARDS_TEXT) ? LK_ROW_GUARDS_TEXT : 0;
+    for (size_t i = 0; i < o->count; i++) {
+        entry *e = &o->entries[i];
+        if (e->values.items || e->row->flags & replaced)
+            continue;
+        e->values = defaults->entries[i].values;
+        e->values.inherited = true;
+    }
+}
 
 static void write_field(const lk_option_row *row, const value_list *list, char *field)
 {

@@ -1,7 +1,7 @@
 /* Greedy decoding, sampling or beam search? This decides it from the options and the model's
  * defaults, and refuses options that contradict each other. */
 #include "base/memory.h"
-#include "completion/completer.h"
+#include "completion/config.h"
 
 #define NAME(member) lk_options_name(o, LK_FIELD(member))
 #define GIVEN(member) lk_options_given(o, LK_FIELD(member))

@@ -2,7 +2,7 @@
 
 #include "rules/row.h"
 
-static const lk_sample_params *sampling_of(const lk_completer *c, const lk_prompt *prompt,
+static const lk_sample_params *sampling_of(const lk_text_config *c, const lk_prompt *prompt,
                                            lk_sample_params *copy)
 {
     *copy = (lk_sample_params)LK_SAMPLE_PARAMS_INIT;
@@ -11,7 +11,7 @@ static const lk_sample_params *sampling_of(const lk_completer *c, const lk_promp
                : &c->sampling;
 }
 
-lk_text_stream_params lk_stream_for(const lk_completer *c, const lk_prompt *prompt)
+lk_text_stream_params lk_stream_for(const lk_text_config *c, const lk_prompt *prompt)
 {
     lk_sample_params copy;
     const lk_sample_params *sampling = sampling_of(c, prompt, &copy);
@@ -23,14 +23,14 @@ lk_text_stream_params lk_stream_for(const lk_completer *c, const lk_prompt *prom
 }
 
 /* An EOS may be an ordinary token, whose piece is no part of what a guard has matched. */
-static bool hides_last(const lk_result *result, const lk_completer *c, const lk_prompt *prompt)
+static bool hides_last(const lk_result *result, const lk_text_config *c, const lk_prompt *prompt)
 {
     lk_sample_params copy;
     return lk_guards_text(&c->given) && result->finish && result->count &&
            lk_is_eos(sampling_of(c, prompt, &copy), result->tokens[result->count - 1]);
 }
 
-lk_status lk_result_text_update(lk_result_text *t, const lk_completer *c, const lk_prompt *prompt)
+lk_status lk_result_text_update(lk_result_text *t, const lk_text_config *c, const lk_prompt *prompt)
 {
     lk_result *result = &t->result;
     lk_span text;

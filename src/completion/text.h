@@ -3,7 +3,7 @@
 #define LK_COMPLETION_TEXT_H
 
 #include "base/span.h"
-#include "completion/completer.h"
+#include "completion/config.h"
 
 /* It holds memory from the first token until it is cleared. */
 typedef struct lk_result_text {
@@ -13,11 +13,12 @@ typedef struct lk_result_text {
     size_t tokens; /* taken in so far */
 } lk_result_text;
 
-/* The completer's stream, with the minimum length that holds for this prompt. */
-lk_text_stream_params lk_stream_for(const lk_completer *c, const lk_prompt *prompt);
+/* The configuration's stream, with the minimum length that holds for this prompt. */
+lk_text_stream_params lk_stream_for(const lk_text_config *c, const lk_prompt *prompt);
 
 /* Catches up with t->result, which a stop string ends. */
-lk_status lk_result_text_update(lk_result_text *t, const lk_completer *c, const lk_prompt *prompt);
+lk_status lk_result_text_update(lk_result_text *t, const lk_text_config *c,
+                                const lk_prompt *prompt);
 void lk_result_text_clear(lk_result_text *t);
 
 /* For beams, whose candidates have no text stream of their own: whether one with `params` would

@@ -258,9 +258,15 @@ static lk_status read_member(parser *p, json_t *object)
         return malformed(p, "':' expected");
 
     json_t *member;
+    skip_spaces(p);
+    const char *text = p->at;
     p->scratch += size;
     LK_TRY(read_value(p, &member));
     p->scratch -= size;
+    if (p->flags & LK_JSON_MEMBER_TEXTS && p->depth == 1) {
+        json_decref(member);
+        member = json_stringn_nocheck(text, (size_t)(p->at - text));
+    }
     return lk_allocated(json_object_setn_new_nocheck(object, key, size, member) == 0);
 }
 

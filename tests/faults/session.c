@@ -16,10 +16,13 @@ static void add(uint64_t *digest, const void *bytes, size_t size)
         *digest = (*digest ^ ((const uint8_t *)bytes)[i]) * 0x100000001b3;
 }
 
-static int on_completion(void *digest, const lk_completion *c)
+/* A sum, since a failure that the engine recovers from can change the order of the calls. */
+static int on_completion(void *user, const lk_completion *c)
 {
-    add(digest, c->text, c->text_size);
-    add(digest, c->result->tokens, c->result->count * sizeof *c->result->tokens);
+    uint64_t *digest = user, own = 1 + c->result->index;
+    add(&own, c->text, c->text_size);
+    add(&own, c->result->tokens, c->result->count * sizeof *c->result->tokens);
+    *digest += own;
     return 0;
 }
 

@@ -2,7 +2,8 @@
 add_library(fuzz-support OBJECT support.c $<$<NOT:$<BOOL:${LK_FUZZ}>>:replay.c>)
 target_link_libraries(fuzz-support PRIVATE logitkit-model PkgConfig::LK_DEPENDENCIES)
 
-foreach(name compose config decode gguf grammar json options regex safetensors schema text tokenizer)
+foreach(name compose config decode gguf grammar json options regex request safetensors schema
+             text tokenizer)
     lk_test_program(fuzz_${name} logitkit-model ${name}.c)
     target_link_libraries(test_fuzz_${name} PRIVATE fuzz-support PkgConfig::LK_DEPENDENCIES)
     target_link_options(test_fuzz_${name} PRIVATE $<$<BOOL:${LK_FUZZ}>:-fsanitize=fuzzer>)

@@ -41,6 +41,12 @@ OPTIONS = [
     "top_p 0.5 top_k -1 seed 1,2 eos none ban_ids 1,2 ban_ids 3,x stop é stop b",
     "beams 2 n_best 3 early_stopping never choices a regex a regex b length_penalty 1e99",
 ]
+REQUESTS = [
+    {"prompt": "é", "id": 1, "top_p": 0.5, "seed": 2**63, "stop": ["a"], "eos": [], "top_k": 2.0},
+    {"ids": [1, 2], "id": "a", "json_schema": {"type": "null"}, "early_stopping": True, "x": None},
+    {"messages": [{"role": "user", "content": [{"type": "text", "text": "a"}]}], "system": "b"},
+    {"prompt": "a", "chat": True, "date": "2025-01-31", "choices": ["a", "b"], "n_best": 2},
+]
 JSON_TEXTS = [
     r'{"a": [true, false, null, {}], "b": {"a": [], "a": "\"\\\/\b\f\n\r\t"}, "": "é東🍕"}',
     r'["\u00e9\ud83c\udf55", "\u0000"]',
@@ -59,6 +65,7 @@ SOURCES = {
     "grammar": "grammar/gbnf/parse.c",
     "json": "format/json.c",
     "options": "completion/option_table.c",
+    "request": "completion/{json_request,messages,option_table}.c",
     "safetensors": "{format/s*,model/names}.c",
     "schema": "grammar/json_schema/*.c",
     "regex": "grammar/regex/{parse,unicode}.c",
@@ -123,6 +130,7 @@ TARGETS["options"] = lambda: ((line + " ").replace(" ", "\0").encode() for line 
 TARGETS["compose"] = lambda: COMPOSED
 TARGETS["grammar"] = lambda: map(str.encode, GRAMMARS)
 TARGETS["regex"] = lambda: map(str.encode, REGEXES)
+TARGETS["request"] = lambda: (json.dumps(each).encode() for each in REQUESTS)
 TARGETS["schema"] = lambda: (json.dumps(schema).encode() for schema in SCHEMAS.values())
 
 

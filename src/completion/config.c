@@ -1,10 +1,9 @@
-/* Makes a completer: from parameters, options and a model to a decoder and guards. */
-#include "completion/completer.h"
+#include "completion/config.h"
 
 #include "base/memory.h"
 #include "model/model.h"
 
-static lk_status check(const lk_completer *c)
+static lk_status check(const lk_text_config *c)
 {
     const lk_completer_params *p = &c->given;
     const int on_text = !!p->stop_count + !!p->choice_count + !!p->regex.data + !!p->schema.data;
@@ -22,7 +21,7 @@ static lk_status check(const lk_completer *c)
     return LK_OK;
 }
 
-static lk_status set_up(lk_completer *c, const lk_model *model, const lk_completer_params *params)
+static lk_status set_up(lk_text_config *c, const lk_model *model, const lk_completer_params *params)
 {
     lk_option_fields f = {LK_COMPLETER_PARAMS_INIT, LK_SAMPLE_PARAMS_INIT,
                           LK_TEXT_GUARD_PARAMS_INIT, NULL, 0};
@@ -39,51 +38,32 @@ static lk_status set_up(lk_completer *c, const lk_model *model, const lk_complet
     c->seeds = f.seeds;
     c->seed_count = f.seed_count;
     LK_TRY(check(c));
-    LK_TRY(lk_completer_apply_defaults(c, model));
-    LK_TRY(lk_completer_make_guards(c));
-    return lk_model_decoder(model, &c->decoder);
+    LK_TRY(lk_config_apply_defaults(c, model));
+    return lk_config_make_guards(c);
 }
 
-lk_status lk_completer_create(const lk_model *model, const lk_tokenizer *tokenizer,
-                              const lk_completer_params *params, lk_completer **completer)
+lk_status lk_config_create(const lk_model *model, const lk_tokenizer *tokenizer, lk_lru *cache,
+                           const lk_completer_params *params, lk_text_config **config)
 {
-    LK_TRY(LK_CLEAR(completer));
-    LK_TRY(LK_NEED(model));
-    lk_completer *c = lk_alloc(1, sizeof *c);
+    lk_text_config *c = lk_alloc(1, sizeof *c);
     if (!c)
         return LK_ERR_MEMORY;
     c->model = lk_model_get_info(model);
     c->tokenizer = tokenizer;
+    c->cache = cache;
     const lk_status status = set_up(c, model, params);
     if (status == LK_OK)
-        *completer = c;
+        *config = c;
     else
-        lk_completer_destroy(c);
+        lk_config_destroy(c);
     return status;
 }
 
-void lk_completer_destroy(lk_completer *c)
+void lk_config_destroy(lk_text_config *c)
 {
     if (!c)
         return;
-    lk_decoder_destroy(c->decoder);
-    for (size_t i = 0; i < c->list_count; i++)
-        lk_guard_destroy(c->lists[i]);
-    for (size_t i = 0; c->text_guards && i < c->parts; i++)
-        lk_guard_destroy(c->text_guards[i]);
-    free(c->text_guards);
-    lk_labels_destroy(c->labels);
-    lk_vocabulary_destroy(c->vocabulary);
+    lk_config_release_guards(c);
     free(c->own_eos_ids);
     free(c);
-}
-
-const lk_completer_info *lk_completer_get_info(const lk_completer *c)
-{
-    return &c->info;
-}
-
-const lk_timings *lk_completer_timings(const lk_completer *c)
-{
-    return c->started ? &c->timings : NULL;
 }

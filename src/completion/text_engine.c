@@ -1,0 +1,171 @@
+/* The text engine: a queue of text requests in front of the engine. It hands their prompts over as
+ * the engine runs short of work, so that a prompt which waits takes next to no memory. */
+#include "completion/text_engine.h"
+
+#include "completion/request.h"
+
+struct lk_text_engine {
+    const lk_model *model;
+    const lk_tokenizer *tokenizer;
+    lk_decoder *decoder;
+    lk_engine *engine;
+    lk_lru cache;
+    lk_text_request *first, *last; /* those that are not done, in the order of their arrival */
+    lk_text_engine_stats stats;
+};
+
+lk_status lk_text_engine_create(const lk_model *model, const lk_tokenizer *tokenizer,
+                                const lk_text_engine_params *given, lk_text_engine **engine)
+{
+    lk_text_engine_params params = LK_TEXT_ENGINE_PARAMS_INIT;
+    LK_TRY(LK_CLEAR(engine));
+    LK_TRY(LK_NEED(model));
+    LK_TRY(lk_adopt(&params, given, "lk_text_engine_params"));
+    lk_text_engine *e = lk_alloc(1, sizeof *e);
+    if (!e)
+        return LK_ERR_MEMORY;
+    *e = (lk_text_engine){model, tokenizer, .cache.capacity = params.idle_guards};
+    lk_status status = lk_model_decoder(model, &e->decoder);
+    if (status == LK_OK)
+        status = lk_engine_create(e->decoder, params.engine, &e->engine);
+    if (status == LK_OK)
+        *engine = e;
+    else
+        lk_text_engine_destroy(e);
+    return status;
+}
+
+void lk_text_engine_destroy(lk_text_engine *e)
+{
+    if (!e)
+        return;
+    lk_engine_destroy(e->engine);
+    lk_decoder_destroy(e->decoder);
+    lk_lru_free(&e->cache);
+    free(e);
+}
+
+const lk_text_engine_stats *lk_text_engine_get_stats(lk_text_engine *e)
+{
+    e->stats.compilations = e->cache.misses;
+    e->stats.engine = lk_engine_get_stats(e->engine);
+    return &e->stats;
+}
+
+/* ---- Requests ---- */
+
+lk_status lk_text_engine_configure(lk_text_engine *e, const lk_completer_params *params,
+                                   lk_text_config **config)
+{
+    return lk_config_create(e->model, e->tokenizer, &e->cache, params, config);
+}
+
+lk_status lk_text_engine_queue(lk_text_engine *e, const lk_text_config *config,
+                               const lk_prompt *prompts, size_t count, lk_text_request **request)
+{
+    LK_TRY(lk_text_request_create(config, prompts, count, request));
+    lk_text_request *r = *request;
+    if (!count)
+        return LK_OK;
+    r->engine = e;
+    r->previous = e->last;
+    *(e->last ? &e->last->next : &e->first) = r;
+    e->last = r;
+    e->stats.requests++;
+    return LK_OK;
+}
+
+lk_status lk_text_engine_add(lk_text_engine *engine, const lk_completer_params *params,
+                             const lk_prompt *prompts, size_t count, lk_text_request **request)
+{
+    lk_text_config *config;
+    LK_TRY(LK_CLEAR(request));
+    LK_TRY(LK_NEED(engine));
+    LK_TRY(lk_text_engine_configure(engine, params, &config));
+    const lk_status status = lk_text_engine_queue(engine, config, prompts, count, request);
+    if (status == LK_OK)
+        (*request)->own_config = config;
+    else
+        lk_config_destroy(config);
+    return status;
+}
+
+static void dequeue(lk_text_request *r)
+{
+    lk_text_engine *e = r->engine;
+    if (!e)
+        return;
+    *(r->previous ? &r->previous->next : &e->first) = r->next;
+    *(r->next ? &r->next->previous : &e->last) = r->previous;
+    e->stats.requests--;
+    r->engine = NULL;
+}
+
+void lk_text_request_cancel(lk_text_request *r)
+{
+    if (!r || lk_text_request_done(r))
+        return;
+    r->cancelled = true;
+    lk_text_request_settle(r);
+    dequeue(r);
+}
+
+void lk_text_request_destroy(lk_text_request *r)
+{
+    if (!r)
+        return;
+    lk_text_config *config = r->own_config;
+    dequeue(r);
+    lk_text_request_free(r);
+    lk_config_destroy(config);
+}
+
+/* ---- Steps ---- */
+
+static void settle(const lk_text_engine *e)
+{
+    for (lk_text_request *r = e->first; r; r = r->next) {
+        lk_text_request_settle(r);
+        if (lk_text_request_done(r))
+            dequeue(r);
+    }
+}
+
+/* With a sequence waiting for each row, the engine's next step cannot run short. */
+static bool wants_work(const lk_text_engine *e)
+{
+    const lk_engine_stats *stats = lk_engine_get_stats(e->engine);
+    return stats->waiting < stats->max_rows;
+}
+
+lk_status lk_text_engine_submit(lk_text_engine *e)
+{
+    LK_TRY(LK_NEED(e));
+    for (lk_text_request *r = e->first; r && wants_work(e); r = r->next)
+        while (r->admitted < r->count && wants_work(e))
+            lk_text_request_admit(r, e->engine);
+    settle(e);
+    return lk_engine_submit(e->engine);
+}
+
+lk_status lk_text_engine_collect(lk_text_engine *e)
+{
+    LK_TRY(LK_NEED(e));
+    LK_TRY(lk_engine_collect(e->engine));
+    settle(e);
+    return LK_OK;
+}
+
+lk_status lk_text_engine_try_collect(lk_text_engine *e, int *collected)
+{
+    LK_TRY(LK_NEED(e));
+    LK_TRY(lk_engine_try_collect(e->engine, collected));
+    settle(e);
+    return LK_OK;
+}
+
+lk_status lk_text_engine_step(lk_text_engine *engine)
+{
+    LK_TRY(lk_text_engine_submit(engine));
+    return lk_text_engine_collect(engine);
+}

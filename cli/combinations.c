@@ -25,7 +25,8 @@ static outcome check_given(const options *o)
 
 static outcome check_standard_input(const options *o)
 {
-    size_t readers = is_standard_input(o->prompts_file) || is_standard_input(o->text_file);
+    size_t readers = is_standard_input(o->prompts_file) || is_standard_input(o->text_file) ||
+                     is_standard_input(o->requests_file);
     for (size_t i = 0; i < o->texts.count; i++)
         readers += is_standard_input(o->texts.items[i]);
     for (size_t i = 0; i < o->given_texts.count; i++)
@@ -35,13 +36,16 @@ static outcome check_standard_input(const options *o)
         return wrong_usage("- is given twice, but standard input can be read only once");
     if (readers && is_standard_input(o->schema_file))
         return wrong_usage("--json-schema and %s cannot both read standard input",
-                           o->prompts_file ? "--prompts" : (o->text_file ? "--file" : "a prompt"));
+                           o->requests_file  ? "--requests"
+                           : o->prompts_file ? "--prompts"
+                           : o->text_file    ? "--file"
+                                             : "a prompt");
     return SUCCESS;
 }
 
 static outcome check_date(const options *o)
 {
-    if (o->date && !o->chat)
+    if (o->date && !o->chat && !o->requests_file)
         return wrong_usage("--date needs --chat");
     if (!o->date)
         return SUCCESS;
@@ -54,6 +58,14 @@ static outcome check_date(const options *o)
                : wrong_usage("--date is \"%.100s\"; expected a day as YYYY-MM-DD", o->date);
 }
 
+static outcome check_seeds(const options *o)
+{
+    size_t seeds;
+    (void)lk_options_get(o->generation, "--seed", &seeds);
+    return seeds > 1 ? wrong_usage("--requests takes one --seed; a line may have its own")
+                     : SUCCESS;
+}
+
 outcome check_combination(const options *o, unsigned command, const char *name)
 {
     if (command == DEVICES)
@@ -61,11 +73,12 @@ outcome check_combination(const options *o, unsigned command, const char *name)
     if (!o->model)
         return wrong_usage("%s needs a model: -m FILE, -m FOLDER or -m owner/model", name);
     const int sources = (o->texts.count > 0) + (o->prompts_file != NULL) + (o->text_file != NULL) +
-                        (o->ids.count > 0);
+                        (o->requests_file != NULL) + (o->ids.count > 0);
     if (sources != 1)
-        return wrong_usage("%s needs %s of these: texts as arguments, --prompts FILE, --file FILE "
-                           "or --ids",
-                           name, sources ? "just one" : "one");
+        return wrong_usage(
+            "%s needs %s of these: texts as arguments, --prompts FILE, --file FILE%s "
+            "or --ids",
+            name, sources ? "just one" : "one", command == GENERATE ? ", --requests FILE" : "");
     TRY(check_standard_input(o));
     TRY(check_date(o));
     if (command != TOKENIZE && any_empty(&o->ids))
@@ -78,6 +91,8 @@ outcome check_combination(const options *o, unsigned command, const char *name)
     if (o->chat && o->no_special)
         return wrong_usage("--no-special does not go with a chat, whose format sets the tokens");
     TRY(check_usage(lk_options_check(o->generation, 0)));
+    if (o->requests_file)
+        return check_seeds(o);
     if (!o->schema_file && (lk_options_get(o->generation, "--json-spaces", NULL) ||
                             lk_options_get(o->generation, "--json-depth", NULL)))
         return wrong_usage("--json-spaces and --json-depth need a --json-schema");

@@ -46,16 +46,25 @@ static outcome read_text(int descriptor, const char *name, char **text)
     return (fclose(to) == 0 && *text) || result != SUCCESS ? result : fail("out of memory");
 }
 
+outcome file_open(const char *path, int *descriptor)
+{
+    *descriptor = is_standard_input(path) ? STDIN_FILENO : open(path, O_RDONLY);
+    return *descriptor < 0 ? fail("cannot open %s: %s", path, strerror(errno)) : SUCCESS;
+}
+
+void file_close(int descriptor)
+{
+    if (descriptor > STDIN_FILENO)
+        (void)close(descriptor);
+}
+
 outcome file_read(const char *path, char **text)
 {
+    int descriptor;
     *text = NULL;
-    if (is_standard_input(path))
-        return read_text(STDIN_FILENO, file_name(path), text);
-    const int descriptor = open(path, O_RDONLY);
-    if (descriptor < 0)
-        return fail("cannot open %s: %s", path, strerror(errno));
-    const outcome result = read_text(descriptor, path, text);
-    (void)close(descriptor);
+    TRY(file_open(path, &descriptor));
+    const outcome result = read_text(descriptor, file_name(path), text);
+    file_close(descriptor);
     return result;
 }
 

@@ -12,6 +12,9 @@ bool is_standard_input(const char *path);
 /* What messages call the file. */
 const char *file_name(const char *path);
 
+outcome file_open(const char *path, int *descriptor);
+void file_close(int descriptor);
+
 /* Reads all of it as one string; free() *text whatever the outcome. */
 outcome file_read(const char *path, char **text);
 

@@ -5,6 +5,8 @@
 #include <math.h>
 #include <string.h>
 
+#define MESSAGE_SIZE 2048
+
 bool is_utf8(const char *text)
 {
     json_t *string = json_string(text);
@@ -28,12 +30,27 @@ void print_json_number(FILE *out, double value)
         fputs("null", out);
 }
 
+/* A message may quote the start of a text, and so a part of a character, which is left out. */
+static void print_whole_characters(FILE *out, const char *text)
+{
+    char kept[MESSAGE_SIZE];
+    size_t size = 0;
+    for (size_t count; *text && size + 4 < sizeof kept; text += count) {
+        for (count = 1; count < 4 && *text & 0x80 && (text[count] & 0xc0) == 0x80;)
+            count++;
+        memcpy(kept + size, text, count);
+        kept[size + count] = '\0';
+        size += is_utf8(kept + size) ? count : 0;
+    }
+    print_json_string(out, kept, size);
+}
+
 void print_json_field(FILE *out, const char *name, const char *text)
 {
     if (!text)
         return;
     fprintf(out, ",\"%s\":", name);
-    print_json_string(out, text, strlen(text));
+    print_whole_characters(out, text);
 }
 
 void print_ids(FILE *out, const int32_t *ids, size_t count)

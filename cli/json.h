@@ -12,7 +12,7 @@ bool is_utf8(const char *text);
 void print_json_string(FILE *out, const char *text, size_t size);
 void print_json_number(FILE *out, double value);
 
-/* Adds a field to an open object, unless `text` is NULL. */
+/* Adds a field with a date or a message to an open object, unless `text` is NULL. */
 void print_json_field(FILE *out, const char *name, const char *text);
 
 /* Writes "1,2,3": the inside of a JSON array, and the form that --ids takes. */

@@ -13,7 +13,8 @@ typedef struct command {
 
 static const command commands[] = {
     {"generate", GENERATE, run_generate, "Continue or answer prompts",
-     " -m MODEL [OPTION...] (PROMPT... | --prompts FILE | --file FILE | --ids 1,2,3)",
+     " -m MODEL [OPTION...] (PROMPT... | --prompts FILE | --file FILE | --ids 1,2,3\n"
+     "                                               | --requests FILE)",
      "Several prompts run as one batch, and each gives what it gives alone. The prompt -\n"
      "is standard input. Defaults come from the model's generation_config.json; without\n"
      "any, decoding is greedy. "

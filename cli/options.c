@@ -24,6 +24,8 @@ static const option table[] = {
     {"ids", "1,2,3", SCORE, "a text as token ids; more may follow", FIELD(add_ids, ids)},
     {"file", "FILE", WITH_MODEL, "all of a file as one text; - is standard input",
      FIELD(parse_name, text_file), .once = true},
+    {"requests", "FILE", GENERATE, "JSON Lines: a prompt, messages or ids, and options",
+     FIELD(parse_name, requests_file), .once = true},
     {"given", "TEXT", SCORE, "the prompt that all texts follow; or one for each",
      FIELD(add_text, given_texts)},
     {"given-ids", "1,2,3", SCORE, "the same, as token ids", FIELD(add_ids, given_ids)},
@@ -53,6 +55,8 @@ static const option table[] = {
      FIELD(parse_word, load.precision)},
     {"context", "N", GENERATE | SCORE, "the most tokens in a sequence (the model's)",
      WHOLE(load.context, 1, LK_MAX_HISTORY)},
+    {"cache-size", "N", GENERATE | SCORE, "the KV cache's budget, such as 2G (by free memory)",
+     FIELD(parse_size, engine.cache_bytes)},
     {LIBRARY_ROWS},
 
     {HEADING("Output", WITH_MODEL | DEVICES)},
@@ -119,7 +123,8 @@ typedef struct loose_words {
 
 static outcome assign_loose_words(options *o, const loose_words *loose)
 {
-    if (!loose->are_choices && !o->prompts_file && !o->text_file && !o->ids.count) {
+    if (!loose->are_choices && !o->prompts_file && !o->text_file && !o->requests_file &&
+        !o->ids.count) {
         if (loose->follow_first && o->texts.count > 1)
             return wrong_usage("\"%.100s\" may be a choice or a prompt; write --choice A B -- "
                                "PROMPT, or --choice A --choice B PROMPT",
@@ -182,7 +187,8 @@ outcome options_parse(options *o, unsigned command, const char *name, char **arg
                    .given_texts.items = calloc(room, sizeof *o->given_texts.items),
                    .given_ids.items = calloc(room, sizeof *o->given_ids.items),
                    .load = LK_MODEL_PARAMS_INIT,
-                   .device = LK_DEVICE_PARAMS_INIT};
+                   .device = LK_DEVICE_PARAMS_INIT,
+                   .engine = LK_ENGINE_PARAMS_INIT};
     if (!o->texts.items || !o->ids.items || !o->given_texts.items || !o->given_ids.items)
         return fail("out of memory");
     TRY(check(lk_options_create(LK_STYLE_FLAG, &o->generation)));

@@ -6,6 +6,7 @@
 #include "console.h"
 
 #include <logitkit/complete.h>
+#include <logitkit/engine.h>
 
 #include <stdbool.h>
 
@@ -30,7 +31,7 @@ typedef struct id_lists {
 typedef struct options {
     const char *model;
     text_list texts;
-    const char *prompts_file, *text_file;
+    const char *prompts_file, *text_file, *requests_file;
     id_lists ids;
     const char *system, *date;
     bool chat, no_special;
@@ -44,6 +45,7 @@ typedef struct options {
 
     lk_model_params load;
     lk_device_params device;
+    lk_engine_params engine;
 
     bool jsonl, quiet, help;
 } options;

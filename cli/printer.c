@@ -1,6 +1,6 @@
 #include "printer.h"
 
-#include "json.h"
+#include "result.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -16,12 +16,6 @@ typedef struct result_buffer {
     double score;
     bool done, forced;
 } result_buffer;
-
-static const char *const finish_names[] = {
-    [LK_FINISH_NONE] = "cancelled",      [LK_FINISH_EOS] = "eos",
-    [LK_FINISH_LENGTH] = "length",       [LK_FINISH_STOP] = "stop",
-    [LK_FINISH_CANCELLED] = "cancelled", [LK_FINISH_ERROR] = "error",
-};
 
 outcome printer_open(printer *p)
 {
@@ -51,31 +45,6 @@ static void add_text(const printer *p, result_buffer *b, const lk_completion *c)
         fprintf(b->out, "%s%" PRId32, b->taken ? "," : "", c->result->tokens[b->taken]);
 }
 
-static void print_object(FILE *out, const lk_completion *c, const char *date, const char *error)
-{
-    const lk_result *result = c->result;
-    print_json_start(out, result->prompt, c->text, c->text_size, result->tokens, result->count);
-    fputs(",\"logprobs\":[", out);
-    for (size_t i = 0; i < result->count; i++) {
-        fputs(i ? "," : "", out);
-        print_json_number(out, result->logprobs[i]);
-    }
-    fputs("],\"score\":", out);
-    print_json_number(out, result->score);
-    fputs(",\"total\":", out);
-    print_json_number(out, result->total);
-    fprintf(out, ",\"finish\":\"%s\",\"seed\":%" PRIu64, finish_names[result->finish],
-            result->seed);
-    fprintf(out, ",\"rank\":%zu,\"forced\":%s", c->rank, result->forced ? "true" : "false");
-    print_json_field(out, "date", date);
-    print_json_field(out, "error", error);
-    if (!isnan(c->probability)) {
-        fputs(",\"probability\":", out);
-        print_json_number(out, c->probability);
-    }
-    fputs("}\n", out);
-}
-
 static outcome end(printer *p, result_buffer *b, const lk_completion *c)
 {
     const lk_result *result = c->result;
@@ -88,7 +57,8 @@ static outcome end(printer *p, result_buffer *b, const lk_completion *c)
         TRY(prompts_reject(p->prompts, result->prompt, error));
     }
     if (p->options->jsonl) {
-        print_object(b->out, c, p->prompts->date, error);
+        print_result(b->out, c, result->prompt, p->prompts->date, error);
+        fputs("}\n", b->out);
     } else {
         if (p->interactive && !isnan(c->probability))
             fprintf(b->out, "  (%.1f%%)", 100 * c->probability);
@@ -129,9 +99,7 @@ static outcome note_forced(printer *p)
     else if (p->count > 1)
         (void)snprintf(which, sizeof which, "prompt %zu: ", p->next);
     TRY(flush_output());
-    complain("%sthe token limit forced the result's ending, so its content may be cut or invented; "
-             "raise --max-tokens, or --context if that is full",
-             which);
+    complain_of_forced(which);
     p->forced = true;
     return SUCCESS;
 }

@@ -95,7 +95,7 @@ static outcome add_arguments(prompts *list, const text_list *texts, const id_lis
     return add_id_lists(list, ids);
 }
 
-static outcome read_system(prompts *list, const options *o)
+outcome prompts_read_system(prompts *list, const options *o)
 {
     prompts one = {0};
     const text_list texts = {(const char *[]){o->system}, o->system != NULL};
@@ -109,7 +109,7 @@ outcome prompts_read(prompts *list, const options *o)
 {
     TRY(add_arguments(list, &o->texts, &o->ids));
     if (!o->given_texts.count)
-        TRY(read_system(list, o));
+        TRY(prompts_read_system(list, o));
     if (o->text_file)
         return read_file(list, o->text_file, add_whole);
     return o->prompts_file ? read_file(list, o->prompts_file, add_lines) : SUCCESS;
@@ -118,7 +118,7 @@ outcome prompts_read(prompts *list, const options *o)
 outcome prompts_read_given(prompts *list, const options *o)
 {
     TRY(add_arguments(list, &o->given_texts, &o->given_ids));
-    return read_system(list, o);
+    return prompts_read_system(list, o);
 }
 
 void prompts_free(prompts *list)

@@ -26,7 +26,8 @@ typedef struct prompts {
 
 /* `list` starts zeroed. Call prompts_free() whatever the outcome. */
 outcome prompts_read(prompts *list, const options *o);
-outcome prompts_read_given(prompts *list, const options *o); /* those of --given and --given-ids */
+outcome prompts_read_given(prompts *list, const options *o);  /* those of --given and --given-ids */
+outcome prompts_read_system(prompts *list, const options *o); /* only `system` */
 void prompts_free(prompts *list);
 
 /* Gives one of the list's texts its ids, as the options say. */

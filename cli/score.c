@@ -15,6 +15,7 @@ typedef struct job {
     prompts givens; /* none, one for all texts, or one for each */
 
     lk_decoder *decoder;
+    lk_engine *engine; /* on which lk_score() runs */
 
     /* The text in progress. */
     score_output scores;
@@ -192,7 +193,8 @@ static outcome prepare(job *j)
         return fail("this model scores a text given a source; set one with --given");
     if (runtime_has_encoder(&j->runtime) && o->stride)
         return fail("--stride needs a model without an encoder; --context sets a longer context");
-    return check(lk_model_decoder(j->runtime.model, &j->decoder));
+    TRY(check(lk_model_decoder(j->runtime.model, &j->decoder)));
+    return check(lk_engine_create(j->decoder, &o->engine, &j->engine));
 }
 
 static outcome score(job *j)
@@ -222,6 +224,7 @@ outcome run_score(const options *o)
 {
     job j = {.o = o};
     const outcome result = score(&j);
+    lk_engine_destroy(j.engine);
     lk_decoder_destroy(j.decoder);
     runtime_close(&j.runtime);
     prompts_free(&j.texts);

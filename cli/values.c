@@ -36,6 +36,12 @@ outcome parse_whole(const option *row, const char *text, void *field)
                        row->name, text, row->low, row->high);
 }
 
+outcome parse_size(const option *row, const char *text, void *field)
+{
+    return lk_size_parse(row->name, text, field) == LK_OK ? SUCCESS
+                                                          : wrong_usage("--%s", lk_last_error());
+}
+
 outcome parse_word(const option *row, const char *text, void *field)
 {
     unsigned *index = field;

@@ -21,6 +21,7 @@ struct option {
 
 parse_fn parse_switch; /* bool */
 parse_fn parse_whole;  /* size_t, from `low` to `high` */
+parse_fn parse_size;   /* size_t, of bytes: "2G" */
 parse_fn parse_word;   /* an enumeration, whose words the placeholder lists: "a|b" */
 parse_fn parse_name;   /* const char *, not empty */
 parse_fn parse_text;   /* const char *, in UTF-8 */

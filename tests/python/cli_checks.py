@@ -7,15 +7,16 @@ import subprocess
 import time
 
 
-def json_lines(text):
-    """Parses strictly: NaN and Infinity are no JSON."""
+def json_lines(text, without=("cached",)):
+    """Parses strictly: NaN and Infinity are no JSON. `cached` is no part of a result."""
 
     def refuse(word):
         raise ValueError(word)
 
     *lines, rest = text.split("\n")
     assert rest == ""
-    return [json.loads(line, parse_constant=refuse) for line in lines]
+    objects = [json.loads(line, parse_constant=refuse) for line in lines]
+    return [{k: v for k, v in each.items() if k not in without} for each in objects]
 
 
 def succeeded(result):

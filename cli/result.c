@@ -1,0 +1,45 @@
+#include "result.h"
+
+#include "json.h"
+#include "output.h"
+
+#include <inttypes.h>
+
+static const char *const finish_names[] = {
+    [LK_FINISH_NONE] = "cancelled",      [LK_FINISH_EOS] = "eos",
+    [LK_FINISH_LENGTH] = "length",       [LK_FINISH_STOP] = "stop",
+    [LK_FINISH_CANCELLED] = "cancelled", [LK_FINISH_ERROR] = "error",
+};
+
+void print_result(FILE *out, const lk_completion *c, size_t prompt, const char *date,
+                  const char *error)
+{
+    const lk_result *result = c->result;
+    print_json_start(out, prompt, c->text, c->text_size, result->tokens, result->count);
+    fputs(",\"logprobs\":[", out);
+    for (size_t i = 0; i < result->count; i++) {
+        fputs(i ? "," : "", out);
+        print_json_number(out, result->logprobs[i]);
+    }
+    fputs("],\"score\":", out);
+    print_json_number(out, result->score);
+    fputs(",\"total\":", out);
+    print_json_number(out, result->total);
+    fprintf(out, ",\"finish\":\"%s\",\"seed\":%" PRIu64, finish_names[result->finish],
+            result->seed);
+    fprintf(out, ",\"rank\":%zu,\"forced\":%s", c->rank, result->forced ? "true" : "false");
+    fprintf(out, ",\"cached\":%zu", result->cached);
+    print_json_field(out, "date", date);
+    print_json_field(out, "error", error);
+    if (!isnan(c->probability)) {
+        fputs(",\"probability\":", out);
+        print_json_number(out, c->probability);
+    }
+}
+
+void complain_of_forced(const char *which)
+{
+    complain("%sthe token limit forced the result's ending, so its content may be cut or invented; "
+             "raise --max-tokens, or --context if that is full",
+             which);
+}

@@ -1,0 +1,81 @@
+#include "setup.h"
+
+#include "file.h"
+
+#include <string.h>
+#include <unistd.h>
+
+/* An existing path wins. */
+static bool is_inline(const char *schema)
+{
+    return schema[strspn(schema, " \t\r\n")] == '{' && access(schema, F_OK) != 0;
+}
+
+/* Reports the library's last error as one of the guard on the text. */
+static outcome blame_guard(const options *o, outcome result)
+{
+    const char *error = lk_last_error();
+    const char *source = lk_options_get(o->generation, "--regex", NULL) ? "--regex" : "--choice";
+    if (o->schema_file)
+        source = is_inline(o->schema_file) ? "--json-schema" : file_name(o->schema_file);
+    const bool classifies = lk_options_traits(o->generation) & LK_OPTIONS_CLASSIFY;
+    complain(classifies && *error == '"' ? "%s %s" : "%s: %s", source, error);
+    return result;
+}
+
+/* Replaces the name of a schema's file with its text. */
+static outcome read_schema(const options *o)
+{
+    char *bytes = NULL;
+    outcome result = file_read(o->schema_file, &bytes);
+    if (result == SUCCESS) {
+        const char *start = bytes + byte_order_mark_size(bytes);
+        const lk_text text = {start, strlen(start)};
+        result = check(lk_options_set(o->generation, "--json-schema", LK_OPTION_TEXT, &text, 1));
+    }
+    free(bytes);
+    return result;
+}
+
+outcome prepare_options(const options *o)
+{
+    if (o->schema_file && !is_inline(o->schema_file))
+        TRY(read_schema(o));
+    const lk_status status = lk_options_check_pattern(o->generation);
+    if (status != LK_OK)
+        return blame_guard(o, !o->schema_file && status != LK_ERR_MEMORY ? WRONG_USAGE : FAILURE);
+    return SUCCESS;
+}
+
+outcome open_engine(const runtime *r, const options *o, lk_text_engine **engine)
+{
+    lk_text_engine_params params = LK_TEXT_ENGINE_PARAMS_INIT;
+    params.engine = &o->engine;
+    return check(lk_text_engine_create(r->model, r->tokenizer, &params, engine));
+}
+
+outcome add_request(lk_text_engine *engine, const options *o, lk_completer_params params,
+                    const lk_prompt *inputs, size_t count, lk_text_request **request)
+{
+    params.options = o->generation;
+    params.flags = (o->jsonl ? LK_COMPLETE_LOGPROBS : 0) | (o->chat ? LK_COMPLETE_CHAT : 0);
+    const lk_status status = lk_text_engine_add(engine, &params, inputs, count, request);
+    const bool guarded = lk_options_traits(o->generation) & LK_OPTIONS_GUARD_TEXT;
+    if (status == LK_ERR_UNSUPPORTED) /* the pattern has compiled before, so it is a setting */
+        return fail("%s (--ignore-setting)", lk_last_error());
+    return guarded && status != LK_OK && status != LK_ERR_ARGUMENT ? blame_guard(o, FAILURE)
+                                                                   : check(status);
+}
+
+void print_work(const runtime *r, lk_text_engine *engine)
+{
+    const lk_timings *timings = lk_text_engine_get_stats(engine)->engine->timings;
+    print_model(r);
+    print_rate("prompt:", timings->prompt_tokens, timings->prompt_seconds);
+    inform("%-10s %zu token%s of prompts, not read again\n", "cached:", timings->cached_tokens,
+           timings->cached_tokens == 1 ? "" : "s");
+    print_rate("generated:", timings->generated_tokens, timings->generate_seconds);
+    if (timings->generated_tokens)
+        inform("%-10s %zu read-backs, %.2f a token\n", "device:", timings->read_backs,
+               (double)timings->read_backs / (double)timings->generated_tokens);
+}

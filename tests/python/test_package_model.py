@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -32,8 +33,9 @@ def model(folder):
 
 
 def as_objects(results):
-    """As --jsonl has them."""
-    return [{k: v for k, v in r._asdict().items() if v is not None} for r in results]
+    """As generated() has them."""
+    fields = (r._replace(cached=None)._asdict() for r in results)
+    return [{k: v for k, v in each.items() if v is not None} for each in fields]
 
 
 def assert_same(results, objects):
@@ -240,6 +242,59 @@ def test_other_threads_run_meanwhile_and_can_interrupt(model, uneven):
         assert time.monotonic() - start < 60
         assert [result.prompt for result in caught.value.results] == ([1, 2] if beams == 1 else [])
     assert model.generate("a", max_tokens=2)[0].tokens
+
+
+def test_the_tenth_turn_of_a_chat_reads_only_its_new_tokens(folder):
+    model, messages, known = logitkit.Model(folder, threads=1), [], 0
+    for turn in range(10):
+        messages.append({"role": "user", "content": f"question {turn}"})
+        (result,) = model.generate(messages, regex="[a-z]{8}")
+        assert result.cached == known
+        known = len(model.encode(messages)) + 8
+        messages.append({"role": "assistant", "content": result.text})
+    assert [result] == logitkit.Model(folder).generate(messages[:-1], regex="[a-z]{8}")
+
+
+def test_messages_are_a_chat(model):
+    system, user = {"role": "system", "content": "S"}, {"role": "user", "content": "a"}
+    want = model.generate(["a", "a"], system="S", max_tokens=9)
+    assert model.generate([[system, user]] * 2, max_tokens=9) == want
+    assert model.generate([[user], "a"], system="S", max_tokens=9) == want
+    with pytest.raises(ValueError, match="chat=True"):
+        model.generate([[user], "a"])
+    with pytest.raises(ValueError, match="twice"):
+        model.generate([system, user], system="T")
+
+
+def test_the_cache_has_a_budget(folder, model):
+    for size in "128K", 128 << 10:
+        small = logitkit.Model(folder, threads=1, cache_size=size)
+        good, bad = small.generate(["a", "a" * 2000], max_tokens=4)
+        assert [good] == model.generate("a", max_tokens=4)
+        assert "cache" in bad.error
+    with pytest.raises(ValueError, match="cache_size"):
+        logitkit.Model(folder, cache_size=-1)
+
+
+def test_calls_that_overlap_give_what_they_give_alone(model):
+    """They come from other threads, from a callback, and beside a stream that never ends."""
+    kinds = [
+        {"samples": 3, "seed": 1},
+        {"beams": 3},
+        {"regex": "[a-z]{9}"},
+        {"choices": ["a", "b"]},
+    ]
+
+    def call(at, **more):
+        return model.generate(f"text {at}", max_tokens=30, **kinds[at % 4], **more)
+
+    want, inner = [call(at) for at in range(24)], []
+    next(stream := model.stream("a", **FOREVER))
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(call, range(24))) == want
+    assert call(2, on_text=lambda *_: inner.append(call(1))) == want[2]
+    assert inner == [want[1]] * 9
+    stream.close()
 
 
 def test_the_module_starts_the_cli(cli):

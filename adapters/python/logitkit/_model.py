@@ -5,7 +5,7 @@ import os
 import queue
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict, Unpack
 
 from . import _core
@@ -21,7 +21,8 @@ from ._options import (
     seed_for_each,
 )
 
-Prompt: TypeAlias = str | Sequence[int]
+Messages: TypeAlias = Sequence[Mapping[str, str]]  # each has a "role" and a "content"
+Prompt: TypeAlias = str | Messages | Sequence[int]
 Date: TypeAlias = str | datetime.date
 
 
@@ -79,6 +80,14 @@ class Result(NamedTuple):
     error: str | None
     forced: bool = False  # the guard had to close it, so its content may be cut or invented
     date: str | None = None  # that of its chat, if one was given or the chat holds today's
+    cached: int = 0  # tokens of its prompt that were not read again
+
+    def __eq__(self, other: object) -> bool:
+        """`cached` tells how a result was reached, and is no part of it."""
+        return isinstance(other, tuple) and self[:-1] == other[:-1]
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
 
 
 def _checked(options: Options) -> _core.Options:
@@ -93,22 +102,43 @@ def _checked(options: Options) -> _core.Options:
     return checked
 
 
-def _is_chat(options: Options) -> bool:
-    return bool(options.get("chat")) or options.get("system") is not None
+def _is_messages(prompt: Any) -> bool:
+    return isinstance(prompt, Sequence) and len(prompt) > 0 and isinstance(prompt[0], Mapping)
 
 
-def _batch_of(prompts: Any, chat: bool) -> list[Any]:
+def _is_chat(prompts: list[Any], options: Options) -> bool:
+    asked = bool(options.get("chat")) or options.get("system") is not None
+    chat = asked or any(map(_is_messages, prompts))
+    if chat and not all(isinstance(item, str) or _is_messages(item) for item in prompts):
+        raise ValueError("chat and system apply to text, not to ids")
+    if chat and not asked and not all(map(_is_messages, prompts)):
+        raise ValueError("a text beside conversations needs chat=True")
+    return chat
+
+
+def _turns_of(messages: Messages) -> list[tuple[str, str]]:
+    for each in messages:
+        fits = isinstance(each, Mapping) and each.keys() == {"role", "content"}
+        if not fits or not all(isinstance(value, str) for value in each.values()):
+            raise TypeError(
+                f"a prompt has the message {each!r:.50}; expected a role and a content, each a str"
+            )
+    return [(each["role"], each["content"]) for each in messages]
+
+
+def _batch_of(prompts: Any) -> list[Any]:
     """One prompt or several, as a list."""
     if isinstance(prompts, bytes | bytearray):
-        raise TypeError("the prompt is bytes; expected a str, or token ids")
+        raise TypeError("the prompt is bytes; expected a str, messages or token ids")
     items = list(as_list(prompts))
-    if items and hasattr(items[0], "__index__") and not hasattr(items[0], "__len__"):
+    are_ids = items and hasattr(items[0], "__index__") and not hasattr(items[0], "__len__")
+    if are_ids or _is_messages(items):
         items = [items]
     for index, item in enumerate(items):
         if isinstance(item, bytes | bytearray | dict) or not hasattr(item, "__len__"):
-            raise TypeError(f"prompt {index} is {item!r:.50}; expected a str, or token ids")
-        if chat and not isinstance(item, str):
-            raise ValueError("chat and system apply to text, not to ids")
+            raise TypeError(
+                f"prompt {index} is {item!r:.50}; expected a str, messages or token ids"
+            )
     return items
 
 
@@ -117,7 +147,11 @@ def _failure(prompt: int, error: Exception) -> Result:
 
 
 class Model:
-    """A GGUF file, a transformers folder or a name on the hub. Threads may share it."""
+    """A GGUF file, a transformers folder or a name on the hub.
+
+    It keeps prefixes and compiled guards between calls. Threads may share it, and their calls then
+    run as one batch. `cache_size` is the KV cache's budget, in bytes or as in "2G".
+    """
 
     def __init__(
         self,
@@ -128,23 +162,39 @@ class Model:
         quantize: Literal["q4_k"] | None = None,
         precision: Precision = "auto",
         context: int | None = None,
+        cache_size: int | str | None = None,
     ) -> None:
         options = {
             "quantize": number_of("quantize", quantize, {"none": 0, "q4_k": 1}),
             "precision": number_of("precision", precision, PRECISIONS),
             "context": context,
+            "cache_size": None if cache_size is None else str(cache_size),
         }
         if b"\0" in (path := os.fsencode(name)):
             raise ValueError("the model's name holds a NUL")
         self._model = _core.Model(_core.Device(device, threads), path, options)
 
     def encode(
-        self, text: str, *, chat: bool = False, system: str | None = None, date: Date | None = None
+        self,
+        text: str | Messages,
+        *,
+        chat: bool = False,
+        system: str | None = None,
+        date: Date | None = None,
     ) -> list[int]:
         """The ids that generate() would take for this prompt."""
-        text.encode()  # names a lone surrogate
-        chat = chat or system is not None
-        return self._model.encode(text, chat, system, self._date_of(chat, date))
+        turns = [("user", text)] if isinstance(text, str) else _turns_of(text)
+        if not turns:
+            raise ValueError("a conversation needs at least one message")
+        if system is not None:
+            if turns[0][0] == "system":
+                raise ValueError("system is given twice: as an option, and as a message")
+            turns.insert(0, ("system", system))
+        chat = chat or system is not None or not isinstance(text, str)
+        for _, content in turns:
+            content.encode()  # names a lone surrogate
+        roles = [role if chat else None for role, _ in turns]
+        return self._model.encode(roles, [each for _, each in turns], self._date_of(chat, date))
 
     def _date_of(self, chat: bool, date: Date | None) -> str | None:
         if date is None:
@@ -162,7 +212,7 @@ class Model:
         cancelled: Callable[[], bool] | None = None,
     ) -> list[Result]:
         """A text that cannot be encoded fails alone, so the library numbers only the others."""
-        chat, system, seed = _is_chat(options), options.get("system"), options.get("seed")
+        chat, system, seed = _is_chat(prompts, options), options.get("system"), options.get("seed")
         date = self._date_of(chat, options.get("date"))  # once, for all prompts
         form: dict[str, Any] = {"chat": chat, "system": system, "date": date}
         seeds = None if seed is None else seed_for_each(seed, len(prompts))
@@ -173,14 +223,14 @@ class Model:
 
         def results() -> list[Result]:
             failed = [_failure(index, error) for index, error in faults.items()]
-            ran = [Result._make([indices[at], *fields, date]) for at, *fields in found]
+            ran = [Result._make([indices[at], *rest, date, n]) for at, *rest, n in found]
             return sorted(failed + ran)
 
         send = on_text and (lambda piece, at, rank: on_text(piece, indices[at], rank))
         try:
             for index, item in enumerate(prompts):
                 try:
-                    is_text = isinstance(item, str)
+                    is_text = isinstance(item, str) or _is_messages(item)
                     encoded.append(self.encode(item, **form) if is_text else as_list(item))
                     indices.append(index)
                 except ValueError as fault:
@@ -202,14 +252,14 @@ class Model:
         on_text: Callable[[str, int, int], object] | None = None,
         **options: Unpack[Options],
     ) -> list[Result]:
-        """Runs a prompt or a batch, as text or ids. Results are in prompt order, and best first.
+        """Runs a prompt or a batch: text, messages or ids. Results are in order, and best first.
 
         on_text(piece, prompt, rank) gets the texts as they grow; those of beams come whole. A
         prompt that fails has `error` in its result; if all do, that is raised. An exception that
         ends the run, such as KeyboardInterrupt, has the finished results as its `results`.
         """
         checked = _checked(options)
-        return self._run(_batch_of(prompts, _is_chat(options)), options, checked, on_text)
+        return self._run(_batch_of(prompts), options, checked, on_text)
 
     def stream(self, prompt: Prompt, **options: Unpack[Options]) -> Iterator[str]:
         """Yields the first result's text in pieces. Closing the iterator ends the generation.
@@ -217,7 +267,7 @@ class Model:
         If the result is forced, ForcedError follows its last piece.
         """
         checked = _checked(options)
-        prompts = _batch_of([prompt], _is_chat(options))
+        prompts = _batch_of([prompt])
         messages: queue.SimpleQueue[str | Result | BaseException] = queue.SimpleQueue()
         process, closed = os.getpid(), False
 

@@ -14,7 +14,7 @@
 
 #include <exception>
 #include <memory>
-#include <sys/types.h>
+#include <unistd.h>
 
 using Ids = std::vector<int32_t>;
 using Strings = std::vector<std::string>;
@@ -141,14 +141,14 @@ class Device
     /* Raises in a process that it cannot serve. */
     lk_device *get() const;
 
-    /* Runs `work(device)`, which does not throw, without the GIL. */
+    /* Runs `work(device)` without the GIL. A call that returns in a forked child never counts as
+     * ended, since what it has left behind must not be used. */
     template <class F> lk_status run(F work) const
     {
         lk_device *device = get();
-        calls++;
-        const lk_status status = unlocked([&] { return work(device); });
-        calls--;
-        return status;
+        const auto end = [caller = process](size_t *count) { *count -= caller == getpid(); };
+        const std::unique_ptr<size_t, decltype(end)> counted(&++calls, end);
+        return unlocked([&] { return work(device); });
     }
 
     /* Ends what was made on this device, unless that could wait for threads that are not here. */

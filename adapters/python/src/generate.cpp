@@ -2,6 +2,8 @@
 #include "array.h"
 #include "rules.h"
 
+#include <utility>
+
 namespace
 {
 
@@ -9,6 +11,7 @@ struct Engine {
     nb::handle model; /* see Engine in _core.pyi */
     int gpu;
     size_t vocab;
+    size_t unstarted; /* prompts */
     Array logits;
     Deferred deferred;
 };
@@ -18,10 +21,15 @@ Engine &engine_of(void *user)
     return *static_cast<Engine *>(user);
 }
 
-/* The model has read its prompts already. */
-lk_status prefill(void *, const lk_prefix *, size_t, size_t, size_t)
+/* The model has read its prompts already, each into the rows that one prefill of all gives it. */
+lk_status prefill(void *user, const lk_prefix *, size_t count, size_t, size_t)
 {
-    return LK_OK;
+    if (count == std::exchange(engine_of(user).unstarted, 0))
+        return LK_OK;
+    lk_set_error("the model has read all prompts as one batch, so they must start together and "
+                 "just once; %zu were to start apart from the others",
+                 count);
+    return LK_ERR_UNSUPPORTED;
 }
 
 lk_status step(void *user, const uint32_t *rows, const int32_t *tokens, size_t count,
@@ -93,7 +101,7 @@ nb::list generate(nb::handle model, const Device *device, int gpu, size_t vocab,
     for (const Guard *guard : given_guards)
         guards.push_back(guard->handle.get());
 
-    Engine engine = {model, gpu, vocab, {}, {}};
+    Engine engine = {model, gpu, vocab, prompts.size(), {}, {}};
     lk_generate_params params = LK_GENERATE_PARAMS_INIT;
     take_search(options, params);
     option(options, "n_best", params.n_best);
@@ -123,6 +131,13 @@ nb::list generate(nb::handle model, const Device *device, int gpu, size_t vocab,
         lk_generate(decoder.get(), prompts.data(), prompts.size(), &params, &made);
     const Handle<lk_results, lk_results_destroy> results(made);
     engine.deferred.rethrow();
+    /* A prompt that was refused has kept the others from starting, and is the better reason. */
+    for (size_t i = 0; status == LK_ERR_UNSUPPORTED && i < lk_results_count(made); i++) {
+        if (const lk_result *r = lk_results_get(made, i); r->message) {
+            lk_set_error("prompt %zu: %s", r->prompt, r->message);
+            check(r->status);
+        }
+    }
     check(status);
     nb::list found;
     for (size_t i = 0; i < lk_results_count(made); i++) {

@@ -1,124 +1,11 @@
 /* The runtime. The GIL is released while it loads and generates. */
 #include "rules.h"
+#include "shared_engine.h"
 
-#include <logitkit/complete.h>
 #include <logitkit/hub.h>
-
-#include <chrono>
-#include <map>
-#include <utility>
 
 namespace
 {
-
-/* Runs work without the GIL, and lets Python's signal handlers run meanwhile: only now and then, as
- * taking the GIL can cost milliseconds. */
-class Watch
-{
-    using Clock = std::chrono::steady_clock;
-    static constexpr std::chrono::milliseconds INTERVAL{50};
-    Clock::time_point due = Clock::now() + INTERVAL;
-    const Device &device;
-
-  protected:
-    PyThreadState *thread = PyThreadState_Get();
-    Deferred deferred;
-
-    /* Runs `work`, which calls Python and so may return in a forked child. True if all is well. */
-    template <class F> bool call_back(F work)
-    {
-        return deferred.run([&] {
-            work();
-            (void)device.get();
-        });
-    }
-
-  public:
-    nb::handle cancelled = nb::none(); /* or a function to ask as well */
-
-    explicit Watch(const Device &device) : device(device)
-    {
-    }
-
-    static int interrupted(void *user)
-    {
-        Watch &w = *static_cast<Watch *>(user);
-        if (Clock::now() < w.due)
-            return 0;
-        const Relock gil(w.thread);
-        bool asked = false;
-        const bool fine = w.call_back([&] {
-            if (PyErr_CheckSignals())
-                throw nb::python_error();
-            asked = !w.cancelled.is_none() &&
-                    nb::cast<bool>(call_method(w.cancelled, INTERNED("__call__")));
-        });
-        if (fine && !asked)
-            w.due = Clock::now() + INTERVAL;
-        return !fine || asked;
-    }
-
-    static int on_progress(void *user, const char *, uint64_t, uint64_t)
-    {
-        return interrupted(user);
-    }
-
-    template <class F> lk_status run(F work)
-    {
-        const lk_status status = device.run(work);
-        deferred.rethrow();
-        return status;
-    }
-};
-
-/* One call of generate(). */
-struct Run : Watch {
-    using Watch::Watch;
-    nb::handle on_text;
-    nb::list results; /* the caller's, so that it has them after an exception too */
-    Deferred unrecorded;
-    bool any_good = false, any_cut_short = false;
-    std::map<std::pair<size_t, size_t>, size_t> sent; /* bytes of each running result's text */
-
-    void record(const lk_completion &c)
-    {
-        static const char *const finishes[] = {"", "eos", "length", "stop", "", "error"};
-        const lk_result &r = *c.result;
-        any_cut_short |= r.finish == LK_FINISH_CANCELLED;
-        if (r.finish == LK_FINISH_NONE || r.finish == LK_FINISH_CANCELLED)
-            return;
-        any_good |= r.finish != LK_FINISH_ERROR;
-        results.append(nb::make_tuple(
-            r.prompt, c.rank, nb::str(c.text, c.text_size),
-            std::vector(r.tokens, r.tokens + r.count),
-            std::vector(r.logprobs, r.logprobs + r.count), r.score, r.total, finishes[r.finish],
-            r.seed, std::isnan(c.probability) ? nb::none() : nb::cast(c.probability),
-            r.message ? nb::cast(r.message) : nb::none(), r.forced != 0));
-    }
-
-    void send(const lk_completion &c)
-    {
-        const lk_result &r = *c.result;
-        const size_t before = std::exchange(sent[{r.prompt, c.rank}], c.text_size);
-        if (r.finish != LK_FINISH_NONE)
-            sent.erase({r.prompt, c.rank});
-        if (c.text_size > before)
-            call_method(on_text, INTERNED("__call__"),
-                        nb::str(c.text + before, c.text_size - before), r.prompt, c.rank);
-    }
-
-    /* What has finished is recorded also while an exception waits. */
-    static int on_completion(void *user, const lk_completion *c)
-    {
-        Run &run = *static_cast<Run *>(static_cast<Watch *>(user));
-        const bool sends = !run.on_text.is_none();
-        if (c->result->finish == LK_FINISH_NONE && !sends)
-            return 0;
-        const Relock gil(run.thread);
-        return !run.unrecorded.run([&] { run.record(*c); }) ||
-               (sends && !run.call_back([&] { run.send(*c); }));
-    }
-};
 
 /* The options of one call, which the library's table judges. */
 struct Options {
@@ -166,6 +53,7 @@ class Model
     Handle<lk_tokenizer, lk_tokenizer_destroy> tokenizer;
     std::string why_no_tokenizer;
     Handle<lk_model, lk_model_destroy> model;
+    std::unique_ptr<SharedEngine> engine;
 
     /* Resolves `parts` of a model, and gives the device and their path to `load`. The weights
      * follow the tokenizer, and `loaded` keeps them to its commit. */
@@ -199,6 +87,9 @@ class Model
         params.quantize = lk_quantize(nb::cast<int>(options["quantize"]));
         params.precision = lk_precision(nb::cast<int>(options["precision"]));
         option(options, "context", params.context);
+        lk_engine_params budget = LK_ENGINE_PARAMS_INIT;
+        if (std::string size; option(options, "cache_size", size))
+            check(lk_size_parse("cache_size", size.c_str(), &budget.cache_bytes));
         params.on_progress = Watch::on_progress;
         params.user = &watch;
         const auto load_tokenizer = [&](lk_device *, const char *path) {
@@ -214,10 +105,12 @@ class Model
         else
             check(text);
         check(fetch(watch, name.c_str(), LK_HUB_WEIGHTS, loaded, load_model));
+        engine = std::make_unique<SharedEngine>(device, model.get(), tokenizer.get(), budget);
     }
 
     ~Model()
     {
+        device.end(engine);
         device.end(model);
     }
 
@@ -231,15 +124,18 @@ class Model
         return date;
     }
 
-    Ids encode(const std::string &text, bool chat, const std::optional<std::string> &system,
+    /* Takes a chat's roles and texts, or one text with the role None. */
+    Ids encode(const std::vector<std::optional<std::string>> &roles, const Strings &texts,
                const std::optional<std::string> &date) const
     {
         if (!tokenizer)
             refuse(PyExc_ValueError, "this model takes only ids: %s", why_no_tokenizer.c_str());
         std::vector<lk_message> messages;
-        if (system)
-            messages.push_back({"system", system->c_str(), system->size()});
-        messages.push_back({"user", text.c_str(), text.size()});
+        for (size_t i = 0; i < texts.size(); i++)
+            if (const auto &role = roles.at(i))
+                messages.push_back({role->c_str(), texts[i].c_str(), texts[i].size()});
+        const bool chat = !messages.empty();
+        const std::string &text = texts.at(0);
         lk_chat_params params = LK_CHAT_PARAMS_INIT;
         params.date = date ? date->c_str() : nullptr;
         int32_t *ids;
@@ -258,28 +154,10 @@ class Model
                   nb::handle cancelled, const nb::list &results) const
     {
         const auto ids = take<std::vector<Ids>>(given, "prompts", "texts, or lists of token ids");
-        Run run(device);
-        run.results = results;
-        run.on_text = on_text;
-        run.cancelled = cancelled;
         lk_completer_params params = LK_COMPLETER_PARAMS_INIT;
         params.options = options.handle.get();
         params.flags = LK_COMPLETE_LOGPROBS | (chat ? LK_COMPLETE_CHAT : 0);
-        params.on_completion = Run::on_completion;
-        params.cancelled = Watch::interrupted;
-        params.user = static_cast<Watch *>(&run);
-
-        const std::vector<lk_prompt> prompts = prompts_of(ids, {});
-        Handle<lk_completer, lk_completer_destroy> completer;
-        const lk_status status = run.run([&](lk_device *) {
-            const lk_status made =
-                try_make(completer, lk_completer_create, model.get(), tokenizer.get(), &params);
-            return made == LK_OK ? lk_complete(completer.get(), prompts.data(), prompts.size())
-                                 : made;
-        });
-        run.unrecorded.rethrow();
-        /* A prompt that fails beside good ones has its error in its result. */
-        check(run.any_good && !run.any_cut_short ? LK_OK : status);
+        engine->generate(params, prompts_of(ids, {}), on_text, cancelled, results);
     }
 };
 
@@ -300,6 +178,6 @@ void bind_model(nb::module_ &m)
         .def(nb::init<const Device &, const nb::bytes &, const nb::dict &>(),
              nb::keep_alive<1, 2>())
         .def("today", &Model::today)
-        .def("encode", &Model::encode, any, any, any, any)
+        .def("encode", &Model::encode, any, any, any)
         .def("generate", &Model::generate, any, any, any, any, any, any);
 }

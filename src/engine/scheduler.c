@@ -75,6 +75,7 @@ static void leave_running(lk_engine *e, lk_task *task)
     free(task->rows);
     task->rows = NULL;
     task->opened = task->chunk = task->outputs = 0;
+    task->chooses_again = 0;
     e->rows_in_use -= lk_task_width(task);
 }
 

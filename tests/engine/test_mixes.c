@@ -107,12 +107,9 @@ int main(int argc, char **argv)
     const size_t count = is_small_run() ? 2 : getenv("LK_DEVICE") ? 6 : COUNT(subjects);
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
-    int failed = 0;
-    for (size_t i = 0; i < count; i++) {
-        const struct CMUnitTest tests[] = {{subjects[i].name, each_gives_what_it_gives_alone,
-                                            subject_load, print_replay_and_unload,
-                                            (void *)&subjects[i]}};
-        failed += cmocka_run_group_tests(tests, NULL, NULL);
-    }
-    return failed;
+    struct CMUnitTest tests[COUNT(subjects)];
+    for (size_t i = 0; i < count; i++)
+        tests[i] = (struct CMUnitTest){subjects[i].name, each_gives_what_it_gives_alone,
+                                       subject_load, print_replay_and_unload, (void *)&subjects[i]};
+    return _cmocka_run_group_tests("mixes", tests, count, NULL, NULL);
 }

@@ -21,8 +21,8 @@ struct traffic {
     size_t count, arrived;
     const job *oversized;
     uint64_t random;
-    size_t arrival_odds, cancel_odds; /* one in this many chances is taken */
-    size_t cache_bytes;               /* after the last step */
+    size_t arrival_odds, cancel_odds, failure_odds; /* one in this many chances is taken */
+    size_t cache_bytes;                             /* after the last step */
     traffic_counts *counts;
 };
 
@@ -187,8 +187,8 @@ static lk_status step_somehow(traffic *t)
 
 static void step(traffic *t, rig_limits limits)
 {
-    if (t->rig.callbacks && ONE_IN(40))
-        hash_model_fail_at(t->rig.callbacks, 1 + random_below(&t->random, 3));
+    if (t->rig.callbacks && ONE_IN(t->failure_odds))
+        hash_model_fail_at(t->rig.callbacks, 1 + random_below(&t->random, 8));
     const lk_status status = step_somehow(t);
     if (status == LK_ERR_IO && t->rig.callbacks)
         t->counts->failed_steps++;
@@ -215,17 +215,20 @@ void traffic_run(const subject *s, rig_limits limits, const job *jobs, size_t co
     if (s->model && !limits.cache)
         t->cache_bytes = rig_add_ballast(&t->rig);
     t->arrival_odds = 1 + random_below(&t->random, 4);
+    t->failure_odds = ONE_IN(2) ? 4 : 60;
     t->cancel_odds = ONE_IN(2) ? 6 : 60;
     for (size_t i = 0; i < count; i++)
         t->clients[i] = (client){t, .job = &jobs[i]};
 
+    const size_t failed_before = counts->failed_steps;
     for (size_t steps = 0; t->arrived < count || !engine_is_idle(t->rig.engine); steps++) {
         if (steps > 100000)
             FAIL("%s", "the engine makes no progress");
         meddle(t, false);
         step(t, limits);
     }
-    counts->preemptions += lk_engine_get_stats(t->rig.engine)->preemptions;
+    if (counts->failed_steps == failed_before) /* a failure puts all sequences back */
+        counts->preemptions += lk_engine_get_stats(t->rig.engine)->preemptions;
     for (client *c = t->clients; c < t->clients + count; c++)
         if (c->request) {
             assert_true(lk_request_done(c->request));

@@ -3,6 +3,8 @@
 
 #include <logitkit/model.h>
 
+#include <dlfcn.h>
+
 enum { ROWS = 2, VOCAB = 5 };
 
 static lk_webgpu_logits small_logits(void)
@@ -87,29 +89,70 @@ static void a_row_that_is_unset_or_full_fails_alone(void **state)
     lk_webgpu_work_destroy(work);
 }
 
-static lk_status generate(lk_decoder *decoder, size_t samples)
+static const lk_prompt prompt = {sizeof prompt, (const int32_t[]){5, 6, 7}, .count = 3};
+
+static lk_status generate(lk_decoder *decoder)
 {
-    const lk_prompt prompt = {sizeof prompt, (const int32_t[]){5, 6, 7}, .count = 3};
     lk_generate_params params = LK_GENERATE_PARAMS_INIT;
-    params.max_tokens = samples > 1 ? 60 : 4;
-    params.samples = params.batch_rows = samples;
+    params.max_tokens = 4;
     lk_results *results;
     const lk_status status = lk_generate(decoder, &prompt, 1, &params, &results);
     lk_results_destroy(results);
     return status;
 }
 
-static void a_batch_that_is_too_large_is_an_error(void **state)
+static uint64_t binding_limit; /* unless 0, what a device is said to have when it is wrapped */
+
+/* This stands in front of wgpu-native's, also for the plug-in. */
+LK_API WGPUStatus wgpuDeviceGetLimits(WGPUDevice device, WGPULimits *limits)
 {
-    (void)state;
+    WGPUProcDeviceGetLimits real;
+    memcpy(&real, &(void *){dlsym(RTLD_NEXT, __func__)}, sizeof real);
+    const WGPUStatus status = real(device, limits);
+    if (binding_limit)
+        limits->maxStorageBufferBindingSize = binding_limit;
+    return status;
+}
+
+static lk_results *sample_many(lk_device *device)
+{
     lk_model *model;
     lk_decoder *decoder;
-    CHECK_OK(lk_model_load(gpu, TEST_DATA "/vectors/models/llama", NULL, &model));
+    lk_results *results;
+    lk_sample_params sampling = LK_SAMPLE_PARAMS_INIT;
+    lk_generate_params params = LK_GENERATE_PARAMS_INIT;
+    sampling.seed = 1;
+    params.sampling = &sampling;
+    params.samples = 48;
+    params.max_tokens = 3;
+    CHECK_OK(lk_model_load(device, TEST_DATA "/vectors/models/llama", NULL, &model));
     CHECK_OK(lk_model_decoder(model, &decoder));
-    CHECK_ERROR(generate(decoder, 60000), LK_ERR_MEMORY, "binds at most 134217728");
-    CHECK_OK(generate(decoder, 1));
+    CHECK_OK(lk_generate(decoder, &prompt, 1, &params, &results));
     lk_decoder_destroy(decoder);
     lk_model_destroy(model);
+    return results;
+}
+
+/* 48 KiB hold the logits of 38 rows, the sampler's maxima of 24, and a layer's keys for 48 pages.
+ */
+static void a_batch_that_no_binding_holds_takes_turns(void **state)
+{
+    (void)state;
+    lk_device *small;
+    binding_limit = 48 << 10;
+    const lk_status status = lk_webgpu_device_wrap(wgpu.device, &small);
+    binding_limit = 0;
+    CHECK_OK(status);
+    lk_results *want = sample_many(gpu), *got = sample_many(small);
+    assert_true(lk_results_timings(got)->steps > lk_results_timings(want)->steps);
+    for (size_t i = 0; i < lk_results_count(want); i++) {
+        const lk_result *a = lk_results_get(want, i), *b = lk_results_get(got, i);
+        assert_true(a->count == 3 && b->count == 3);
+        assert_memory_equal(a->tokens, b->tokens, 3 * sizeof *a->tokens);
+    }
+    lk_results_destroy(want);
+    lk_results_destroy(got);
+    lk_device_close(small);
 }
 
 static void a_lost_device_is_an_error(void **state)
@@ -125,7 +168,7 @@ static void a_lost_device_is_an_error(void **state)
     CHECK_OK(lk_model_load(device, TEST_DATA "/vectors/models/llama", NULL, &model));
     CHECK_OK(lk_model_decoder(model, &decoder));
     CHECK_OK(lk_sampler_create(device, VOCAB, &sampler));
-    CHECK_OK(generate(decoder, 1));
+    CHECK_OK(generate(decoder));
     lk_webgpu_logits row = LK_WEBGPU_LOGITS_INIT;
     row.data.buffer = wgpu_buffer(&doomed, 256, WGPUBufferUsage_Storage);
     row.vocab = VOCAB;
@@ -138,7 +181,7 @@ static void a_lost_device_is_an_error(void **state)
     int32_t token;
     const float logits[VOCAB] = {0};
     const lk_sample_params params = LK_SAMPLE_PARAMS_INIT;
-    CHECK_ERROR(generate(decoder, 1), LK_ERR_DEVICE, "lost");
+    CHECK_ERROR(generate(decoder), LK_ERR_DEVICE, "lost");
     CHECK_ERROR(lk_sample(sampler, logits, VOCAB, &params, &token), LK_ERR_DEVICE, "lost");
     assert_int_equal(token, -1);
     CHECK_ERROR(lk_model_load(device, TEST_DATA "/vectors/models/llama", NULL, &second),
@@ -172,7 +215,7 @@ int run_fault_tests(void)
         TEST(bad_arguments_are_refused),
         TEST(an_invalid_buffer_is_an_error),
         TEST(a_row_that_is_unset_or_full_fails_alone),
-        TEST(a_batch_that_is_too_large_is_an_error),
+        TEST(a_batch_that_no_binding_holds_takes_turns),
         TEST(a_missing_device_is_an_error),
         TEST(a_lost_device_is_an_error),
     };

@@ -41,11 +41,14 @@ static cost generate(lk_decoder *decoder, lk_generate_params params, size_t toke
     return (cost){submissions, mappings};
 }
 
+/* Under a guard, the first forward pass is submitted ahead of the masks. */
 static void check_cost(lk_decoder *decoder, lk_generate_params params)
 {
+    (void)generate(decoder, params, 24); /* which makes the cache and the plans */
     for (params.window = 1; params.window <= 8; params.window *= 8) {
         const cost one = generate(decoder, params, 8), three = generate(decoder, params, 24);
-        assert_int_equal(three.submissions - one.submissions, 16 / params.window);
+        assert_int_equal(three.submissions - one.submissions,
+                         16 / params.window * (1 + params.guard_count));
         assert_int_equal(three.mappings - one.mappings, 16 / params.window);
     }
 }

@@ -252,6 +252,7 @@ static lk_status read_memory(lk_device *device, lk_memory from, void *to)
     return lk_gpu_leave(gpu, lk_gpu_read(gpu, from, to));
 }
 
+/* It is submitted at once, as a source that is then destroyed stays in memory until it has run. */
 static lk_status copy_memory(lk_device *device, lk_memory to, lk_memory from, size_t count,
                              size_t size)
 {
@@ -260,8 +261,7 @@ static lk_status copy_memory(lk_device *device, lk_memory to, lk_memory from, si
     for (size_t i = 0; i < count; i++)
         lk_gpu_copy(gpu, (lk_memory){to.buffer, to.offset + i * (to.size / count), size},
                     (lk_memory){from.buffer, from.offset + i * (from.size / count), size});
-    gpu->holds_work = 1;
-    return lk_gpu_leave(gpu, LK_OK);
+    return lk_gpu_leave(gpu, lk_gpu_submit(gpu));
 }
 
 /* WebGPU tells neither how much memory a device has, nor how much of it is free. */

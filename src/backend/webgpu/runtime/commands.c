@@ -143,7 +143,7 @@ static WGPUCommandEncoder encoder_of(lk_gpu *gpu)
 
 WGPUComputePassEncoder lk_gpu_pass(lk_gpu *gpu)
 {
-    gpu->holds_work = 1;
+    gpu->holds_runs = 1;
     if (!gpu->pass)
         gpu->pass = wgpuCommandEncoderBeginComputePass(encoder_of(gpu), NULL);
     return gpu->pass;
@@ -164,12 +164,12 @@ void lk_gpu_drop_commands(lk_gpu *gpu)
     if (gpu->encoder)
         wgpuCommandEncoderRelease(gpu->encoder);
     gpu->encoder = NULL;
-    gpu->holds_work = 0;
+    gpu->holds_runs = 0;
 }
 
 lk_status lk_gpu_submit(lk_gpu *gpu)
 {
-    const int held_work = gpu->holds_work;
+    const int held_runs = gpu->holds_runs;
     end_pass(gpu);
     WGPUCommandBuffer commands = wgpuCommandEncoderFinish(encoder_of(gpu), NULL);
     lk_gpu_drop_commands(gpu);
@@ -177,8 +177,8 @@ lk_status lk_gpu_submit(lk_gpu *gpu)
     const lk_status status = lk_gpu_check(gpu);
     if (status == LK_OK)
         wgpuQueueSubmit(gpu->queue, 1, &commands);
-    else /* The lost work may be another thread's, which must not read stale results. */
-        gpu->lost |= held_work;
+    else /* The lost runs may be another thread's, which must not read stale results. */
+        gpu->lost |= held_runs;
     wgpuCommandBufferRelease(commands);
     return status;
 }

@@ -35,7 +35,7 @@ typedef struct lk_gpu {
     atomic_int lost;
     WGPUCommandEncoder encoder; /* these two hold the commands since the last submission, if any */
     WGPUComputePassEncoder pass;
-    int holds_work;      /* the commands change more than a staging buffer */
+    int holds_runs;
     size_t unsent_size;  /* of the writes since the last wait */
     lk_readback *reader; /* for lk_gpu_read() */
     lk_buffer absent[2]; /* for operands that are not there: to read, and to write */
@@ -76,8 +76,8 @@ void lk_gpu_release(lk_buffer *buffer);
 /* The pass that takes the next runs. They are submitted by the next write or read. */
 WGPUComputePassEncoder lk_gpu_pass(lk_gpu *gpu);
 
-/* Offsets and sizes are multiples of 4. A copy takes to.size bytes from another buffer, and is
- * submitted as runs are. */
+/* Offsets and sizes are multiples of 4. A copy takes to.size bytes from another buffer, and its
+ * caller submits it. */
 lk_status lk_gpu_write(lk_gpu *gpu, lk_memory to, const void *from);
 void lk_gpu_copy(lk_gpu *gpu, lk_memory to, lk_memory from);
 

@@ -237,5 +237,7 @@ lk_status lk_step_prepare(lk_step *step, lk_task *tasks)
     LK_TRY(status);
     LK_TRY(fit_operands(step));
     choose_plans(step);
+    if (step->arena.status != LK_OK) /* so that a smaller step asks for smaller plans */
+        step->decoder->input_room = step->decoder->output_room = 0;
     return step->arena.status;
 }

@@ -13,6 +13,7 @@ lk_status lk_closure_init(lk_closure *c, lk_stacks *stacks)
 void lk_closure_free(lk_closure *c)
 {
     free(c->found.at);
+    free(c->unmerged.at);
     free(c->visits);
     free(c->more.buckets);
     free(c->pending.at);
@@ -134,7 +135,7 @@ static lk_status follow(lk_closure *c, lk_item item, int returns)
     }
 }
 
-lk_status lk_closure_run(lk_closure *c)
+static lk_status follow_all(lk_closure *c)
 {
     for (int returns = 1;; returns = 0) {
         while (c->pending.count)
@@ -147,4 +148,60 @@ lk_status lk_closure_run(lk_closure *c)
         LK_TRY(lk_stack_of(c->stacks, c->merged.at, c->merged.count, &entry.stack));
         LK_TRY(lk_closure_visit(c, entry));
     }
+}
+
+static int compare_items(const void *first, const void *second)
+{
+    const lk_item *a = first, *b = second;
+    if (a->node != b->node)
+        return a->node < b->node ? -1 : 1;
+    return (a->stack > b->stack) - (a->stack < b->stack);
+}
+
+static int have_same_stacks(const lk_item *a, const lk_item *b, size_t count)
+{
+    while (count && a[count - 1].stack == b[count - 1].stack)
+        count--;
+    return !count;
+}
+
+static lk_status unite(lk_closure *c, const lk_item *items, size_t count, lk_stack *stack)
+{
+    c->merged.count = 0;
+    for (const lk_item *item = items; item < items + count; item++) {
+        LK_TRY(check_readings(c->merged.count));
+        for (size_t i = 0; i < lk_stack_size(c->stacks, item->stack); i++)
+            LK_TRY(lk_frames_add(&c->merged, lk_stack_frames(c->stacks, item->stack)[i]));
+    }
+    return lk_stack_of(c->stacks, c->merged.at, c->merged.count, stack);
+}
+
+/* Gives each node one stack with all its frames, so that a state does not remember where each of
+ * its readings began. The empty stack has no frame to give, and stays apart. */
+static lk_status merge_found(lk_closure *c)
+{
+    const lk_items found = c->found;
+    qsort(found.at, found.count, sizeof *found.at, compare_items);
+    c->found = c->unmerged;
+    c->unmerged = found;
+    lk_closure_begin(c);
+    lk_stack stack = LK_STACK_EMPTY;
+    for (size_t i = 0, count, last = 0; i < found.count; i += count, last = count) {
+        const lk_item *items = found.at + i;
+        for (count = 1; items->stack != LK_STACK_EMPTY && i + count < found.count &&
+                        items[count].node == items->node;)
+            count++;
+        if (count == 1)
+            stack = items->stack;
+        else if (count != last || !have_same_stacks(items, items - last, count))
+            LK_TRY(unite(c, items, count, &stack));
+        LK_TRY(lk_closure_visit(c, (lk_item){items->node, stack}));
+    }
+    return LK_OK;
+}
+
+lk_status lk_closure_run(lk_closure *c)
+{
+    LK_TRY(follow_all(c));
+    return c->more.count && c->found.count ? merge_found(c) : LK_OK;
 }

@@ -40,7 +40,7 @@ typedef struct lk_closure {
     lk_visit *visits; /* [nodes]: the first stack at each node, if its mark is the current one */
     uint32_t mark;
     lk_map more; /* the other items that were visited */
-    lk_items pending;
+    lk_items pending, unmerged;
     lk_frames frames, merged;
     lk_heap calls; /* each with its rule and its place in `frames` */
 } lk_closure;

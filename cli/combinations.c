@@ -34,8 +34,9 @@ static outcome check_standard_input(const options *o)
     readers += is_standard_input(o->system);
     if (readers > 1)
         return wrong_usage("- is given twice, but standard input can be read only once");
-    if (readers && is_standard_input(o->schema_file))
-        return wrong_usage("--json-schema and %s cannot both read standard input",
+    if (readers && (is_standard_input(o->schema_file) || is_standard_input(o->grammar_file)))
+        return wrong_usage("%s and %s cannot both read standard input",
+                           o->schema_file ? "--json-schema" : "--grammar",
                            o->requests_file  ? "--requests"
                            : o->prompts_file ? "--prompts"
                            : o->text_file    ? "--file"

@@ -106,6 +106,8 @@ static outcome parse_option(options *o, unsigned command, const char *name, char
         return wrong_usage("--%s needs a value: %s", *flag, placeholder);
     if (strcmp(*flag, "json-schema") == 0)
         o->schema_file = text;
+    if (strcmp(*flag, "grammar") == 0)
+        o->grammar_file = text;
     if (!own)
         return check_usage(lk_options_parse(o->generation, written, text));
     void *field = (char *)o + own->offset;

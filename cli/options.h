@@ -41,7 +41,7 @@ typedef struct options {
     size_t stride;
 
     lk_options *generation;
-    const char *schema_file; /* the argument of --json-schema */
+    const char *schema_file, *grammar_file; /* the arguments of --json-schema and --grammar */
 
     lk_model_params load;
     lk_device_params device;

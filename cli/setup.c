@@ -5,33 +5,49 @@
 #include <string.h>
 #include <unistd.h>
 
-/* An existing path wins. */
-static bool is_inline(const char *schema)
+/* The option of the guard on the text, and the file that holds that guard, if one does. */
+typedef struct guard_source {
+    const char *option, *file;
+} guard_source;
+
+/* A schema or a grammar may stand in place of its file's name, but an existing path wins. */
+static guard_source source_of(const options *o)
 {
-    return schema[strspn(schema, " \t\r\n")] == '{' && access(schema, F_OK) != 0;
+    const char *schema = o->schema_file, *grammar = o->grammar_file;
+    const char *value = schema ? schema : grammar;
+    if (!value)
+        return (guard_source){
+            lk_options_get(o->generation, "--regex", NULL) ? "--regex" : "--choice", NULL};
+    const bool is_inline =
+        schema ? schema[strspn(schema, " \t\r\n")] == '{' : strstr(grammar, "::=") != NULL;
+    return (guard_source){schema ? "--json-schema" : "--grammar",
+                          is_inline && access(value, F_OK) != 0 ? NULL : value};
 }
 
-/* Reports the library's last error as one of the guard on the text. */
+/* Reports the library's last error as one of the guard on the text, if there is one. */
 static outcome blame_guard(const options *o, outcome result)
 {
     const char *error = lk_last_error();
-    const char *source = lk_options_get(o->generation, "--regex", NULL) ? "--regex" : "--choice";
-    if (o->schema_file)
-        source = is_inline(o->schema_file) ? "--json-schema" : file_name(o->schema_file);
+    if (!(lk_options_traits(o->generation) & LK_OPTIONS_GUARD_TEXT)) {
+        complain("%s", error);
+        return result;
+    }
+    const guard_source given = source_of(o);
+    const char *source = given.file ? file_name(given.file) : given.option;
     const bool classifies = lk_options_traits(o->generation) & LK_OPTIONS_CLASSIFY;
     complain(classifies && *error == '"' ? "%s %s" : "%s: %s", source, error);
     return result;
 }
 
-/* Replaces the name of a schema's file with its text. */
-static outcome read_schema(const options *o)
+/* Replaces the name of a guard's file with its text. */
+static outcome read_guard(const options *o, guard_source source)
 {
     char *bytes = NULL;
-    outcome result = file_read(o->schema_file, &bytes);
+    outcome result = file_read(source.file, &bytes);
     if (result == SUCCESS) {
         const char *start = bytes + byte_order_mark_size(bytes);
         const lk_text text = {start, strlen(start)};
-        result = check(lk_options_set(o->generation, "--json-schema", LK_OPTION_TEXT, &text, 1));
+        result = check(lk_options_set(o->generation, source.option, LK_OPTION_TEXT, &text, 1));
     }
     free(bytes);
     return result;
@@ -39,11 +55,13 @@ static outcome read_schema(const options *o)
 
 outcome prepare_options(const options *o)
 {
-    if (o->schema_file && !is_inline(o->schema_file))
-        TRY(read_schema(o));
+    const guard_source source = source_of(o);
+    if (source.file)
+        TRY(read_guard(o, source));
     const lk_status status = lk_options_check_pattern(o->generation);
+    const bool is_usage = !o->schema_file && !o->grammar_file && status != LK_ERR_MEMORY;
     if (status != LK_OK)
-        return blame_guard(o, !o->schema_file && status != LK_ERR_MEMORY ? WRONG_USAGE : FAILURE);
+        return blame_guard(o, is_usage ? WRONG_USAGE : FAILURE);
     return SUCCESS;
 }
 
@@ -60,11 +78,9 @@ outcome add_request(lk_text_engine *engine, const options *o, lk_completer_param
     params.options = o->generation;
     params.flags = (o->jsonl ? LK_COMPLETE_LOGPROBS : 0) | (o->chat ? LK_COMPLETE_CHAT : 0);
     const lk_status status = lk_text_engine_add(engine, &params, inputs, count, request);
-    const bool guarded = lk_options_traits(o->generation) & LK_OPTIONS_GUARD_TEXT;
     if (status == LK_ERR_UNSUPPORTED) /* the pattern has compiled before, so it is a setting */
         return fail("%s (--ignore-setting)", lk_last_error());
-    return guarded && status != LK_OK && status != LK_ERR_ARGUMENT ? blame_guard(o, FAILURE)
-                                                                   : check(status);
+    return status != LK_OK && status != LK_ERR_ARGUMENT ? blame_guard(o, FAILURE) : check(status);
 }
 
 void print_work(const runtime *r, lk_text_engine *engine)

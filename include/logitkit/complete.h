@@ -53,7 +53,8 @@ typedef struct lk_completer_params {
     const int32_t *banned_ids;
     size_t banned_count;
 
-    /* At most one of these four. They need a tokenizer, and replace the model's stop strings. */
+    /* These need a tokenizer, and replace the model's stop strings. Give at most one of `choices`,
+     * `regex`, `schema` and `grammar`. Under those, a stop string can only follow a whole match. */
     const char *const *stops;
     size_t stop_count;
     const lk_text *choices;
@@ -73,12 +74,26 @@ typedef struct lk_completer_params {
     /* Or NULL. Each option that was given replaces the field of the same meaning, and counts as the
      * user's wish even where it equals the model's default. */
     const lk_options *options;
+
+    /* As in lk_compose_params; a text is unused if `data` is NULL. A marker that is the name of a
+     * special token stands for that token. The text starts with thinking if think_tokens is not
+     * SIZE_MAX, which the default max_tokens then grows by, or if think_end is given. */
+    lk_text grammar; /* GBNF */
+    const lk_text *banned_texts;
+    size_t banned_text_count;
+    size_t think_tokens;
+    lk_text think_end; /* by default the model's own, or else </think> */
+    lk_text guard_after;
 } lk_completer_params;
 
 #define LK_COMPLETER_PARAMS_INIT                                                                 \
     {                                                                                            \
         sizeof(lk_completer_params), NULL, 0, 0, 0, 0, 0, NAN, 0, -1, 0, NULL, 0, NULL, 0, NULL, \
-            0, NULL, 0, {NULL, 0}, {NULL, 0}, NULL, NULL, NULL, NULL, NULL, 0, NULL              \
+            0, NULL, 0, {NULL, 0}, {NULL, 0}, NULL, NULL, NULL, NULL, NULL, 0, NULL, {NULL, 0},  \
+            NULL, 0, SIZE_MAX, {NULL, 0},                                                        \
+        {                                                                                        \
+            NULL, 0                                                                              \
+        }                                                                                        \
     }
 
 /* What the parameters and the model's defaults came to. The library may add fields at the end. */

@@ -57,12 +57,12 @@ LK_API const void *lk_options_get(const lk_options *options, const char *name, s
 
 /* These need no model, so a mistake can show before one is loaded. The first refuses options that
  * do not go together; `prompts` is their number, or 0 if unknown. The second compiles the regex or
- * the schema, if there is one, and fails as the calls of text_guard.h do. */
+ * the schema or grammar, if there is one, and fails as the calls of text_guard.h do. */
 LK_API lk_status lk_options_check(const lk_options *options, size_t prompts);
 LK_API lk_status lk_options_check_pattern(const lk_options *options);
 
-#define LK_OPTIONS_NEED_TOKENIZER 1u /* there are stop strings, or the next holds */
-#define LK_OPTIONS_GUARD_TEXT 2u     /* there are choices, a regex or a schema */
+#define LK_OPTIONS_NEED_TOKENIZER 1u /* there are stop strings, or rules about the text */
+#define LK_OPTIONS_GUARD_TEXT 2u     /* there are choices, a regex, a schema or a grammar */
 #define LK_OPTIONS_CLASSIFY 4u       /* every choice is ranked */
 
 /* What the options ask for, as those bits. */

@@ -6,15 +6,20 @@
 static lk_status check(const lk_text_config *c)
 {
     const lk_completer_params *p = &c->given;
-    const int on_text = !!p->stop_count + !!p->choice_count + !!p->regex.data + !!p->schema.data;
     LK_TRY(LK_NEED(p->on_completion));
     if (p->choice_count)
         LK_TRY(LK_NEED(p->choices));
     if (p->ignored_count)
         LK_TRY(LK_NEED(p->ignored_settings));
-    if (on_text > 1)
-        return lk_fail(LK_ERR_ARGUMENT, "give just one of these: stops, choices, regex or schema");
-    if (on_text && !c->tokenizer)
+    if (p->banned_text_count)
+        LK_TRY(LK_NEED(p->banned_texts));
+    for (size_t i = 0; i < p->banned_text_count; i++)
+        if (!p->banned_texts[i].size || !p->banned_texts[i].data)
+            return lk_fail(LK_ERR_ARGUMENT, "a banned phrase is empty");
+    if (lk_guards_text(p) > 1)
+        return lk_fail(LK_ERR_ARGUMENT,
+                       "give just one of these: choices, regex, schema or grammar");
+    if ((p->stop_count || lk_reads_text(p)) && !c->tokenizer)
         return lk_fail(LK_ERR_ARGUMENT, "stops and guards on the text need a tokenizer");
     if (p->flags & ~(LK_COMPLETE_LOGPROBS | LK_COMPLETE_CHAT))
         return lk_fail(LK_ERR_ARGUMENT, "flags has bits that this version does not know");
@@ -64,6 +69,7 @@ void lk_config_destroy(lk_text_config *c)
     if (!c)
         return;
     lk_config_release_guards(c);
+    free(c->own_choices);
     free(c->own_eos_ids);
     free(c);
 }

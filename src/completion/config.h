@@ -22,6 +22,7 @@ typedef struct lk_text_config {
     lk_completer_info info;
     lk_sample_params sampling;
     int32_t *own_eos_ids;      /* those of `sampling`, if any had to join them */
+    lk_text *own_choices;      /* those of `given`, if any may have been dropped */
     lk_generate_params params; /* has no guards or callbacks */
     lk_text_stream_params stream;
 
@@ -42,15 +43,46 @@ lk_status lk_config_create(const lk_model *model, const lk_tokenizer *tokenizer,
                            const lk_completer_params *params, lk_text_config **config);
 void lk_config_destroy(lk_text_config *config);
 
-static inline bool lk_guards_text(const lk_completer_params *p)
+/* How many of the guards on the text are given. More than one is an error. */
+static inline int lk_guards_text(const lk_completer_params *p)
 {
-    return p->choice_count || p->regex.data || p->schema.data;
+    return !!p->choice_count + !!p->regex.data + !!p->schema.data + !!p->grammar.data;
+}
+
+static inline bool lk_thinks(const lk_completer_params *p)
+{
+    return p->think_tokens != SIZE_MAX || p->think_end.data;
+}
+
+/* Whether the text is a choice and nothing else. */
+static inline bool lk_chooses(const lk_completer_params *p)
+{
+    return p->choice_count && !lk_thinks(p) && !p->guard_after.data;
 }
 
 /* Whether each choice has just one spelling, and is sure to be found. */
 static inline bool lk_classifies(const lk_completer_params *p)
 {
-    return p->choice_count && !p->beams;
+    return lk_chooses(p) && !p->beams;
+}
+
+/* Whether it takes lk_guard_compose(). */
+static inline bool lk_composes(const lk_completer_params *p)
+{
+    return !lk_classifies(p) && (p->banned_text_count || lk_thinks(p) || p->guard_after.data ||
+                                 (p->stop_count && lk_guards_text(p)));
+}
+
+/* Whether any guard reads the text, which must then be decoded as the guard saw it. */
+static inline bool lk_reads_text(const lk_completer_params *p)
+{
+    return lk_guards_text(p) || lk_composes(p);
+}
+
+/* Whether the guard decides where a stop string may come, so that no minimum length can. */
+static inline bool lk_guards_stops(const lk_completer_params *p)
+{
+    return p->stop_count && lk_guards_text(p) && !p->guard_after.data;
 }
 
 /* Writes the options over `fields`, and refuses those that do not go together. */
@@ -66,7 +98,7 @@ lk_status lk_config_apply_defaults(lk_text_config *c, const lk_model *model);
 lk_status lk_config_make_guards(lk_text_config *c);
 void lk_config_release_guards(lk_text_config *c);
 
-/* The guard of the schema, the regex or the choices. */
+/* The guard of the schema, the grammar, the regex or the choices. */
 lk_status lk_compile_guard(const lk_completer_params *p, const lk_text_guard_params *limits,
                            const lk_vocabulary *vocabulary, lk_guard **guard);
 

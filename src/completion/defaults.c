@@ -1,6 +1,6 @@
 /* Fills in what the caller left open from the model's generation settings (docs/defaults.md). */
 #include "base/memory.h"
-#include "completion/config.h"
+#include "completion/composition.h"
 #include "model/model.h"
 #include "rules/row.h"
 
@@ -21,8 +21,8 @@ static lk_status add_eos(lk_text_config *c, int32_t id)
     return LK_OK;
 }
 
-/* A stop string that is one special token ends a turn. So a minimum length bans it as it does an
- * EOS, or the model would go on to write the next turn. */
+/* A stop string that is one special token ends a turn. So a minimum length or a guard bans it as
+ * it does an EOS, or the model would go on to write the next turn. */
 static lk_status ban_early_stop(lk_text_config *c, const char *stop)
 {
     int32_t *ids;
@@ -87,7 +87,7 @@ static void lift_penalties(lk_text_config *c, const lk_sample_params *model)
 static lk_status set_up_sampling(lk_text_config *c, const lk_sample_params *model)
 {
     const lk_completer_params *p = &c->given;
-    if (p->choice_count)
+    if (lk_chooses(p))
         lift_penalties(c, model);
     /* A model's configuration may list only the end of a text, and leave out that of a turn. */
     if (p->flags & LK_COMPLETE_CHAT && c->tokenizer && c->sampling.eos_ids == model->eos_ids)
@@ -104,7 +104,7 @@ static lk_status set_up_stream(lk_text_config *c)
     c->stream.stops = own ? p->stops : c->model->stops;
     c->stream.stop_count = own ? p->stop_count : c->model->stop_count;
     c->stream.flags =
-        (continues ? LK_STREAM_CONTINUES : 0) | (lk_guards_text(p) ? LK_STREAM_VERBATIM : 0);
+        (continues ? LK_STREAM_CONTINUES : 0) | (lk_reads_text(p) ? LK_STREAM_VERBATIM : 0);
     if (!c->stream.stop_count)
         return LK_OK;
     if (!c->tokenizer)
@@ -112,8 +112,11 @@ static lk_status set_up_stream(lk_text_config *c)
     lk_text_stream *trial;
     LK_TRY(lk_text_stream_create(c->tokenizer, &c->stream, &trial));
     lk_text_stream_destroy(trial);
-    const bool has_minimum = c->sampling.min_new_tokens || c->sampling.min_length;
-    for (size_t i = 0; has_minimum && i < c->stream.stop_count; i++)
+    c->given.stops = c->stream.stops; /* so the thinking avoids the model's own, too */
+    c->given.stop_count = c->stream.stop_count;
+    const bool may_be_early = c->sampling.min_new_tokens || c->sampling.min_length ||
+                              lk_thinks(p) || (lk_guards_stops(p) && !lk_classifies(p));
+    for (size_t i = 0; may_be_early && i < c->stream.stop_count; i++)
         LK_TRY(ban_early_stop(c, c->stream.stops[i]));
     return LK_OK;
 }
@@ -122,7 +125,7 @@ static lk_status set_up_stream(lk_text_config *c)
  * more tokens than one for each byte, one for a dropped space and its EOS. */
 static size_t guarded_limit(const lk_text_config *c)
 {
-    size_t longest = c->given.choice_count ? 0 : SIZE_MAX;
+    size_t longest = lk_chooses(&c->given) && !lk_composes(&c->given) ? 0 : SIZE_MAX;
     for (size_t i = 0; i < c->given.choice_count; i++)
         longest = lk_max(longest, c->given.choices[i].size);
     return lk_min(lk_add(longest, 2), lk_min(c->model->context, LK_MAX_HISTORY));
@@ -137,11 +140,14 @@ static void set_up_lengths(lk_text_config *c, size_t trained_context)
         params->max_tokens = guarded_limit(c);
     if (c->given.max_tokens || model->max_tokens) {
         params->max_tokens = c->given.max_tokens ? c->given.max_tokens : model->max_tokens;
-    } else if (model->max_length && !c->given.choice_count && !ignores(c, "max_length")) {
+    } else if (model->max_length && !lk_chooses(&c->given) && !ignores(c, "max_length")) {
         params->max_length = model->max_length;
         if (model->max_length < trained_context || model->start_token >= 0)
             params->max_tokens = lk_min(model->max_length, LK_MAX_HISTORY);
     }
+    if (!c->given.max_tokens && c->given.think_tokens != SIZE_MAX)
+        params->max_tokens =
+            lk_min(lk_add(params->max_tokens, c->given.think_tokens), LK_MAX_HISTORY);
 }
 
 static void set_up_beams(lk_text_config *c)
@@ -151,7 +157,7 @@ static void set_up_beams(lk_text_config *c)
     const size_t most = lk_classifies(p) ? p->choice_count : params->beams;
     c->sampling.temperature = 0;
     c->info.results = lk_min(lk_max(p->n_best ? p->n_best : c->model->results, 1), most);
-    c->info.weighs = p->choice_count > 0;
+    c->info.weighs = lk_chooses(p);
     params->flags |= c->info.weighs ? LK_GENERATE_ANY_EOS : 0;
     /* Probabilities sum over all results, and stop strings can make two texts the same. */
     params->n_best = c->info.weighs || c->stream.stop_count ? params->beams : c->info.results;
@@ -187,6 +193,7 @@ lk_status lk_config_apply_defaults(lk_text_config *c, const lk_model *model)
     LK_TRY(check_ignored(c, defaults));
     LK_TRY(set_up_sampling(c, &defaults->sampling));
     LK_TRY(set_up_stream(c));
+    LK_TRY(lk_config_drop_choices(c));
 
     *params = (lk_generate_params)LK_GENERATE_PARAMS_INIT;
     params->sampling = &c->sampling;
@@ -202,7 +209,7 @@ lk_status lk_config_apply_defaults(lk_text_config *c, const lk_model *model)
     c->info.beams = params->beams;
     (params->beams > 1 ? set_up_beams : set_up_samples)(c);
 
-    const bool chosen = p->beams || p->n_best > 1 || p->choice_count;
+    const bool chosen = p->beams || p->n_best > 1 || lk_chooses(p);
     const unsigned mode = lk_mode_of(params->beams, &c->sampling) | (chosen ? 0 : LK_MODE_UNCHOSEN);
     const lk_status status =
         lk_defaults_check_mode(defaults, mode, p->ignored_settings, p->ignored_count);

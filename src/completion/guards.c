@@ -1,7 +1,7 @@
 /* The guards that a request's parameters ask for. What is dear to make comes from the cache, so
  * whatever a `make` function here reads must be in its key. */
 #include "base/span.h"
-#include "completion/config.h"
+#include "completion/composition.h"
 
 static lk_status take(lk_text_config *c, const lk_lru_kind *kind, lk_lru_key *key)
 {
@@ -89,6 +89,12 @@ static lk_status add_list(lk_text_config *c, lk_mask_mode mode, const int32_t *i
     return count ? lk_guard_from_ids(mode, ids, count, &c->lists[c->list_count++]) : LK_OK;
 }
 
+static bool passes_lists(const lk_completer_params *p, int32_t id)
+{
+    return !lk_has_id(p->banned_ids, p->banned_count, id) &&
+           (!p->allowed_count || lk_has_id(p->allowed_ids, p->allowed_count, id));
+}
+
 /* The budget, and the first EOS id that the lists allow, if there is one. */
 static lk_guard_params limits_of(const lk_text_config *c)
 {
@@ -99,9 +105,7 @@ static lk_guard_params limits_of(const lk_text_config *c)
     for (size_t i = 0; i < c->sampling.eos_count && !limits.eos_count; i++) {
         const int32_t id = c->sampling.eos_ids[i];
         limits.eos_ids = &c->sampling.eos_ids[i];
-        limits.eos_count = (size_t)id < limits.vocab &&
-                           !lk_has_id(p->banned_ids, p->banned_count, id) &&
-                           (!p->allowed_count || lk_has_id(p->allowed_ids, p->allowed_count, id));
+        limits.eos_count = (size_t)id < limits.vocab && passes_lists(p, id);
     }
     return limits;
 }
@@ -127,6 +131,8 @@ lk_status lk_compile_guard(const lk_completer_params *p, const lk_text_guard_par
 {
     if (p->schema.data)
         return lk_guard_from_schema(vocabulary, p->schema, limits, guard);
+    if (p->grammar.data)
+        return lk_guard_from_grammar(vocabulary, p->grammar, limits, guard);
     if (p->regex.data)
         return lk_guard_from_regex(vocabulary, p->regex, limits, guard);
     return lk_guard_from_choices(vocabulary, p->choices, p->choice_count, limits, guard);
@@ -154,8 +160,55 @@ static lk_status take_text_guard(lk_text_config *c)
     lk_lru_key key = {0};
     lk_key_add(&key, &c->text_guard, sizeof c->text_guard);
     lk_key_add(&key, p->schema.data, p->schema.size);
+    lk_key_add(&key, p->grammar.data, p->grammar.size);
     lk_key_add(&key, p->regex.data, p->regex.size);
     add_choices(&key, p);
+    return take(c, &kind, &key);
+}
+
+/* A marker that is a token is not in the vocabulary, which knows what else is banned. */
+static lk_status check_marker(const lk_text_config *c, lk_marker marker)
+{
+    const int32_t id = (int32_t)marker.id;
+    if (id < 0 ||
+        (passes_lists(&c->given, id) && !lk_has_id(c->sampling.eos_ids, c->sampling.eos_count, id)))
+        return LK_OK;
+    return lk_fail(LK_ERR_ARGUMENT, "%.100s cannot be a marker: it ends the text, or is banned",
+                   lk_tokenizer_piece(c->tokenizer, id, NULL));
+}
+
+static lk_status make_composed(const void *config, lk_span key, void **guard)
+{
+    const lk_text_config *c = config;
+    lk_compose_params params;
+    lk_guard *made = NULL;
+    (void)key;
+    lk_status status = lk_plan_composition(&c->given, c->tokenizer, &params);
+    params.guard = lk_guards_text(&c->given) ? c->cached->value : NULL;
+    if (status == LK_OK)
+        status = check_marker(c, params.think_end);
+    if (status == LK_OK)
+        status = check_marker(c, params.trigger);
+    if (status == LK_OK)
+        status = lk_guard_compose(c->vocabulary, &params, &made);
+    free((void *)params.stops);
+    *guard = made;
+    return status;
+}
+
+static lk_status take_composed(lk_text_config *c)
+{
+    static const lk_lru_kind kind = {make_composed, destroy_guard};
+    const lk_completer_params *p = &c->given;
+    const size_t facts[] = {p->think_tokens, p->banned_text_count};
+    lk_lru_key key = {0};
+    lk_key_add(&key, facts, sizeof facts);
+    lk_key_add(&key, p->think_end.data, p->think_end.size);
+    lk_key_add(&key, p->guard_after.data, p->guard_after.size);
+    for (size_t i = 0; i < p->banned_text_count; i++)
+        lk_key_add(&key, p->banned_texts[i].data, p->banned_texts[i].size);
+    for (size_t i = 0; i < p->stop_count; i++)
+        lk_key_add(&key, p->stops[i], strlen(p->stops[i]));
     return take(c, &kind, &key);
 }
 
@@ -163,7 +216,10 @@ static lk_status take_text_guard(lk_text_config *c)
  */
 static lk_status add_text_guard(lk_text_config *c)
 {
-    LK_TRY(take_text_guard(c));
+    if (lk_guards_text(&c->given))
+        LK_TRY(take_text_guard(c));
+    if (lk_composes(&c->given))
+        LK_TRY(take_composed(c));
     LK_TRY(make_parts(c, 1));
     c->guards[0][c->list_count] = c->cached->value;
 
@@ -225,7 +281,7 @@ lk_status lk_config_make_guards(lk_text_config *c)
     const lk_completer_params *p = &c->given;
     LK_TRY(add_list(c, LK_MASK_ALLOW, p->allowed_ids, p->allowed_count));
     LK_TRY(add_list(c, LK_MASK_BAN, p->banned_ids, p->banned_count));
-    if (!lk_guards_text(p))
+    if (!lk_reads_text(p))
         return make_parts(c, 1);
 
     /* Choices compare fairly only if each pays for an EOS, also one that fills the budget. */

@@ -1,7 +1,7 @@
 /* Greedy decoding, sampling or beam search? This decides it from the options and the model's
  * defaults, and refuses options that contradict each other. */
 #include "base/memory.h"
-#include "completion/config.h"
+#include "completion/composition.h"
 
 #define NAME(member) lk_options_name(o, LK_FIELD(member))
 #define GIVEN(member) lk_options_given(o, LK_FIELD(member))
@@ -60,15 +60,19 @@ static lk_status check_guards(const lk_options *o, const lk_option_fields *f)
 {
     const lk_completer_params *p = &f->params;
     const char *choices = NAME(params.choices), *regex = NAME(params.regex),
-               *schema = NAME(params.schema);
+               *schema = NAME(params.schema), *grammar = NAME(params.grammar);
     const bool ngram = GIVEN(sampling.no_repeat_ngram) && f->sampling.no_repeat_ngram;
     const bool minimum = GIVEN(sampling.min_new_tokens) && f->sampling.min_new_tokens;
-    if (!!p->choice_count + !!p->regex.data + !!p->schema.data > 1)
-        return conflict("give just one of these: %s, %s or %s", choices, regex, schema);
-    if (lk_guards_text(p) && p->stop_count)
-        return conflict("%s does not go with %s, %s or %s: it would cut their text short; give "
-                        "just one of them",
-                        NAME(params.stops), choices, regex, schema);
+    if (lk_guards_text(p) > 1)
+        return conflict("give just one of these: %s, %s, %s or %s", choices, regex, schema,
+                        grammar);
+    if (p->guard_after.data && !lk_guards_text(p))
+        return conflict("%s needs one of these: %s, %s, %s or %s", NAME(params.guard_after),
+                        choices, regex, schema, grammar);
+    if (lk_guards_stops(p) && minimum)
+        return conflict("%s does not go with %s under a guard: a stop string that came too early "
+                        "would spoil the match",
+                        NAME(sampling.min_new_tokens), NAME(params.stops));
     if (lk_classifies(p) && (ngram || minimum))
         return conflict("%s does not go with ranking every %s: it would drop some",
                         ngram ? NAME(sampling.no_repeat_ngram) : NAME(sampling.min_new_tokens),
@@ -104,11 +108,26 @@ lk_status lk_options_check(const lk_options *o, size_t prompts)
     return lk_options_resolve(o, &f);
 }
 
+static lk_status check_phrases(const lk_completer_params *p, const lk_vocabulary *vocabulary,
+                               lk_guard *guard)
+{
+    lk_compose_params params;
+    lk_guard *composed = NULL;
+    lk_status status = lk_plan_composition(p, NULL, &params);
+    params.guard = guard;
+    if (status == LK_OK)
+        status = lk_guard_compose(vocabulary, &params, &composed);
+    lk_guard_destroy(composed);
+    free((void *)params.stops);
+    return status;
+}
+
 /* There is no tokenizer yet, so the vocabulary has a token for each byte. */
 lk_status lk_options_check_pattern(const lk_options *o)
 {
     const lk_option_fields f = without_model(o);
-    if (!f.params.regex.data && !f.params.schema.data)
+    const bool has_pattern = f.params.regex.data || f.params.schema.data || f.params.grammar.data;
+    if (!has_pattern && !lk_composes(&f.params))
         return LK_NEED(o);
     char bytes[256];
     lk_text pieces[LK_COUNT(bytes)];
@@ -117,9 +136,12 @@ lk_status lk_options_check_pattern(const lk_options *o)
         pieces[i] = (lk_text){&bytes[i], 1};
     }
     lk_vocabulary *vocabulary;
-    lk_guard *guard;
+    lk_guard *guard = NULL;
     LK_TRY(lk_vocabulary_create(pieces, LK_COUNT(pieces), 0, &vocabulary));
-    const lk_status status = lk_compile_guard(&f.params, &f.text_guard, vocabulary, &guard);
+    lk_status status =
+        has_pattern ? lk_compile_guard(&f.params, &f.text_guard, vocabulary, &guard) : LK_OK;
+    if (status == LK_OK && lk_composes(&f.params))
+        status = check_phrases(&f.params, vocabulary, guard);
     lk_guard_destroy(guard);
     lk_vocabulary_destroy(vocabulary);
     return status;
@@ -128,7 +150,7 @@ lk_status lk_options_check_pattern(const lk_options *o)
 uint32_t lk_options_traits(const lk_options *o)
 {
     const lk_completer_params p = without_model(o).params;
-    return (p.stop_count || lk_guards_text(&p) ? LK_OPTIONS_NEED_TOKENIZER : 0) |
+    return (p.stop_count || lk_reads_text(&p) ? LK_OPTIONS_NEED_TOKENIZER : 0) |
            (lk_guards_text(&p) ? LK_OPTIONS_GUARD_TEXT : 0) |
            (lk_classifies(&p) ? LK_OPTIONS_CLASSIFY : 0);
 }

@@ -17,8 +17,9 @@ lk_text_stream_params lk_stream_for(const lk_text_config *c, const lk_prompt *pr
     const lk_sample_params *sampling = sampling_of(c, prompt, &copy);
     const size_t length = c->model->start_token < 0 ? prompt->count : 1 + prompt->forced_count;
     lk_text_stream_params params = c->stream;
-    params.min_tokens = lk_max((size_t)sampling->min_new_tokens,
-                               lk_max((size_t)sampling->min_length, length) - length);
+    if (!lk_guards_stops(&c->given))
+        params.min_tokens = lk_max((size_t)sampling->min_new_tokens,
+                                   lk_max((size_t)sampling->min_length, length) - length);
     return params;
 }
 
@@ -26,7 +27,7 @@ lk_text_stream_params lk_stream_for(const lk_text_config *c, const lk_prompt *pr
 static bool hides_last(const lk_result *result, const lk_text_config *c, const lk_prompt *prompt)
 {
     lk_sample_params copy;
-    return lk_guards_text(&c->given) && result->finish && result->count &&
+    return lk_reads_text(&c->given) && result->finish && result->count &&
            lk_is_eos(sampling_of(c, prompt, &copy), result->tokens[result->count - 1]);
 }
 

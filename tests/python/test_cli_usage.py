@@ -103,7 +103,7 @@ def test_a_bad_value_is_refused_before_the_model_is_sought(cli, option, value):
         ("generate -m /no/model hi --beams 2 --n-best 3", "at most --beams"),
         ("generate -m /no/model hi --choice a --regex a", "just one"),
         ("generate -m /no/model hi --regex a --json-schema x", "just one"),
-        ("generate -m /no/model hi --regex a --stop a", "--stop does not go"),
+        ("generate -m /no/model hi --regex a --stop a", "without a banned phrase or a stop string"),
         ("generate -m /no/model hi --json-spaces 0", "need a --json-schema"),
         ("generate -m /no/model --prompts - --json-schema -", "both read standard input"),
         ("generate -m /no/model hi --regex a --regex b", "--regex is given twice"),

@@ -159,7 +159,7 @@ def test_a_bad_prompt_fails_alone(model):
         (ValueError, "max_tokens is 0", {"max_tokens": 0}),
         (ValueError, "top_p does not go with beams", {"top_p": 0.5, "beams": 2}),
         (ValueError, "n_best is 3", {"beams": 2, "n_best": 3}),
-        (ValueError, "just one of", {"regex": "a", "stop": "b"}),
+        (ValueError, "just one of", {"regex": "a", "choices": ["b"]}),
         (ValueError, "choices is empty", {"choices": []}),
         (ValueError, "stop", {"stop": ""}),
         (ValueError, "no_repeat_ngram does not go", {"choices": ["a"], "no_repeat_ngram": 2}),

@@ -50,11 +50,16 @@ class Options(TypedDict, total=False):
     diversity_rate: float | None
     allow_ids: Sequence[int] | None
     ban_ids: Sequence[int] | None
+    ban_text: str | Sequence[str] | None
     choices: Sequence[str] | None
     regex: str | None
+    grammar: str | None
     json_schema: Schema | None
     json_spaces: int | None
     json_depth: int | None
+    think_tokens: int | None
+    think_end: str | None
+    guard_after: str | None
     repetition_penalty: float | None
     frequency_penalty: float | None
     presence_penalty: float | None

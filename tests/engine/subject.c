@@ -88,7 +88,7 @@ void rig_close(rig *r)
 
 size_t rig_add_ballast(const rig *r)
 {
-    int32_t ids[56];
+    int32_t ids[120]; /* a page each, of the 128 that it starts with */
     lk_prompt prompts[COUNT(ids)];
     for (size_t i = 0; i < COUNT(ids); i++) {
         ids[i] = (int32_t)i;

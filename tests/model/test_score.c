@@ -114,6 +114,7 @@ static void reading_a_long_prompt_can_be_cancelled(void **state)
     expect_ok(lk_engine_create(
         f.decoder, &(lk_engine_params){sizeof(lk_engine_params), .step_tokens = CONTEXT / 2},
         &engine));
+    generate.window = 1;
     generate.cancelled = cancel_at_once;
     generate.flags = LK_GENERATE_NO_REUSE;
     for (; generate.beams <= 2; generate.beams++) {

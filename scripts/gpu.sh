@@ -7,9 +7,9 @@ set -uo pipefail
 
 device=${DEVICE:-cuda}
 if [ "$device" = cuda ]; then
-    all_steps=(conformance calls tests split gguf million memcheck racecheck model python bench)
+    all_steps=(conformance calls tests split mixes gguf million memcheck racecheck model python bench)
 else
-    all_steps=(conformance example tests split gguf rows model bench)
+    all_steps=(conformance example tests split mixes gguf rows model bench)
 fi
 root=$(dirname "$0")/..
 build=$1 vectors=$2
@@ -77,6 +77,11 @@ step_tests() {
 step_split() {
     local before=(LK_DEVICE="$device" LK_FULL=1)
     on_each_isa split
+}
+
+step_mixes() {
+    local before=(LK_DEVICE="$device" LK_FULL=1)
+    on_each_isa mixes
 }
 
 step_gguf() {

@@ -61,7 +61,7 @@ static void add_input(mix *m, uint64_t *random, const lk_sample_params *params)
         m->masks[i * LK_MASK_WORDS(VOCAB) + at] = (uint32_t)random_bits(random);
     for (size_t step = 0; step < STEPS; step++)
         for (size_t id = 0; id < VOCAB; id++)
-            m->logits[step][i][id] = random_unit(random) * 3 - (id < 8 ? 2 : 9);
+            m->logits[step][i][id] = random_unit(random) * 3 - (id < 8 ? 2.0f : 9.0f);
 }
 
 static void add_task(mix *m, uint64_t seed)

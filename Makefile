@@ -21,7 +21,7 @@ export MODEL PROMPT
 .PHONY: all configure setup run test ctest check check-full check-cuda conformance oracle
 .PHONY: vectors verify-vectors emulate emulate-cuda arm clang no-runtime sanitize
 .PHONY: check-webgpu lavapipe browser python install-check fuzz tsan surface
-.PHONY: bench-scaling bench-adapters bench-extraction
+.PHONY: bench-scaling bench-adapters bench-extraction bench-schemas
 .PHONY: bench-peers bench-peers-cuda bench bench-translate charts lint format clean
 .NOTPARALLEL:
 
@@ -177,6 +177,9 @@ bench-adapters: python
 
 bench-extraction: python
 	PYTHONPATH=$(BUILD)/python $(BENCH_PYTHON) bench/extraction.py --build $(BUILD) $(BENCH_FLAGS)
+
+bench-schemas: python
+	$(BENCH_PYTHON) bench/schemas.py --build $(BUILD) $(BENCH_FLAGS)
 
 bench-translate: setup .venv/ready all
 	$(TRANSLATE) $(BENCH_FLAGS)

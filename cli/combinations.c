@@ -95,7 +95,8 @@ outcome check_combination(const options *o, unsigned command, const char *name)
     if (o->requests_file)
         return check_seeds(o);
     if (!o->schema_file && (lk_options_get(o->generation, "--json-spaces", NULL) ||
-                            lk_options_get(o->generation, "--json-depth", NULL)))
-        return wrong_usage("--json-spaces and --json-depth need a --json-schema");
+                            lk_options_get(o->generation, "--json-depth", NULL) ||
+                            lk_options_get(o->generation, "--json-keys", NULL)))
+        return wrong_usage("--json-spaces, --json-depth and --json-keys need a --json-schema");
     return SUCCESS;
 }

@@ -31,16 +31,22 @@ LK_API void lk_vocabulary_destroy(lk_vocabulary *vocabulary);
  * spaces and tabs after it. Any other value allows that many spaces, and no line breaks. */
 #define LK_JSON_SPACES_AUTO SIZE_MAX
 
+/* For max_depth: only the token budget limits how deep a value nests. */
+#define LK_JSON_DEPTH_ANY SIZE_MAX
+
 typedef struct lk_text_guard_params {
     size_t size;
     size_t cache_bytes; /* about the most that a guard keeps of states and masks */
     size_t max_spaces;  /* JSON: the most spaces between two of its tokens */
     size_t max_depth;   /* JSON: how often a $ref recurs, and how deep a value of any type nests */
+    /* JSON: if not 0, an object may have keys that its schema neither declares nor forbids, as the
+     * standard says. */
+    size_t undeclared_keys;
 } lk_text_guard_params;
 
-#define LK_TEXT_GUARD_PARAMS_INIT                                      \
-    {                                                                  \
-        sizeof(lk_text_guard_params), 64 << 20, LK_JSON_SPACES_AUTO, 4 \
+#define LK_TEXT_GUARD_PARAMS_INIT                                                         \
+    {                                                                                     \
+        sizeof(lk_text_guard_params), 64 << 20, LK_JSON_SPACES_AUTO, LK_JSON_DEPTH_ANY, 0 \
     }
 
 /* The whole text must match. All input is UTF-8. The vocabulary must outlive the guard, and

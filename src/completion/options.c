@@ -305,6 +305,8 @@ static void write_field(const lk_option_row *row, const value_list *list, char *
         *(size_t *)(field + sizeof items) = list->count;
     } else if (row->type == LK_OPTION_NUMBER) {
         *(float *)field = (float)*(const double *)list->items;
+    } else if (row->type == LK_OPTION_WORD && row->size != sizeof(int32_t)) {
+        *(size_t *)field = (size_t)word_index(row->placeholder, *(const lk_text *)list->items);
     } else if (row->type == LK_OPTION_WORD) {
         *(int32_t *)field = word_index(row->placeholder, *(const lk_text *)list->items);
     } else if (row->size == sizeof(int32_t)) {

@@ -2,37 +2,30 @@
 #include "grammar/json_schema/build.h"
 #include "grammar/text_guard.h"
 
-static lk_status too_large(const lk_build *b)
+#include <stdio.h>
+
+static lk_status too_large(const lk_logic *logic)
 {
-    const char *depth = b->met_depth ? "max_depth, or " : "";
-    if (b->largest.schema)
-        return lk_fail_at(&b->tree->document, b->largest.schema->json, LK_ERR_LIMIT,
-                          "the automaton is too large; lower %s%s here", depth, b->largest.keyword);
     return lk_fail(LK_ERR_LIMIT,
-                   "the schema's automaton is too large; lower %sthe number of its properties and "
-                   "alternatives, of which each $ref is a copy",
-                   depth);
+                   "the schema is too large to compile; lower %sthe number of alternatives that it "
+                   "combines%s",
+                   logic->max_depth != LK_JSON_DEPTH_ANY ? "max_depth or leave it out, or lower "
+                                                         : "",
+                   logic->negator ? ", or write anyOf in place of oneOf" : "");
 }
 
-static lk_status compile(lk_build *b, lk_node *start)
+/* Adds to the automaton's message what may have narrowed the schema to nothing. */
+static lk_status explain_empty(const lk_logic *logic)
 {
-    const size_t regex_count = 2 * b->tree->count;
-    if (!(b->regexes = lk_alloc(regex_count, sizeof *b->regexes)))
-        return LK_ERR_MEMORY;
-    lk_build_push(b, LK_NO_PARENT, b->tree->parts, NULL);
-    *start = lk_build_value(b, 0, LK_JSON_ANY, LK_NFA_MATCH);
-    for (size_t i = 0; i < regex_count; i++)
-        lk_regex_free(&b->regexes[i]);
-    free(b->regexes);
-    lk_unicode_free(&b->unicode);
-    free(b->stack);
-
-    if (b->nfa->status == LK_ERR_LIMIT && !b->explained)
-        return too_large(b);
-    if (b->nfa->status == LK_OK && *start == LK_NFA_DEAD)
-        return lk_fail(LK_ERR_EMPTY, "no value satisfies the schema%s",
-                       b->met_depth ? " within max_depth" : "");
-    return b->nfa->status;
+    char cause[LK_MESSAGE_SIZE];
+    (void)snprintf(cause, sizeof cause, "%s", lk_last_error());
+    const char *depth = logic->met_depth ? " within max_depth" : "";
+    if (!logic->negator)
+        return lk_fail(LK_ERR_EMPTY, "%s%s", cause, depth);
+    return lk_fail_at(&logic->tree->document, logic->negator->json, LK_ERR_EMPTY,
+                      "%s%s; to fail a schema, as oneOf, not and if need, a value has to break a "
+                      "keyword of its draft other than format, by a declared key",
+                      cause, depth);
 }
 
 lk_status lk_guard_from_schema(const lk_vocabulary *vocabulary, lk_text schema,
@@ -46,14 +39,19 @@ lk_status lk_guard_from_schema(const lk_vocabulary *vocabulary, lk_text schema,
     lk_schema_tree tree = {0};
     lk_nfa nfa;
     lk_nfa_init(&nfa);
-    lk_build build = {.tree = &tree, .params = &own, .nfa = &nfa};
+    lk_logic logic = {.tree = &tree, .max_depth = own.max_depth, .nfa = &nfa};
     lk_node start = LK_NFA_DEAD;
     const lk_float_mode mode = lk_float_mode_enter();
-    lk_status status = lk_schema_tree_read(&tree, schema);
-    if (status == LK_OK)
-        status = compile(&build, &start);
+    if (nfa.status == LK_OK && lk_check(&logic, lk_schema_tree_read(&tree, schema)) &&
+        lk_check(&logic, lk_logic_init(&logic)))
+        start = lk_build_root(&logic, &own);
     lk_float_mode_leave(mode);
+    if (nfa.status == LK_ERR_LIMIT && !logic.is_explained)
+        (void)too_large(&logic);
+    lk_status status = lk_guard_from_nfa(vocabulary, &nfa, start, LK_TEXT_JSON, &own, guard);
+    if (status == LK_ERR_EMPTY)
+        status = explain_empty(&logic);
+    lk_logic_free(&logic);
     lk_schema_tree_free(&tree);
-    nfa.status = status;
-    return lk_guard_from_nfa(vocabulary, &nfa, start, LK_TEXT_JSON, &own, guard);
+    return status;
 }

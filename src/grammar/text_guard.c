@@ -57,7 +57,7 @@ static lk_status fill_all(text_guard *g, const matcher *m, size_t left, uint32_t
 {
     const uint32_t limit = (uint32_t)left - 1;
     LK_TRY(lk_fill_mask(&g->walk, &m->at, limit, mask));
-    if (!g->walk.info.meets_name)
+    if (!g->walk.info.meets_name && !m->reader.walk.node)
         return LK_OK;
     return lk_unique_filter(g->unique, &(lk_unique_query){m->at.state, &m->reader, limit}, mask);
 }

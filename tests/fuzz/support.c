@@ -221,7 +221,8 @@ void try_guard(compile_fn *compile, lk_text pattern, void (*judge)(lk_text text)
     }
     lk_text_guard_params limits = LK_TEXT_GUARD_PARAMS_INIT;
     limits.cache_bytes = pattern.size % 2 ? 1 << 14 : 1 << 22;
-    limits.max_depth = 2;
+    limits.max_depth = pattern.size % 3 ? LK_JSON_DEPTH_ANY : 2;
+    limits.undeclared_keys = pattern.size % 5 < 2;
     lk_guard *guard;
     if (!succeeds(compile(vocabulary, pattern, &limits, &guard)))
         return;

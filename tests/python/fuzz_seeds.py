@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import tiny_gguf
 from schema_samples import SCHEMAS
+from test_schema_logic import COMPLETE
 from test_tokenizer_gguf import fields_of
 from tiny_models import write_llama, write_t5
 
@@ -133,7 +134,9 @@ TARGETS["compose"] = lambda: COMPOSED
 TARGETS["grammar"] = lambda: map(str.encode, GRAMMARS)
 TARGETS["regex"] = lambda: map(str.encode, REGEXES)
 TARGETS["request"] = lambda: (json.dumps(each).encode() for each in REQUESTS)
-TARGETS["schema"] = lambda: (json.dumps(schema).encode() for schema in SCHEMAS.values())
+TARGETS["schema"] = lambda: (
+    json.dumps(schema).encode() for schema in [*SCHEMAS.values(), *COMPLETE]
+)
 
 
 def words(target):

@@ -47,12 +47,19 @@ class Guard:
     """A schema's guard. The schema is a value for json.dumps(), or else its text as bytes."""
 
     def __init__(
-        self, build_dir, schema, max_spaces=None, max_depth=4, tokens=TOKENS, cache=64 << 20
+        self,
+        build_dir,
+        schema,
+        max_spaces=None,
+        max_depth=None,
+        tokens=TOKENS,
+        cache=64 << 20,
+        undeclared=False,
     ):
         self.tokens = tokens
         self.command = [
             build_dir / "tests/test_schema_driver",
-            *map(str, (max_spaces, max_depth, cache)),
+            *map(str, (max_spaces, max_depth, cache, int(undeclared))),
         ]
         self.text = schema if isinstance(schema, bytes) else json.dumps(schema).encode()
 

@@ -283,11 +283,13 @@ def test_the_json_limits(cli, llama):
         assert max(map(len, runs)) == spaces
     depths = [max(text.count("[") for text in texts(nest, "--json-depth", n)) for n in (1, 2)]
     assert depths[0] + 1 == depths[1]
+    closed = {"type": "object", "properties": {"a": {"const": 1}}, "minProperties": 2}
+    assert all(len(json.loads(text)) > 1 for text in texts(closed, "--json-keys", "any"))
 
 
 @pytest.mark.parametrize(
     ("text", "word"),
-    [("", ""), ('{"type": ', ""), ('{"not": {"type": "null"}}', "not"), ("{\0}", "zero byte")],
+    [("", ""), ('{"type": ', ""), ('{"$ref": "a.json"}', "$ref"), ("{\0}", "zero byte")],
 )
 def test_a_bad_schema_is_reported_before_the_model_is_sought(cli, text, word):
     run = cli("generate", "-m", "/no/model", "a", "--json-schema", "-", input=text)

@@ -164,7 +164,7 @@ def test_a_bad_prompt_fails_alone(model):
         (ValueError, "stop", {"stop": ""}),
         (ValueError, "no_repeat_ngram does not go", {"choices": ["a"], "no_repeat_ngram": 2}),
         (ValueError, r"\(", {"regex": "(a"}),
-        (NotImplementedError, "not", {"json_schema": {"not": {"type": "string"}}}),
+        (NotImplementedError, "zoneinfo", {"json_schema": {"format": "zoneinfo"}}),
     ],
 )
 def test_mistakes_are_named(model, error, words, options):

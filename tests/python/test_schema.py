@@ -161,7 +161,7 @@ def test_random_schemas(guard):
         try:
             accepted = subject.accepted([dump(value) for value in VALUES])
         except Refused as refusal:
-            if refusal.status == UNSUPPORTED and re.search(": (oneOf|m..Properties)", str(refusal)):
+            if refusal.status == UNSUPPORTED and ": minProperties" in str(refusal):
                 continue
             if refusal.status != EMPTY:
                 raise
@@ -245,6 +245,8 @@ def test_depth(guard):
     assert (
         guard({"type": "array", "items": {"$ref": "#"}}, max_depth=3).accepted(texts) == texts[:4]
     )
+    texts = ["[" * n + "]" * n for n in (12, 5000)]
+    assert guard({}).accepted(texts) == texts
 
 
 def test_byte_order_mark_and_line_ends(guard):

@@ -10,7 +10,7 @@ import pytest
 from jsonschema import Draft202012Validator
 from jsonschema.validators import validator_for
 from referencing import Registry
-from schema_tools import FORMAT, FULL, UNSUPPORTED, Guard, Refused, check_text, dump
+from schema_tools import EMPTY, FORMAT, FULL, UNSUPPORTED, Guard, Refused, check_text, dump
 from test_schema_limits import check_refusal
 
 DRAFTS = {
@@ -93,6 +93,7 @@ ENFORCED = [
     {"$ref": "#/$defs/%7E01%25~1%C3%A9", "$defs": {"~1%/é": NULL, "/%/é": STRING}},
     {"anyOf": [draft(4, {"id": "http://example.com/a", "minimum": 1, "exclusiveMinimum": True})]},
     {"type": "string", "nullable": True},
+    draft(3, {"divisibleBy": 2}),
     {"minContains": 2, "then": False, "minimum": 1},
 ]
 
@@ -110,10 +111,8 @@ CONSTANTS = {"oneOf": [{"const": 1}, {"const": 2}]}
 MARKED = {"oneOf": [pair({"enum": [n], "required": True}, {}) for n in (1, 2)]}
 
 REFUSED = [
-    *((draft(n, {"divisibleBy": 2}), "divisibleBy") for n in (0, 3)),
     *((draft(n, {"disallow": "string"}), "disallow") for n in (0, 3)),
     (draft(3, {"type": ["null", INTEGER]}), "type is not supported with a schema"),
-    (draft(3, {"dependencies": {"a": "b"}}), "dependencies"),
     *(
         (draft(n, {"prefixItems": [STRING], "items": items}), "prefixItems")
         for n in (4, 7, 2019)
@@ -121,16 +120,24 @@ REFUSED = [
     ),
     ({"items": draft(7, {"prefixItems": [STRING], "items": INTEGER})}, "#/items: prefixItems"),
     ({"contentMediaType": "application/json"}, "contentMediaType"),
-    ({"contentEncoding": "base64", "format": "date"}, "contentEncoding"),
     ({"$schema": "http://json-schema.org/draft-02/schema#"}, "draft-02"),
     ({"items": {"$schema": "https://example.com/meta"}}, '#/items: $schema "https://example.com'),
-    # In these the branches differ only in what the draft ignores, so every value fits both.
-    *((draft(n, TYPED_REFERENCES), "oneOf") for n in (4, 6, 7)),
-    (draft(4, CONSTANTS), "no const"),
-    (draft(4, {"$ref": "#/definitions/a", "definitions": {"a": CONSTANTS}}), "no const"),
-    ({"oneOf": [{"extends": NULL}, {"extends": STRING}]}, "oneOf"),
-    (MARKED, "oneOf"),
 ]
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        *(draft(n, TYPED_REFERENCES) for n in (4, 6, 7)),
+        draft(4, CONSTANTS),
+        draft(4, {"$ref": "#/definitions/a", "definitions": {"a": CONSTANTS}}),
+        {"oneOf": [{"extends": NULL}, {"extends": STRING}]},
+        {"oneOf": [STRING | {"format": name} for name in ("ipv4", "ipv6")]},
+    ],
+    ids=dump,
+)
+def test_what_a_validator_may_ignore_tells_no_branches_apart(build_dir, schema):
+    check_refusal(build_dir, schema, EMPTY, "oneOf", "keyword of its draft")
 
 
 @pytest.mark.parametrize(("schema", "words"), REFUSED, ids=dump)
@@ -143,6 +150,11 @@ def test_what_is_not_enforced_is_refused_by_name(build_dir, schema, words):
 )
 def test_later_drafts_tell_those_branches_apart(guard, schema):
     check_agreement(guard(schema), judge_of(schema))
+
+
+def test_a_mark_of_draft_3_does_not_fail_a_branch(guard):
+    texts = [dump(value) for value in ({}, {"a": 1}, {"a": 2}, {"a": 3})]
+    assert guard(MARKED).accepted(texts) == texts[1:3]
 
 
 def test_a_reference_does_not_leave_its_resource(build_dir):

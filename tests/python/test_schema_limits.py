@@ -37,31 +37,17 @@ def names(count):
 
 
 UNENFORCED = [
-    {"uniqueItems": True},
-    {"multipleOf": 2},
-    {"not": {}},
-    {"if": {}, "then": False},
-    {"contains": {}},
-    {"items": [{}]},
-    {"additionalItems": False},
-    {"unevaluatedItems": False},
-    {"patternProperties": {"a": {}}},
-    {"unevaluatedProperties": False},
-    {"dependencies": {"a": ["b"]}},
-    {"dependentRequired": {"a": ["b"]}},
-    {"dependentSchemas": {"a": False}},
-    {"minProperties": 2},
-    {"maxProperties": 1, "properties": {"a": {}, "b": {}}},
-    {"format": "email"},
-    {"pattern": "(?>a)"},
+    {"uniqueItems": True, "items": {"type": "object"}},
+    {"uniqueItems": True, "prefixItems": [{}, {}]},
+    {"uniqueItems": True, "minItems": 7},
+    {"multipleOf": 1e-13},
+    {"minProperties": 7},
+    {"format": "zoneinfo"},
+    {"pattern": r"(a)\1"},
     {"$ref": "other.json#/a"},
     {"$ref": "#anchor"},
-    {"$dynamicRef": "#a"},
-    {"$recursiveRef": "#"},
-    {"oneOf": [{"type": "integer"}, {"type": "number"}]},
-    {"oneOf": [{"const": 1}, {"enum": ["a", 1.0]}]},
-    {"oneOf": [record("k", {"const": 1}), record("k", {"const": 2})]},
-    {"oneOf": [{"properties": {"k": {"const": k}}, "required": ["k"]} for k in "ab"]},
+    {"$ref": "#a", "$defs": {name: {"$anchor": "a"} for name in "xy"}},
+    {"$dynamicRef": "#a", "$dynamicAnchor": "a", "items": {"$id": "b", "$dynamicAnchor": "a"}},
 ]
 
 MALFORMED = [
@@ -77,6 +63,10 @@ MALFORMED = [
     {"anyOf": []},
     {"pattern": "("},
     {"format": 1},
+    {"multipleOf": 0},
+    {"uniqueItems": 1},
+    {"dependencies": {"a": [1]}},
+    {"patternProperties": []},
     {"$ref": "#/nowhere"},
     {"$ref": "#/properties/a~1b/anyOf/1"},
 ]
@@ -123,6 +113,9 @@ def test_bad_json(build_dir, text, status, words):
         {"type": "array", "items": False, "minItems": 1},
         {"type": "object", "required": ["a"], "additionalProperties": False},
         record("a", {"$ref": "#"}, required=["a"]),
+        {"not": {}},
+        {"oneOf": [{"const": 1}, {"const": 1.0}]},
+        {"type": "array", "items": {"type": "boolean"}, "uniqueItems": True, "minItems": 3},
     ],
     ids=dump,
 )
@@ -136,20 +129,26 @@ TOO_LARGE = {
     "bytes": ({"title": "a" * 2**20}, "bytes"),
     "nesting": (b'{"items":' * 100000, "nests"),
     "subschemas": ({"anyOf": [{}] * 200000}, "subschemas"),
-    "bounds": ({"allOf": [{"minimum": 1e300, "maximum": 1e308}] * 10001}, "bounds"),
-    "classes": ({"anyOf": [{"type": "string", "pattern": r"\S" * 9}] * 9999}, "pattern"),
+    "bounds": ({"allOf": [{"minimum": 1e300 + i * 1e290} for i in range(20000)]}, "too large"),
+    "classes": (
+        {"anyOf": [STRING | {"pattern": r"\S" * 9 + str(i)} for i in range(9999)]},
+        "large",
+    ),
     "chain": (chain(5000, lambda ref: ref), "$ref"),
     "cycle": (chain(5000, lambda ref: ref, {"$ref": "#"}), "$ref"),
-    "object_bomb": (chain(60, lambda ref: record("ab", ref)), "$ref"),
-    "any_of_bomb": (chain(60, lambda ref: {"anyOf": [ref, ref]}, {"enum": []}), "$ref"),
-    "all_of_bomb": (chain(60, lambda ref: {"allOf": [ref, ref]}), "$ref"),
-    "enum_product": ({"allOf": [{"enum": list(range(50000))}] * 2}, "alternatives"),
+    "enum_product": ({"allOf": [{"enum": list(range(i, 50000))} for i in (0, 1)]}, "alternatives"),
     "one_of": ({"oneOf": [{"const": i} for i in range(15000)]}, "anyOf"),
+    "conditions": (
+        record(
+            names(60),
+            {},
+            dependentRequired=dict(zip(names(30), ([n] for n in names(60)[30:]), strict=True)),
+        ),
+        "alternatives",
+    ),
     "least": (STRING | {"minLength": 1e30}, "shortest match"),
-    "pattern": ({"pattern": "((a{999}){999}){999}"}, "pattern"),
+    "multiple": ({"multipleOf": 123456789}, "multipleOf"),
     "patterns": ({"allOf": [{"pattern": f"{c}.{{30}}"} for c in "abcdef"]}, "pattern"),
-    "unused_repeats": ({"anyOf": [{"pattern": "^(a{999}){999}", "maxLength": 1}] * 9999}, "lower"),
-    "recursion": (record(names(30), {"$ref": "#"}), "max_depth"),
 }
 
 
@@ -159,18 +158,21 @@ def test_too_large(build_dir, name):
     check_refusal(build_dir, schema, LIMIT, words)
 
 
-@pytest.mark.parametrize("max_depth", [30, 2**40])
-def test_too_deep(build_dir, max_depth):
-    check_refusal(build_dir, {}, LIMIT, "max_depth", max_depth=max_depth)
+def test_a_huge_max_depth(build_dir):
+    check_refusal(build_dir, {}, LIMIT, "max_depth", max_depth=2**40)
 
 
-def test_a_lower_max_depth_makes_a_recursive_union_fit(build_dir):
+def test_the_kinds_of_a_recursive_union_count_together(build_dir):
     union = {"anyOf": [{"$ref": f"#/$defs/{kind}"} for kind in "abcdefgh_"]}
     kinds = {k: record([k, "right"], union, required=[k, "right"]) for k in "abcdefgh"}
     schema = union | {"$defs": kinds | {"_": {"type": "null"}}}
-    check_refusal(build_dir, schema, LIMIT, "lower max_depth")
-    nested = dump({"a": {"b": None, "right": None}, "right": {"a": None, "right": None}})
-    assert Guard(build_dir, schema, max_depth=1).accepted([nested]) == [nested]
+    values = [None]
+    for kind in "abcdefghaa":
+        values.append({kind: values[-1], "right": None})
+    texts = [*map(dump, values)]
+    assert Guard(build_dir, schema, max_depth=1).accepted(texts) == texts[:3]
+    assert Guard(build_dir, schema, max_depth=4).accepted(texts) == texts[:6]
+    assert Guard(build_dir, schema).accepted(texts) == texts
 
 
 LARGE = {
@@ -180,8 +182,25 @@ LARGE = {
     "enum": {"enum": names(5000), "pattern": "7$"},
     "union": {"oneOf": [record("k", {"const": k}, required=["k"]) for k in names(200)]},
     "tree": record("abcd", {"anyOf": [{"$ref": "#"}, STRING]}),
+    "multiple": {"multipleOf": 86400},
     "patterns": record(names(200), STRING | {"pattern": r"^\S+$"}),
     "chain": chain(100, lambda ref: ref),
+    "counts": {"items": STRING | {"maxLength": 2**31}, "maxItems": 10**9, "minItems": 100},
+    "copies": chain(60, lambda ref: record("ab", ref)),
+    "recursion": record(names(30), {"$ref": "#"}),
+    "required": record(names(500), {"type": "null"}, required=names(500)),
+    "constants": {"oneOf": [{"const": name} for name in names(1000)]},
+    "one_required": record(names(50), {}, oneOf=[{"required": [name]} for name in names(50)]),
+    "dependencies": record(names(60), {}, dependentRequired={name: names(1) for name in names(60)}),
+    "conditions": record(
+        [*names(30), "kind"],
+        {},
+        required=["kind"],
+        allOf=[
+            {"if": record(["kind"], {"const": name}), "then": record([name], STRING)}
+            for name in names(30)
+        ],
+    ),
 }
 
 

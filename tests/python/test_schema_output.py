@@ -83,7 +83,21 @@ def test_each_object_has_its_own_names(guard):
 ONE = {"const": 1}
 SHORT = {"pattern": "^[ab]{0,2}$"}
 FEW = {"enum": ["a", "ab", "abb", "b"]}
+
+
+def set_of(items, **rest):
+    return {"type": "array", "items": items, "uniqueItems": True, **rest}
+
+
 MAPS = {
+    "set": set_of({"type": "string"} | SHORT),
+    "set_of_integers": set_of({"type": "integer", "minimum": -1, "maximum": 111}),
+    "long_enum": set_of({"enum": [*FEW["enum"], "", "1", "11", 1, 11, 111]}, maxItems=9),
+    "sets": {"type": "array", "items": set_of({"type": "integer"}, minItems=1), "minItems": 2},
+    "set_with_least": set_of({"type": "string", "pattern": "^[ab1]{1,2}$"}, minItems=3),
+    "integers_with_least": set_of({"type": "integer", "minimum": 0, "maximum": 12}, minItems=3),
+    "map_with_least": map_of({"pattern": "^[ab1]{1,2}$"}, minProperties=3),
+    "set_or_list": {"anyOf": [set_of(SHORT | {"type": "string"}), {"items": FEW, "maxItems": 3}]},
     "any": {},
     "enum": map_of(FEW),
     "one_name": map_of({"const": "ab"}, minProperties=1),
@@ -105,9 +119,10 @@ MAPS = {
     },
 }
 
-BYTES = [bytes([byte]) for byte in b'{}[]":,1ab']
+BYTES = [bytes([byte]) for byte in b'{}[]":,012ab']
 MERGES = b"""{" ": ":1 ":1, ":1," :1} ":1} ," ,"a ,"ab": 1," "a "a" "" ab bb b" a":1,"a a":1,"b":1,
 1,"a":1} ,"":1} }," },{" },{"a":1, {"a":1,"a" ":{" }} }] "b":1}""".split()
+MERGES += b'[" "] "," a","a ,1 ,1, 1,1 1] 11 ],[ ,1]'.split()
 EXTRAS = rb"\ \u \u00 \u0061 \u006 61 62 6 0 u \" \ud83d\ude00 \ud83d \ude00".split()
 EXTRAS += [b" ", b"\n", b'\n "', b', "', b"\t\t", "😀".encode(), b"\xf0\x9f", b"\x98\x80"]
 
@@ -117,7 +132,7 @@ def test_random_texts_close_and_repeat_no_name(guard, name):
     """With so few tokens, most names would repeat. Some vocabularies lack single bytes."""
     rng, judge, sizes = random.Random(name), validator(MAPS[name]), set()
     for turn in range(300 if FULL else 12):
-        tokens = rng.sample(BYTES, len(BYTES) - turn % 3) + rng.sample(MERGES + EXTRAS, 30)
+        tokens = rng.sample(BYTES, len(BYTES) - turn % 3) + rng.sample(MERGES + EXTRAS, 35)
         try:
             texts = guard(MAPS[name], tokens=tokens + [b","] * (turn % 4)).random_texts(60)
         except Refused as refusal:
@@ -143,7 +158,7 @@ def fewest_tokens(text, tokens):
 
 @pytest.mark.parametrize("name", ["enum", "one_name", "pattern", "counted", "no_length"])
 def test_the_masks_lead_to_all_the_maps_that_fit_the_budget(guard, name):
-    """No token holds a whole member, which could close a map sooner than the guard expects."""
+    """The budget does not count on a token that goes past the end of a name or a value."""
     rng, judge = random.Random(name), validator(MAPS[name])
     names = ["", "a", "b", "aa", "ab", "ba", "bb", "abb"]
     maps = [
@@ -153,8 +168,12 @@ def test_the_masks_lead_to_all_the_maps_that_fit_the_budget(guard, name):
     merges = b'{" ": ":1 :1} ":1} ," ,"a 1," "a "a" "" ab bb b" abb'.split()
     for budget in range(1, 15 if FULL else 13):
         tokens = BYTES + rng.sample(merges, 5)
-        fitting = {text for text in valid if fewest_tokens(text.encode(), tokens) <= budget}
-        assert guard(MAPS[name], max_spaces=0, tokens=tokens).all_texts(budget) == fitting
+        inside = [token for token in tokens if len(token) == 1 or not {*token} & {*b"{:,}"}]
+        sure, fitting = (
+            {text for text in valid if fewest_tokens(text.encode(), some) <= budget}
+            for some in (inside, tokens)
+        )
+        assert sure <= guard(MAPS[name], max_spaces=0, tokens=tokens).all_texts(budget) <= fitting
 
 
 def test_a_map_can_use_up_its_names(guard):

@@ -50,7 +50,7 @@ def test_json_object_is_any_object(build_dir):
 
 
 def test_a_refusal_has_its_place_in_the_wrapper(build_dir):
-    check_refusal(build_dir, NAMED | {"schema": {"not": {}}}, UNSUPPORTED, "#/schema: not")
+    check_refusal(build_dir, NAMED | {"schema": {"$ref": "a"}}, UNSUPPORTED, "#/schema: ")
 
 
 STRING = {"type": "string"}
@@ -102,8 +102,6 @@ VALIDATED = BeforeValidator(lambda value: value)
 @pytest.mark.parametrize(
     ("annotation", "keyword"),
     [
-        (Annotated[int | float, Field(multiple_of=2)], "multiple_of"),
-        (Annotated[int, VALIDATED, Field(multiple_of=2)], "multiple_of"),
         (Annotated[Decimal | int, Field(max_digits=3)], "max_digits"),
         (Annotated[Decimal, VALIDATED, Field(decimal_places=1)], "decimal_places"),
         (Annotated[datetime.date, VALIDATED, Field(gt=datetime.date(2020, 1, 1))], "gt"),
@@ -119,6 +117,7 @@ def test_pydantics_own_keywords_are_refused(build_dir, annotation, keyword):
     "annotation",
     [
         Annotated[int | float, Field(gt=1, le=3)],
+        Annotated[int, VALIDATED, Field(multiple_of=2)],
         Annotated[list[int] | str, Field(min_length=2, max_length=3)],
         Annotated[list[int] | dict[str, int], Field(min_length=1, max_length=2)],
         Annotated[tuple[int, ...], VALIDATED, Field(max_length=1)],

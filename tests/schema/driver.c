@@ -1,7 +1,8 @@
 /* Drives a schema guard for tests/python/schema_tools.py, through the public API and the
  * hash that beam search uses.
  *
- * The arguments are max_spaces, or None for its default, max_depth and cache_bytes. Texts are lines
+ * The arguments are max_spaces and max_depth, or None for their defaults, cache_bytes and
+ * undeclared_keys. Texts are lines
  * of hexadecimal. The input has the tokens, an empty line, the schema, and then commands. For those
  * with a TEXT, the first 256 tokens must be the bytes.
  *
@@ -206,12 +207,14 @@ static void obey(driver *d, char *line)
 int main(int argc, char **argv)
 {
     static driver d;
-    if (argc != 4)
+    if (argc != 5)
         return 2;
     lk_text_guard_params params = LK_TEXT_GUARD_PARAMS_INIT;
     if (strcmp(argv[1], "None") != 0)
         params.max_spaces = strtoul(argv[1], NULL, 10);
-    params.max_depth = strtoul(argv[2], NULL, 10);
+    if (strcmp(argv[2], "None") != 0)
+        params.max_depth = strtoul(argv[2], NULL, 10);
+    params.undeclared_keys = strtoul(argv[4], NULL, 10);
     params.cache_bytes = strtoul(argv[3], NULL, 10);
 
     char *line;

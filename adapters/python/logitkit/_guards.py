@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from . import _core
 from ._options import Schema, as_list, schema_text
@@ -95,12 +95,21 @@ class Guard:
 
     @classmethod
     def json_schema(
-        cls, vocabulary: Vocabulary, schema: Schema, *, spaces: int | None = None, depth: int = 4
+        cls,
+        vocabulary: Vocabulary,
+        schema: Schema,
+        *,
+        spaces: int | None = None,
+        depth: int | None = None,
+        keys: Literal["declared", "any"] = "declared",
     ) -> Self:
-        """JSON with at most `depth` turns of a recursion. It may break and indent its lines, unless
-        `spaces` is given: then it is one line, with at most that many between two of its parts."""
+        """JSON that fits. It may break and indent its lines, unless `spaces` is given: then it is
+        one line, with at most that many between two of its parts. `depth` limits the turns of a
+        recursion. With `keys="any"` it may have keys that the schema does not declare."""
+        if keys not in ("declared", "any"):
+            raise ValueError(f"keys is {keys!r}; expected 'declared' or 'any'")
         options = {"json_schema": schema_text(schema), "json_spaces": spaces, "json_depth": depth}
-        return cls._on_text(vocabulary, options)
+        return cls._on_text(vocabulary, options | {"undeclared_keys": int(keys == "any")})
 
     @classmethod
     def grammar(cls, vocabulary: Vocabulary, grammar: str) -> Self:

@@ -57,6 +57,7 @@ class Options(TypedDict, total=False):
     json_schema: Schema | None
     json_spaces: int | None
     json_depth: int | None
+    json_keys: Literal["declared", "any"] | None
     think_tokens: int | None
     think_end: str | None
     guard_after: str | None

@@ -25,6 +25,7 @@ Guard text_guard(const Vocabulary &vocabulary, const nb::dict &options)
     lk_text_guard_params limits = LK_TEXT_GUARD_PARAMS_INIT;
     option(options, "json_spaces", limits.max_spaces);
     option(options, "json_depth", limits.max_depth);
+    option(options, "undeclared_keys", limits.undeclared_keys);
     Strings choices;
     std::string text;
     Guard guard;

@@ -1,253 +1,191 @@
-/* Expands a value's constraints to disjunctive normal form, depth first. const, allOf and $ref push
- * more constraints; enum, anyOf and oneOf push each alternative in turn. Each conjunction that
- * results is built once for each JSON type that it admits. A recursive $ref is unrolled up to
- * max_depth, which keeps the language regular. */
+/* The table of rules, and the split of a rule's formula into types and cases. */
 #include "grammar/json_schema/build.h"
 
-#define MAX_STEPS 20000000
-#define MAX_CONSTRAINTS 100000
-#define PUSH_STEPS 4
+#define RULE_STEPS 100
 
-int lk_build_spend(lk_build *b, size_t steps)
-{
-    b->steps = lk_add(b->steps, steps);
-    if (b->steps > MAX_STEPS && b->nfa->status == LK_OK)
-        b->nfa->status = LK_ERR_LIMIT;
-    return b->nfa->status == LK_OK;
-}
+/* The branches of an object's union get their own order of names, until there are so many copies of
+ * what stands beside the union. Derivatives then enforce the further ones. */
+#define MAX_COPIES 16
 
-int lk_build_check(lk_build *b, lk_status status)
+static lk_node call(lk_build *b, lk_rule rule, lk_node next)
 {
-    if (status != LK_OK) {
-        b->nfa->status = status;
-        b->explained = 1;
+    lk_logic *l = b->logic;
+    rule.types &=
+        rule.formula->some_types | (rule.formula->some_types & LK_JSON_NUMBER ? LK_JSON_NUMBER : 0);
+    if (!rule.types || next == LK_NFA_DEAD || !lk_spend(l, 8))
+        return LK_NFA_DEAD;
+    rule.formula = lk_restrict(l, rule.formula, rule.types);
+    if (rule.types < LK_JSON_ARRAY)
+        rule.free_depth = 0;
+    const uint32_t variant = rule.free_depth << 9 | (uint32_t)rule.is_unique << 8 | rule.types;
+    lk_map_entry *entry;
+    if (lk_is_never(rule.formula) ||
+        !lk_check(l,
+                  lk_reserve(&b->rules, &b->rule_capacity, b->rule_ids.count + 1, sizeof rule)) ||
+        !lk_check(l, lk_map_add(&b->rule_ids, rule.formula->id, variant, &entry)))
+        return LK_NFA_DEAD;
+    if (entry->id < 0) {
+        rule.entry = lk_nfa_hole(b->nfa);
+        entry->id = (int32_t)rule.entry;
+        b->rules[entry->index - 1] = rule;
+        lk_spend(l, RULE_STEPS);
     }
-    return b->nfa->status == LK_OK;
+    return lk_nfa_call(b->nfa, (lk_node)entry->id, next);
 }
 
-void lk_build_note(lk_build *b, const lk_schema *schema, const char *keyword, size_t count)
+/* A value that is *free*, of any type and shape, nests up to max_depth. */
+lk_node lk_build_value(lk_build *b, lk_formula *f, lk_node next)
 {
-    if (count > b->largest.count && count > 1) {
-        b->largest.schema = schema;
-        b->largest.keyword = keyword;
-        b->largest.count = count;
+    lk_rule rule = {f, LK_JSON_ANY, .free_depth = b->rule.free_depth};
+    if (b->params->max_depth != LK_JSON_DEPTH_ANY && f->some_types == LK_JSON_ANY &&
+        !(f->traits & LK_TRAIT_SHAPES) && rule.free_depth++ >= b->params->max_depth) {
+        rule.types &= ~(unsigned)(LK_JSON_ARRAY | LK_JSON_OBJECT);
+        b->logic->met_depth = 1;
     }
+    return call(b, rule, next);
 }
 
-void lk_build_limit(lk_build *b, lk_limits *all, const lk_schema *schema, lk_limits limits,
-                    const char *least, const char *most)
+lk_node lk_build_unique(lk_build *b, lk_formula *f, unsigned types, lk_node next)
 {
-    all->least = lk_max(all->least, limits.least);
-    all->most = lk_min(all->most, limits.most);
-    if (limits.most != SIZE_MAX)
-        lk_build_note(b, schema, most, limits.most);
-    lk_build_note(b, schema, least, limits.least);
+    return call(b, (lk_rule){f, types, .is_unique = 1}, next);
 }
 
-static void too_deep(lk_build *b)
+static void explain(lk_logic *l, const lk_formula *atom, const char *message)
 {
-    lk_build_check(b, lk_fail(LK_ERR_LIMIT,
-                              "the schema nests more than %d deep, counting each $ref; shorten its "
-                              "chains, or lower max_depth",
-                              LK_SCHEMA_MAX_NESTING));
+    lk_document_blame(&l->tree->document, (atom->place ? atom->place : l->tree->parts)->json, "%s",
+                      message);
+    l->is_explained = 1;
 }
 
-void lk_build_push(lk_build *b, uint32_t parent, const lk_schema *schema, const json_t *literal)
+lk_node lk_build_refuse(lk_build *b, const lk_formula *atom, const char *message)
 {
-    if ((!schema && !literal) ||
-        !lk_build_spend(b, b->top < MAX_CONSTRAINTS ? PUSH_STEPS : SIZE_MAX))
-        return;
-    lk_constraint constraint = {schema, literal, parent, 0, b->level, 0};
-    if (parent != LK_NO_PARENT) {
-        constraint.depth = b->stack[parent].depth + 1;
-        constraint.recurrences = b->stack[parent].recurrences;
+    if (b->nfa->status == LK_OK) {
+        b->nfa->status = LK_ERR_UNSUPPORTED;
+        explain(b->logic, atom, message);
     }
-    if (constraint.depth > LK_SCHEMA_MAX_NESTING)
-        too_deep(b);
-    else if (lk_build_check(b, lk_reserve(&b->stack, &b->capacity, b->top + 1, sizeof constraint)))
-        b->stack[b->top++] = constraint;
+    return LK_NFA_DEAD;
 }
 
-/* The constraint, among this one and those that led to it, whose schema is `target`. */
-static uint32_t find_earlier(lk_build *b, uint32_t index, const lk_schema *target)
+void lk_build_blame(lk_build *b, const lk_formula *atom, const char *message)
 {
-    if (!target || !lk_build_spend(b, b->stack[index].depth / 4))
-        return LK_NO_PARENT;
-    while (index != LK_NO_PARENT && b->stack[index].schema->json != target->json)
-        index = b->stack[index].parent;
-    return index;
+    if (b->nfa->status == LK_ERR_LIMIT && !b->logic->is_explained)
+        explain(b->logic, atom, message);
 }
 
-/* Whether the constraint is a branch of a union in which some $ref recurs. */
-static int is_in_recursive_union(lk_build *b, uint32_t index)
+/* A condition or a dependency declares names only where it is met, and a union in several branches.
+ */
+static int is_union(const lk_build *b, const lk_formula *f)
 {
-    const uint32_t parent = b->stack[index].parent;
-    if (parent == LK_NO_PARENT || b->stack[parent].level != b->level)
-        return 0;
-    const lk_schema *schema = b->stack[parent].schema;
-    const lk_schemas branches = schema->any_of.count ? schema->any_of : schema->one_of;
-    for (size_t i = 0; i < branches.count && lk_build_spend(b, 1); i++)
-        if (find_earlier(b, parent, branches.at[i].reference) != LK_NO_PARENT)
+    size_t declaring = 0;
+    EACH_OPERAND (branch, f)
+        declaring += ((*branch)->traits & LK_TRAIT_DECLARES) != 0;
+    return declaring > (f->traits & LK_TRAIT_NEGATES && f != b->rule.formula);
+}
+
+static size_t count_conditions(lk_formula *f)
+{
+    size_t count = 0;
+    lk_formula *part;
+    EACH_CONJUNCT (part, f)
+        count += part->is.kind == LK_ASSERT_ANY_OF && part->traits & LK_TRAIT_DECLARES;
+    return count;
+}
+
+/* Whether some branch of a conjunct settles most of the conditions, as when each asks for another
+ * value of one property. There are then few cases, while derivatives would have to remember which
+ * values the members before that property have ruled out. */
+static int settles_others(lk_logic *l, lk_formula *f, size_t index)
+{
+    const size_t count = count_conditions(f);
+    EACH_OPERAND (branch, lk_conjunct(f, index))
+        if (count > 2 && (*branch)->traits & LK_TRAIT_DECLARES &&
+            count_conditions(lk_prune(l, lk_replace(l, f, index, *branch), LK_JSON_OBJECT)) <=
+                count / 2)
             return 1;
     return 0;
 }
 
-/* Pushes the target of a constraint's $ref. Returns 0 if it has recurred too often. The other
- * branches of a recursive union count too, or its kinds would nest in every order, whatever
- * max_depth is. As they may be its leaves, they get one more level. */
-static int push_reference(lk_build *b, uint32_t index)
+static lk_node build_case(lk_build *b, lk_formula *f)
 {
-    const lk_constraint constraint = b->stack[index];
-    const uint32_t earlier = find_earlier(b, index, constraint.schema->reference);
-    const int recurs = earlier != LK_NO_PARENT, counts = recurs || is_in_recursive_union(b, index);
-    if (recurs && b->stack[earlier].level == b->level)
-        return lk_build_check(b,
-                              lk_fail_at(&b->tree->document, constraint.schema->json, LK_ERR_FORMAT,
-                                         "$ref leads back here without entering an array or "
-                                         "an object"));
-    if (counts && constraint.recurrences + (uint32_t)recurs > b->params->max_depth) {
-        b->met_depth = 1;
-        return 0;
+    switch (b->rule.types) {
+    case LK_JSON_STRING:
+        return lk_build_string(b, f);
+    case LK_JSON_ARRAY:
+        return lk_build_array(b, f);
+    case LK_JSON_OBJECT:
+        return lk_is_void(b->logic, f) ? LK_NFA_DEAD : lk_build_object(b, f);
+    default:
+        return lk_build_number(b, f);
     }
-    lk_build_push(b, index, constraint.schema->reference, NULL);
-    if (b->nfa->status == LK_OK)
-        b->stack[b->top - 1].recurrences += (uint32_t)counts;
-    return 1;
 }
 
-/* Pushes a constraint's const, allOf and $ref. Returns 0 if nothing can meet it. */
-static int push_conjuncts(lk_build *b, uint32_t index)
+/* Expands the formula to disjunctive normal form, depth first.
+ * NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it */
+static lk_node build_cases(lk_build *b, lk_formula *f, size_t copies, unsigned depth)
 {
-    const lk_schema *schema = b->stack[index].schema;
-    lk_build_push(b, index, NULL, schema->constant);
-    for (size_t i = 0; i < schema->all_of.count; i++)
-        lk_build_push(b, index, &schema->all_of.at[i], NULL);
-    return !schema->reference || push_reference(b, index);
-}
-
-static int shapes_containers(const lk_schema *s)
-{
-    return s->items || s->prefix.count || s->item_count.least || s->declared || s->required ||
-           s->additional || s->property_count.least;
-}
-
-static lk_node build_boolean(lk_build *b, lk_conjunction constraints, lk_node next)
-{
-    int may_be_true = 1, may_be_false = 1;
-    EACH_CONSTRAINT (i, constraints) {
-        may_be_true &= !json_is_false(b->stack[i].literal);
-        may_be_false &= !json_is_true(b->stack[i].literal);
-    }
-    const lk_node yes = lk_nfa_text(b->nfa, "true", 4, may_be_true ? next : LK_NFA_DEAD);
-    return lk_nfa_either(b->nfa, yes,
-                         lk_nfa_text(b->nfa, "false", 5, may_be_false ? next : LK_NFA_DEAD));
-}
-
-/* NOLINTBEGIN(misc-no-recursion): `calls` bounds it */
-
-/* Builds one conjunction. A value that is *free*, of any type and shape, nests up to max_depth. */
-static lk_node build_types(lk_build *b, uint32_t first, unsigned types, lk_node next)
-{
-    lk_conjunction constraints = {first, b->top, NULL};
-    uint32_t is_free = types == LK_JSON_ANY;
-    EACH_CONSTRAINT (i, constraints)
-        if (!b->stack[i].schema)
-            constraints.literal = b->stack[i].literal;
-        else if (shapes_containers(b->stack[i].schema))
-            is_free = 0;
-    if (is_free && b->free_depth >= b->params->max_depth) {
-        types &= ~(unsigned)(LK_JSON_ARRAY | LK_JSON_OBJECT);
-        b->met_depth = 1;
-    }
-    if (!lk_build_spend(b, PUSH_STEPS * (size_t)(constraints.end - first + 1)))
+    lk_logic *l = b->logic;
+    if (b->rule.types >= LK_JSON_ARRAY)
+        f = lk_prune(l, f, b->rule.types);
+    if (!(f->some_types & b->rule.types) ||
+        !lk_spend(l, depth > LK_SCHEMA_MAX_NESTING ? SIZE_MAX : 8 + f->count))
         return LK_NFA_DEAD;
-
-    lk_node entry = lk_nfa_text(b->nfa, "null", 4, types & LK_JSON_NULL ? next : LK_NFA_DEAD);
-    if (types & LK_JSON_BOOLEAN)
-        entry = lk_nfa_either(b->nfa, entry, build_boolean(b, constraints, next));
-    if (types & LK_JSON_NUMBER)
-        entry = lk_nfa_either(b->nfa, entry, lk_build_number(b, constraints, types, next));
-    if (types & LK_JSON_STRING)
-        entry = lk_nfa_either(b->nfa, entry, lk_build_string(b, constraints, next));
-    b->level++;
-    b->free_depth += is_free;
-    if (types & LK_JSON_ARRAY)
-        entry = lk_nfa_either(b->nfa, entry, lk_build_array(b, constraints, next));
-    if (types & LK_JSON_OBJECT)
-        entry = lk_nfa_either(b->nfa, entry, lk_build_object(b, constraints, next));
-    b->free_depth -= is_free;
-    b->level--;
-    return entry;
-}
-
-typedef enum stage { CONJUNCTS, ENUM, ANY_OF, ONE_OF, STAGES } stage;
-
-/* How far the constraints of a value, from `first` on, have been expanded. */
-typedef struct progress {
-    uint32_t first, constraint;
-    stage stage;
-    unsigned types;
-} progress;
-
-static lk_node expand(lk_build *b, progress at, lk_node next);
-
-/* The union over an enum's `options`, or else over the `branches` of anyOf or oneOf. */
-static lk_node expand_union(lk_build *b, progress at, const json_t *options, lk_schemas branches,
-                            lk_node next)
-{
-    const uint32_t count = b->top;
-    lk_node entry = LK_NFA_DEAD;
-    at.stage++;
-    for (size_t i = 0; i < json_array_size(options) + branches.count && lk_build_spend(b, 1); i++) {
-        lk_build_push(b, at.constraint, options ? NULL : &branches.at[i],
-                      json_array_get(options, i));
-        entry = lk_nfa_either(b->nfa, entry, expand(b, at, next));
-        b->top = count;
-    }
-    return entry;
-}
-
-static lk_node expand_rest(lk_build *b, progress at, lk_node next)
-{
-    for (; at.constraint < b->top; at.constraint++, at.stage = CONJUNCTS) {
-        const lk_constraint constraint = b->stack[at.constraint];
-        const lk_schema *schema = constraint.schema;
-        at.types &=
-            schema ? schema->types : lk_schema_type_of(&b->tree->document, constraint.literal);
-        if (!at.types ||
-            !lk_build_spend(b, json_is_number(constraint.literal) ? 8 * PUSH_STEPS : 1))
-            return LK_NFA_DEAD;
-        for (; schema && at.stage < STAGES; at.stage++) {
-            if (at.stage == CONJUNCTS && !push_conjuncts(b, at.constraint))
-                return LK_NFA_DEAD;
-            if (at.stage == ENUM && schema->options)
-                return expand_union(b, at, schema->options, (lk_schemas){0}, next);
-            if (at.stage == ANY_OF && schema->any_of.count)
-                return expand_union(b, at, NULL, schema->any_of, next);
-            if (at.stage == ONE_OF && schema->one_of.count)
-                return expand_union(b, at, NULL, schema->one_of, next);
+    lk_formula *part;
+    EACH_CONJUNCT (part, f) {
+        if (part->is.kind != LK_ASSERT_ANY_OF)
+            continue;
+        size_t more = copies;
+        if (b->rule.types == LK_JSON_OBJECT && !settles_others(l, f, part_index)) {
+            if (copies > MAX_COPIES || !is_union(b, part))
+                continue;
+            more = lk_conjunct_count(f) > 1 ? lk_mul(copies, part->count) : copies;
         }
+        lk_node entry = LK_NFA_DEAD;
+        EACH_OPERAND (branch, part) {
+            lk_formula *chosen = lk_replace(l, f, part_index, *branch);
+            entry = lk_nfa_either(b->nfa, entry, build_cases(b, chosen, more, depth + 1));
+        }
+        return entry;
     }
-    return build_types(b, at.first, at.types, next);
+    return build_case(b, f);
 }
 
-static lk_node expand(lk_build *b, progress at, lk_node next)
+static lk_node build_word(lk_build *b, unsigned type, const char *word)
 {
-    if (b->calls > LK_SCHEMA_MAX_NESTING && b->nfa->status == LK_OK)
-        too_deep(b);
-    if (next == LK_NFA_DEAD || b->nfa->status != LK_OK)
+    if (!(b->rule.types & b->rule.formula->all_types & type))
         return LK_NFA_DEAD;
-    b->calls++;
-    const lk_node entry = expand_rest(b, at, next);
-    b->calls--;
-    return entry;
+    return lk_nfa_text(b->nfa, word, strlen(word), LK_NFA_MATCH);
 }
 
-lk_node lk_build_value(lk_build *b, uint32_t first, unsigned types, lk_node next)
+/* A rule of several types calls one for each, so that all plain strings, say, share their masks. */
+static lk_node build_rule(lk_build *b)
 {
-    const lk_node entry = expand(b, (progress){first, first, CONJUNCTS, types}, next);
-    b->top = first;
+    static const unsigned kinds[] = {LK_JSON_NUMBER, LK_JSON_STRING, LK_JSON_ARRAY, LK_JSON_OBJECT};
+    lk_node entry = build_word(b, LK_JSON_NULL, "null");
+    entry = lk_nfa_either(b->nfa, entry, build_word(b, LK_JSON_TRUE, "true"));
+    entry = lk_nfa_either(b->nfa, entry, build_word(b, LK_JSON_FALSE, "false"));
+    for (size_t i = 0; i < LK_COUNT(kinds); i++) {
+        if (b->rule.types == kinds[i])
+            return build_cases(b, b->rule.formula, 1, 0);
+        lk_rule one = b->rule;
+        one.types &= kinds[i];
+        entry = lk_nfa_either(b->nfa, entry, call(b, one, LK_NFA_MATCH));
+    }
     return entry;
 }
 
-/* NOLINTEND(misc-no-recursion) */
+lk_node lk_build_root(lk_logic *l, const lk_text_guard_params *params)
+{
+    lk_build b = {.logic = l, .nfa = l->nfa, .params = params};
+    const lk_node root =
+        lk_build_value(&b, lk_translate(l, l->tree->parts, LK_HOLDS, 0), LK_NFA_MATCH);
+    for (size_t i = 0; i < b.rule_ids.count && lk_spend(l, 0); i++) {
+        const size_t first = b.nfa->count;
+        b.rule = b.rules[i];
+        lk_nfa_patch(b.nfa, b.rule.entry, build_rule(&b));
+        if (b.rule.is_unique)
+            lk_nfa_mark_name(b.nfa, first);
+    }
+    free(b.rules);
+    free(b.rule_ids.buckets);
+    return root;
+}

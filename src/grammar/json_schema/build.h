@@ -1,86 +1,82 @@
-/* Compiling a JSON Schema to an NFA. A value must meet all the constraints on top of a stack: that
- * one idea serves allOf, and the keywords beside $ref, anyOf, enum and const. */
+/* From formulas to an NFA. Each formula that some value must fit becomes a rule, once. */
 #ifndef LK_GRAMMAR_JSON_SCHEMA_BUILD_H
 #define LK_GRAMMAR_JSON_SCHEMA_BUILD_H
 
-#include "grammar/json_schema/tree.h"
-#include "grammar/regex/regex.h"
+#include "grammar/json_schema/formula.h"
 
-#define LK_NO_PARENT UINT32_MAX
-
-/* A schema that the value must fit, or else a literal that it must equal. */
-typedef struct lk_constraint {
-    const lk_schema *schema;
-    const json_t *literal;
-    uint32_t parent;      /* the constraint that pushed it */
-    uint32_t depth;       /* the number of its ancestors */
-    uint32_t level;       /* how many arrays and objects hold the value */
-    uint32_t recurrences; /* how often a $ref has led back to an ancestor */
-} lk_constraint;
-
-/* The constraints of one value. */
-typedef struct lk_conjunction {
-    uint32_t first, end;
-    const json_t *literal; /* of one of them */
-} lk_conjunction;
-
-#define EACH_CONSTRAINT(index, constraints) \
-    for (uint32_t index = (constraints).first; (index) < (constraints).end; (index)++)
+typedef struct lk_rule {
+    lk_formula *formula;
+    unsigned types;
+    uint32_t free_depth; /* how many values of any type and shape hold it, under a max_depth */
+    int is_unique;       /* its nodes have LK_ROLE_NAME */
+    lk_node entry;
+} lk_rule;
 
 typedef struct lk_build {
-    const lk_schema_tree *tree;
+    lk_logic *logic;
+    lk_nfa *nfa;
     const lk_text_guard_params *params;
-    lk_nfa *nfa;       /* its status is the build's */
-    lk_regex *regexes; /* [tree->count][2]: each part's pattern and format, once parsed */
-    lk_unicode unicode;
-    lk_constraint *stack;
-    uint32_t top;
-    size_t capacity;
-    size_t steps;
-    uint32_t calls, level, free_depth; /* nesting: of calls, containers, and untyped ones */
-    int plain;                         /* strings use only the plain spelling of string.h */
-
-    /* For messages. */
-    int explained; /* the failure is not about the automaton's size */
-    int met_depth; /* max_depth cut something short */
-    struct {
-        const lk_schema *schema;
-        const char *keyword;
-        size_t count;
-    } largest; /* of the counts that multiply nodes */
+    lk_rule *rules; /* [rule_ids.count] */
+    size_t rule_capacity;
+    lk_map rule_ids;
+    lk_rule rule; /* that is being built */
 } lk_build;
 
-/* Counts work that may leave no nodes behind, in steps of about one node's cost. Returns 0 if the
- * build has failed, for this reason or another. */
-int lk_build_spend(lk_build *b, size_t steps);
+/* The automaton of the root's formula. */
+lk_node lk_build_root(lk_logic *logic, const lk_text_guard_params *params);
 
-/* Keeps a failure whose message is set. Returns whether all is still well. */
-int lk_build_check(lk_build *b, lk_status status);
+/* Calls the rule of a formula, which is built later. */
+lk_node lk_build_value(lk_build *b, lk_formula *formula, lk_node next);
 
-/* Remembers the largest count, to name its keyword if the automaton grows too large. */
-void lk_build_note(lk_build *b, const lk_schema *schema, const char *keyword, size_t count);
+/* The same for a value of these types that unique.h keeps from repeating in its container. */
+lk_node lk_build_unique(lk_build *b, lk_formula *formula, unsigned types, lk_node next);
 
-/* Narrows `all` by a schema's limits, which these keywords gave. */
-void lk_build_limit(lk_build *b, lk_limits *all, const lk_schema *schema, lk_limits limits,
-                    const char *least, const char *most);
+/* The bodies of rules, for a formula that is restricted to the type. It is a conjunction of atoms,
+ * except that an object's may have disjunctions too. */
+lk_node lk_build_number(lk_build *b, lk_formula *formula);
+lk_node lk_build_string(lk_build *b, lk_formula *formula);
+lk_node lk_build_array(lk_build *b, lk_formula *formula);
+lk_node lk_build_object(lk_build *b, lk_formula *formula);
+
+/* `text` as a JSON string. */
+lk_node lk_build_quoted(lk_build *b, lk_span text, lk_node next);
+
+/* Fails with LK_ERR_UNSUPPORTED, at the place of an atom. */
+lk_node lk_build_refuse(lk_build *b, const lk_formula *atom, const char *message);
+
+/* If the automaton has just grown too large, says so at the place of an atom. */
+void lk_build_blame(lk_build *b, const lk_formula *atom, const char *message);
 
 static inline uint32_t lk_repeat_count(size_t count)
 {
     return count == SIZE_MAX ? LK_UNBOUNDED : (uint32_t)lk_min(count, LK_UNBOUNDED - 1);
 }
 
-/* Pushes a constraint, unless both `schema` and `literal` are NULL. */
-void lk_build_push(lk_build *b, uint32_t parent, const lk_schema *schema, const json_t *literal);
+/* ---- container.c ---- */
 
-/* A value of these types under the constraints from `first` on, which it pops. */
-lk_node lk_build_value(lk_build *b, uint32_t first, unsigned types, lk_node next);
+/* White space, or none. */
+lk_node lk_build_spaces(lk_build *b, lk_node next);
 
-lk_node lk_build_number(lk_build *b, lk_conjunction constraints, unsigned types, lk_node next);
-lk_node lk_build_string(lk_build *b, lk_conjunction constraints, lk_node next);
-lk_node lk_build_array(lk_build *b, lk_conjunction constraints, lk_node next);
-lk_node lk_build_object(lk_build *b, lk_conjunction constraints, lk_node next);
+/* A bracket, comma or colon, and the white space after it. */
+lk_node lk_build_mark(lk_build *b, char mark, lk_node next);
 
-/* `text` as a JSON string. */
-lk_node lk_build_quoted(lk_build *b, lk_text text, lk_node next);
+/* What follows an element: a comma and more `elements`, or `close`. Either may be dead. */
+lk_node lk_build_after(lk_build *b, lk_node elements, lk_node close);
+
+/* Items, or members with open names, that all fit the same formulas. */
+typedef struct lk_series {
+    lk_build *b;
+    /* One of them, of which the item or the name also fits `filter`. */
+    lk_node (*element)(const struct lk_series *series, lk_formula *filter, lk_node next);
+    lk_formula *formula;
+    const void *user;
+    int is_unique;
+} lk_series;
+
+#define LK_MAX_UNIQUE_LEAST 6 /* the most elements that a unique series can insist on */
+
+/* One or more elements within `count`, and then `close`. It is dead if they are unique, and it
+ * cannot make sure of count.least. */
+lk_node lk_build_series(const lk_series *series, lk_limits count, lk_node close);
 
 #endif

@@ -79,6 +79,12 @@ double lk_decimal_to_double(const lk_decimal *number)
     return number->sign * strtod(text, NULL);
 }
 
+int lk_decimal_rounds_to_whole(const lk_decimal *number)
+{
+    const double value = lk_decimal_to_double(number);
+    return value == floor(value);
+}
+
 static lk_decimal from_double(double value, int digits)
 {
     char text[64], *kept = text;

@@ -21,6 +21,21 @@ typedef struct lk_interval {
     lk_decimal low, high;
 } lk_interval;
 
+static inline int lk_is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
+static inline int lk_starts_number(char c)
+{
+    return c == '-' || lk_is_digit(c);
+}
+
+static inline int lk_continues_number(char c)
+{
+    return lk_starts_number(c) || c == '.' || c == 'e' || c == 'E' || c == '+';
+}
+
 /* The size of the JSON number that starts `text`, or 0. A NUL must follow the text. */
 size_t lk_number_size(const char *text);
 lk_notation lk_number_notation(const char *text);
@@ -44,6 +59,8 @@ static inline int lk_decimal_is_whole(const lk_decimal *number)
 {
     return number->count <= number->point;
 }
+
+int lk_decimal_rounds_to_whole(const lk_decimal *number); /* as a double */
 
 lk_interval lk_interval_of(const char *low, const char *high);
 void lk_interval_narrow(lk_interval *interval, const lk_interval *other);
@@ -76,5 +93,23 @@ void lk_bounds_add(lk_bounds *bounds, const lk_decimal *bound, lk_notation notat
  * real has one or both. */
 lk_node lk_nfa_integer(lk_nfa *nfa, const lk_interval *interval, lk_node next);
 lk_node lk_nfa_real(lk_nfa *nfa, const lk_interval *interval, lk_node next);
+
+/* The numbers that are multiples of one divisor, and not of another (multiple.c). The divisors are
+ * in units of 10^-decimals. */
+typedef struct lk_multiples {
+    int decimals;
+    uint64_t of, not_of; /* 0 for none */
+} lk_multiples;
+
+/* Adds a positive divisor that the numbers must have, or else must lack. Returns 0 if that takes
+ * too many digits, or they already lack another. */
+int lk_multiples_add(lk_multiples *multiples, const lk_decimal *divisor, int must_divide);
+
+/* Those in an interval that have up to 15 digits, which every double keeps, and no exponent. */
+lk_node lk_nfa_multiples(lk_nfa *nfa, const lk_interval *interval, lk_multiples multiples,
+                         int allows_point, lk_node next);
+
+/* Whether every reader finds that the divisor divides the number, or else that it does not. */
+int lk_decimal_divides(const lk_decimal *divisor, const lk_decimal *number, int expected);
 
 #endif

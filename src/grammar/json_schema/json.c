@@ -1,7 +1,5 @@
 #include "grammar/json_schema/json.h"
 
-#include "base/span.h"
-
 #include <stdarg.h>
 #include <stdio.h>
 

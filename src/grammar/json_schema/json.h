@@ -2,6 +2,7 @@
 #ifndef LK_GRAMMAR_JSON_SCHEMA_JSON_H
 #define LK_GRAMMAR_JSON_SCHEMA_JSON_H
 
+#include "base/span.h"
 #include "format/json.h"
 #include "grammar/json_schema/decimal.h"
 
@@ -36,9 +37,11 @@ void lk_document_blame(const lk_document *document, const json_t *place, const c
 #define lk_fail_at(document, place, status, ...) \
     (lk_document_blame(document, place, __VA_ARGS__), (status))
 
-static inline lk_text lk_json_text(const json_t *string)
+#define lk_schema_out_of_memory() lk_fail(LK_ERR_MEMORY, "out of memory while compiling the schema")
+
+static inline lk_span lk_json_text(const json_t *string)
 {
-    return (lk_text){json_string_value(string), json_string_length(string)};
+    return (lk_span){json_string_value(string), json_string_length(string)};
 }
 
 #endif

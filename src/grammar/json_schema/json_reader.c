@@ -23,21 +23,6 @@ static uint64_t combine(uint64_t first, uint64_t second)
     return scramble(scramble(first + 0x9e3779b97f4a7c15u) ^ second);
 }
 
-static int is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
-static int starts_number(char c)
-{
-    return c == '-' || is_digit(c);
-}
-
-static int continues_number(char c)
-{
-    return starts_number(c) || c == '.' || c == 'e' || c == 'E' || c == '+';
-}
-
 static uint64_t hash_number(lk_span text)
 {
     const lk_float_mode mode = lk_float_mode_enter();
@@ -83,7 +68,7 @@ static uint64_t hash_as_it_stands(const lk_json_reader *r)
 
 uint64_t lk_json_hash(const lk_json_reader *r)
 {
-    if (r->depth || !starts_number(r->token) || !is_digit(r->text.data[r->text.size - 1]))
+    if (r->depth || !lk_starts_number(r->token) || !lk_is_digit(r->text.data[r->text.size - 1]))
         return hash_as_it_stands(r);
     return hash_number(lk_bytes_span(&r->text));
 }
@@ -120,12 +105,12 @@ static lk_status read_in_string(lk_json_reader *r, uint8_t byte, int keeps_name)
         return add_to_token(r, (lk_span){(const char *)decoded, size}, keeps_name);
     }
     const uint64_t hash = combine('"', r->hash);
+    if (keeps_name)
+        LK_TRY(lk_names_add(&r->level.names, lk_bytes_span(&r->text), 0));
     if (!r->level.is_object || r->last == ':') {
         end_value(r, hash);
         return LK_OK;
     }
-    if (keeps_name)
-        LK_TRY(lk_names_add(&r->level.names, lk_bytes_span(&r->text)));
     r->level.name = hash;
     end_token(r, AFTER_NAME);
     return LK_OK;
@@ -139,30 +124,37 @@ static lk_status read_between_tokens(lk_json_reader *r, char c)
         close_level(r, c);
     } else if (c == ',' || c == ':') {
         r->last = c;
-        r->walk = (lk_name_walk){.node = c == ',' ? r->level.names : NULL};
+        r->walk = (lk_name_walk){.node = c == ',' ? r->level.names : NULL,
+                                 .is_item = !r->level.is_object};
     } else if (c > ' ') {
         r->token = c;
         r->hash = LK_FNV_EMPTY;
         r->letters = c == 'f' ? strlen("alse") : strlen("rue");
     }
-    return starts_number(c) ? add_to_token(r, (lk_span){&c, 1}, 1) : LK_OK;
+    return lk_starts_number(c) ? add_to_token(r, (lk_span){&c, 1}, 1) : LK_OK;
 }
 
 lk_status lk_json_read(lk_json_reader *r, uint8_t byte, int keeps_name)
 {
     const char c = (char)byte;
+    if (!keeps_name && !r->walk.is_number)
+        r->walk.node = NULL;
     if (r->walk.node)
         lk_name_walk_step(&r->walk, byte);
     r->repeats |= r->walk.repeats;
     if (r->token == '"')
         return read_in_string(r, byte, keeps_name);
-    if (starts_number(r->token)) {
-        if (continues_number(c))
+    if (lk_starts_number(r->token)) {
+        if (lk_continues_number(c))
             return add_to_token(r, (lk_span){&c, 1}, 1);
+        if (r->keeps_number)
+            LK_TRY(lk_names_add(&r->level.names, lk_bytes_span(&r->text), 1));
         end_value(r, hash_number(lk_bytes_span(&r->text)));
     }
-    if (!r->token)
+    if (!r->token) {
+        r->keeps_number = keeps_name;
         return read_between_tokens(r, c);
+    }
     r->hash++;
     if (!--r->letters)
         end_value(r, combine((uint64_t)r->token, 0));

@@ -25,13 +25,15 @@ typedef struct lk_json_reader {
     uint64_t hash;  /* of that token so far; of a string's characters, however they are spelled */
     size_t letters; /* that a word still lacks */
     lk_escape escape;
-    lk_bytes text;     /* of a number, or of a name that will be kept */
+    lk_bytes text; /* of a number, or of a name that will be kept */
+    int keeps_number;
     lk_name_walk walk; /* of the last name that followed a comma */
-    int repeats;       /* some name has come twice in one object */
+    int repeats;       /* some name has come twice in one array or object */
 } lk_json_reader;
 
 /* A name is added to its object's set if `keeps_name` holds for all its bytes. It may stop holding
- * within a name, but not start to. After a failure the reader can only be freed. */
+ * within a name, but not start to. For a number, its first byte decides. After a failure the reader
+ * can only be freed. */
 lk_status lk_json_read(lk_json_reader *reader, uint8_t byte, int keeps_name);
 
 /* Whole texts have the same hash if their values are equal for a reader such as Python's, which

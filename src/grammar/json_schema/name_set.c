@@ -1,6 +1,10 @@
 #include "grammar/json_schema/name_set.h"
 
-#define END 0xff /* the child of a whole name: no byte of UTF-8 */
+#include "grammar/json_schema/decimal.h"
+
+/* Neither is a byte of UTF-8. */
+#define END 0xff    /* the child of a whole name */
+#define NUMBER 0xfe /* before a number's digits */
 
 lk_name_node *lk_names_retain(lk_name_node *names)
 {
@@ -74,22 +78,39 @@ static lk_status descend(lk_name_node ***list, uint8_t byte)
     return LK_OK;
 }
 
-lk_status lk_names_add(lk_name_node **names, lk_span name)
+lk_status lk_names_add(lk_name_node **names, lk_span name, int is_number)
 {
     LK_TRY(descend(&names, 0)); /* the root, which stands for the empty prefix */
+    if (is_number)
+        LK_TRY(descend(&names, NUMBER));
     for (size_t i = 0; i < name.size; i++)
         LK_TRY(descend(&names, (uint8_t)name.data[i]));
     return descend(&names, END);
 }
 
+int lk_name_walk_is_whole(const lk_name_walk *walk)
+{
+    return find(walk->node->child, END, END) != NULL;
+}
+
+static void begin(lk_name_walk *walk, uint8_t byte)
+{
+    walk->begun = byte > ' ';
+    walk->is_number = (uint8_t)lk_starts_number((char)byte);
+    if (!walk->begun || byte == '"')
+        return;
+    const lk_name_node *numbers = walk->is_number ? find(walk->node->child, NUMBER, NUMBER) : NULL;
+    walk->node = numbers ? find(numbers->child, byte, byte) : NULL;
+}
+
 void lk_name_walk_step(lk_name_walk *walk, uint8_t byte)
 {
     if (!walk->begun) {
-        walk->begun = byte == '"';
+        begin(walk, byte);
         return;
     }
-    if (lk_ends_string(walk->escape, byte)) {
-        walk->repeats = find(walk->node->child, END, END) != NULL;
+    if (walk->is_number ? !lk_continues_number((char)byte) : lk_ends_string(walk->escape, byte)) {
+        walk->repeats = (uint8_t)lk_name_walk_is_whole(walk);
         walk->node = NULL;
         return;
     }

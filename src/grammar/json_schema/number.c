@@ -1,7 +1,7 @@
 /* Automata for the JSON numbers within bounds. */
 #include "grammar/json_schema/decimal.h"
 
-#include "grammar/json_schema/string.h"
+#include "grammar/json_schema/spelling.h"
 
 /* The most digits on either side of the point, unless a bound needs more. Any double can be written
  * in them, and a model that repeats a digit is stopped. */

@@ -1,7 +1,5 @@
 #include "grammar/json_schema/scope.h"
 
-#include "base/span.h"
-
 /* The draft that a meta-schema's URI stands for, or 0. */
 static unsigned draft_of(lk_span uri)
 {
@@ -59,17 +57,21 @@ static lk_status read_dialect(const lk_document *document, const json_t *schema,
 
 static lk_span without_fragment(lk_span uri)
 {
-    const char *mark = memchr(uri.data, '#', uri.size);
-    return mark ? lk_span_cut(uri, 0, (size_t)(mark - uri.data)) : uri;
+    return lk_span_cut(uri, 0, lk_span_find(uri, LK_SPAN("#")));
+}
+
+lk_span lk_scope_id(const json_t *schema, unsigned drafts)
+{
+    if (drafts & LK_DRAFTS_TO_7 && json_object_get(schema, "$ref"))
+        return LK_SPAN("");
+    return string_at(schema, drafts & LK_DRAFTS_TO_4 ? "id" : "$id");
 }
 
 /* Whether a schema's id gives it a URI of its own, rather than a name within its resource. */
 static int starts_resource(const json_t *schema, const lk_scope *scope)
 {
-    if (scope->drafts & LK_DRAFTS_TO_7 && json_object_get(schema, "$ref"))
-        return 0;
+    const lk_span id = lk_scope_id(schema, scope->drafts), uri = without_fragment(id);
     const char *keyword = scope->drafts & LK_DRAFTS_TO_4 ? "id" : "$id";
-    const lk_span id = string_at(schema, keyword), uri = without_fragment(id);
     if (uri.size + 1 < id.size &&
         lk_span_equals(uri, without_fragment(string_at(scope->resource, keyword))))
         return 0;
@@ -94,10 +96,7 @@ lk_status lk_scope_enter(const lk_document *document, json_t *subschema, lk_scop
     return LK_OK;
 }
 
-/* What a pointer has reached. An id counts only in a schema that the draft's keywords lead to. */
-typedef enum place { SCHEMA, SCHEMAS, DATA } place;
-
-static place place_of(const json_t *schema, const json_t *member, unsigned drafts)
+lk_holding lk_scope_holding(const json_t *schema, const json_t *member, unsigned drafts)
 {
     static const char *const maps[] = {"definitions",  "properties",       "patternProperties",
                                        "dependencies", "dependentSchemas", NULL};
@@ -120,14 +119,14 @@ static place place_of(const json_t *schema, const json_t *member, unsigned draft
                                          "unevaluatedProperties",
                                          NULL};
     if (!(drafts & LK_DRAFTS_TO_7) && member == json_object_get(schema, "$defs"))
-        return SCHEMAS;
+        return LK_HOLDS_SCHEMAS;
     for (const char *const *name = maps; *name; name++)
         if (member == json_object_get(schema, *name))
-            return SCHEMAS;
+            return LK_HOLDS_SCHEMAS;
     for (const char *const *name = others; *name; name++)
         if (member == json_object_get(schema, *name))
-            return json_is_array(member) ? SCHEMAS : SCHEMA;
-    return DATA;
+            return json_is_array(member) ? LK_HOLDS_SCHEMAS : LK_HOLDS_SCHEMA;
+    return LK_HOLDS_DATA;
 }
 
 /* The size of a pointer's first step. Percent escapes are undone first, so %2F starts one too. */
@@ -144,7 +143,7 @@ static size_t step_size(const char *pointer)
 static lk_status walk(const lk_document *document, const char *pointer, char *step, lk_scope *scope,
                       json_t **target)
 {
-    place at = SCHEMA;
+    lk_holding at = LK_HOLDS_SCHEMA;
     step[0] = '#';
     for (size_t size; *pointer; pointer += size) {
         size = step_size(pointer);
@@ -155,12 +154,13 @@ static lk_status walk(const lk_document *document, const char *pointer, char *st
         LK_TRY(lk_document_resolve(&parent, step, target));
         if (!*target)
             return LK_OK;
-        if (at != DATA)
-            at = at == SCHEMAS ? SCHEMA : place_of(parent.root, *target, scope->drafts);
-        if (at == SCHEMA)
+        if (at != LK_HOLDS_DATA)
+            at = at == LK_HOLDS_SCHEMAS ? LK_HOLDS_SCHEMA
+                                        : lk_scope_holding(parent.root, *target, scope->drafts);
+        if (at == LK_HOLDS_SCHEMA)
             LK_TRY(lk_scope_enter(document, *target, scope));
     }
-    return at == SCHEMA ? LK_OK : read_dialect(document, *target, scope);
+    return at == LK_HOLDS_SCHEMA ? LK_OK : read_dialect(document, *target, scope);
 }
 
 lk_status lk_scope_follow(const lk_document *document, const char *reference, lk_scope *scope,

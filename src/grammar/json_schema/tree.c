@@ -1,5 +1,27 @@
 #include "grammar/json_schema/tree.h"
 
+#define MAX_PASSES 64
+
+/* Parts mostly lead to later ones, so a pass from the end settles most. One that is left unmarked
+ * only takes more nodes under a max_depth. */
+static void mark_finite(lk_schema_tree *tree)
+{
+    for (int pass = 0, changed = 1; changed && pass < MAX_PASSES; pass++) {
+        changed = 0;
+        for (size_t i = tree->count; i--;) {
+            lk_schema *part = &tree->parts[i];
+            int is_finite = 1;
+            for (size_t j = 0; j < part->children.count; j++)
+                is_finite &= part->children.at[j].is_finite;
+            for (const lk_assertion *a = tree->assertions + part->first, *end = a + part->count;
+                 a < end; a++)
+                is_finite &= a->kind != LK_ASSERT_REFERENCE || a->schemas.at->is_finite;
+            changed |= is_finite != part->is_finite;
+            part->is_finite = is_finite;
+        }
+    }
+}
+
 lk_status lk_schema_tree_read(lk_schema_tree *tree, lk_text text)
 {
     json_t *root;
@@ -7,38 +29,21 @@ lk_status lk_schema_tree_read(lk_schema_tree *tree, lk_text text)
     LK_TRY(lk_schema_find_root(&tree->document, &root));
     if (!(tree->parts = lk_pages_alloc(LK_SCHEMA_MAX_PARTS * sizeof *tree->parts, 0)))
         return LK_ERR_MEMORY;
+    LK_TRY(lk_reserve(&tree->assertions, &tree->assertion_capacity, 1, sizeof *tree->assertions));
+    tree->resolver = (lk_resolver){.document = &tree->document, .root = root};
     tree->targets = json_object();
+    tree->made = json_array();
     LK_TRY(lk_schema_read_keywords(tree, root));
-    return lk_schema_check_disjoint(tree);
+    mark_finite(tree);
+    return LK_OK;
 }
 
 void lk_schema_tree_free(lk_schema_tree *tree)
 {
-    for (size_t i = 0; i < tree->count; i++) {
-        free(tree->parts[i].bounds);
-        json_decref(tree->parts[i].declared);
-        json_decref(tree->parts[i].required);
-    }
     lk_pages_free(tree->parts, LK_SCHEMA_MAX_PARTS * sizeof *tree->parts);
+    free(tree->assertions);
+    lk_resolver_free(&tree->resolver);
     json_decref(tree->targets);
+    json_decref(tree->made);
     lk_document_free(&tree->document);
-}
-
-const lk_schema *lk_schema_property(const lk_schema *schema, const char *name)
-{
-    const json_t *index = json_object_get(schema->declared, name);
-    return index ? schema->properties.at + json_integer_value(index) : schema->additional;
-}
-
-unsigned lk_schema_type_of(const lk_document *document, const json_t *value)
-{
-    if (json_is_number(value)) {
-        const lk_decimal number = lk_decimal_of(lk_document_number(document, value));
-        return lk_decimal_is_whole(&number) ? LK_JSON_WHOLE : LK_JSON_FRACTION;
-    }
-    if (json_is_array(value) || json_is_object(value))
-        return json_is_array(value) ? LK_JSON_ARRAY : LK_JSON_OBJECT;
-    if (json_is_string(value))
-        return LK_JSON_STRING;
-    return json_is_null(value) ? LK_JSON_NULL : LK_JSON_BOOLEAN;
 }

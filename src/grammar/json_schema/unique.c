@@ -111,11 +111,17 @@ static lk_status step(lk_unique *u, const position *from, uint8_t byte, position
     if (to->walk.node)
         lk_name_walk_step(&to->walk, byte);
     to->is_past_name = !is_in_name(u, to->state);
-    if (to->is_past_name)
+    if (to->is_past_name && !to->walk.is_number) /* no byte of a number's own says that it ends */
         to->walk.node = NULL;
-    if (to->walk.repeats || (from->is_past_name && !to->is_past_name))
+    if (to->walk.repeats || (from->is_past_name && !to->is_past_name) ||
+        (to->walk.is_number && byte == ','))
         to->state = LK_STATE_DEAD;
     return LK_OK;
+}
+
+static int may_repeat(const lk_unique *u, lk_state state, const lk_name_walk *walk)
+{
+    return walk->node && (walk->is_number || is_in_name(u, state));
 }
 
 static int is_within(lk_unique *u, uint32_t distance, uint32_t limit)
@@ -150,8 +156,8 @@ static lk_status expand(lk_unique *u, const lk_token_trie *trie, position from, 
     u->search_path[0] = from;
     for (size_t i = 0; i < trie->count && u->slack == LK_FAR;) {
         const lk_trie_node *node = &trie->nodes[i];
-        if (!from.walk.begun && !node->depth && node->byte > '"')
-            break; /* the trie is sorted, and white space comes before the quote */
+        if (!from.walk.begun && !node->depth && node->byte > (from.walk.is_item ? '9' : '"'))
+            break; /* the trie is sorted, and white space comes before the quote and the digits */
         position *to = &u->search_path[node->depth + 1];
         LK_TRY(step(u, to - 1, node->byte, to));
         i = to->state == LK_STATE_DEAD ? node->end : i + 1;
@@ -175,8 +181,12 @@ static lk_status begin_frame(lk_unique *u, const lk_token_trie *trie)
 {
     frame *f = &u->frames[u->frame_count - 1];
     const lk_name_memo *memo = memo_of(u, &f->at);
-    uint32_t declared;
-    LK_TRY(lk_dfa_declared_distance(u->dfa, f->at.state, f->limit, &declared));
+    /* The way on without an open name ends a number, or is that of an array without uniqueItems. So
+     * for an item it may end a duplicate. */
+    const lk_name_walk *walk = &f->at.walk;
+    uint32_t declared = LK_FAR;
+    if (!walk->is_item || (walk->begun && !lk_name_walk_is_whole(walk)))
+        LK_TRY(lk_dfa_declared_distance(u->dfa, f->at.state, f->limit, &declared));
     const uint32_t enough = (uint32_t)lk_min(declared, memo ? memo->enough : LK_FAR);
     if (enough <= f->limit) {
         u->slack = f->limit - enough;
@@ -240,7 +250,7 @@ static lk_status check_token(lk_unique *u, const lk_unique_query *query, lk_span
         LK_TRY(lk_dfa_step(u->dfa, state, (uint8_t)piece.data[i], &state));
     }
     *allowed = !u->reader.repeats;
-    if (!*allowed || !u->reader.walk.node || !is_in_name(u, state))
+    if (!*allowed || !may_repeat(u, state, &u->reader.walk))
         return LK_OK;
     return can_be_new(u, query, &(position){state, u->reader.walk, 0}, allowed);
 }
@@ -332,11 +342,13 @@ static lk_status find_class(lk_unique *u, lk_state state, comma_class *found, in
     *can_follow = 1;
     for (size_t i = 0; i < piece.size; i++) {
         const int was_in_name = is_in_name(u, state);
+        const int may_have_ended =
+            !was_in_name || lk_dfa_at(u->dfa, state)->declared_distance != LK_FAR;
         LK_TRY(lk_dfa_step(u->dfa, state, (uint8_t)piece.data[i], &state));
         if (state == LK_STATE_DEAD)
             break;
         *can_follow &= !was_in_name && piece.data[i] != '{';
-        if (piece.data[i] == ',' && !was_in_name && is_in_name(u, state)) {
+        if (piece.data[i] == ',' && may_have_ended && is_in_name(u, state)) {
             found->state = state;
             found->rest = lk_span_from(piece, i);
             break;
@@ -373,7 +385,7 @@ static lk_status list_comma_tokens(lk_unique *u, lk_state state)
 
 lk_status lk_unique_filter(lk_unique *u, const lk_unique_query *query, uint32_t *mask)
 {
-    if (query->reader->walk.node && is_in_name(u, query->state))
+    if (may_repeat(u, query->state, &query->reader->walk))
         LK_TRY(filter_name(u, query, mask));
     if (!lk_dfa_at(u->dfa, query->state)->comma_tokens)
         LK_TRY(list_comma_tokens(u, query->state));

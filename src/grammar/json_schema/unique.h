@@ -1,6 +1,7 @@
-/* Unique keys in JSON objects. The automaton keeps declared names apart, but an open name (see
- * nfa.h) could equal an earlier one. Of the tokens that the automaton allows, these calls refuse
- * those that repeat a name, or begin one that cannot become a new name within the budget. */
+/* Unique keys in JSON objects, and the items of uniqueItems, which count as open names. The
+ * automaton keeps declared names apart, but an open name (see nfa.h) could equal an earlier one. Of
+ * the tokens that the automaton allows, these calls refuse those that repeat a name, or begin one
+ * that cannot become a new name within the budget. */
 #ifndef LK_GRAMMAR_JSON_SCHEMA_UNIQUE_H
 #define LK_GRAMMAR_JSON_SCHEMA_UNIQUE_H
 

@@ -172,20 +172,31 @@ static void a_lost_device_is_an_error(void **state)
     lk_webgpu_logits row = LK_WEBGPU_LOGITS_INIT;
     row.data.buffer = wgpu_buffer(&doomed, 256, WGPUBufferUsage_Storage);
     row.vocab = VOCAB;
+    lk_generate_params few = LK_GENERATE_PARAMS_INIT;
+    few.max_tokens = 4;
+    lk_engine *under_way;
+    lk_request *request;
+    CHECK_OK(lk_engine_create(decoder, NULL, &under_way));
+    CHECK_OK(lk_engine_add(under_way, &prompt, &few, &request));
+    CHECK_OK(lk_engine_submit(under_way));
 
     wgpuDeviceDestroy(doomed.device);
+    CHECK_ERROR(lk_engine_collect(under_way), LK_ERR_DEVICE, "WebGPU device is lost");
+    lk_request_destroy(request);
     const lk_webgpu_topk_output out = LK_WEBGPU_TOPK_OUTPUT_INIT;
     lk_webgpu_work *work;
-    CHECK_ERROR(lk_webgpu_topk_work(device, &row, NULL, &out, &work), LK_ERR_DEVICE, "lost");
+    CHECK_ERROR(lk_webgpu_topk_work(device, &row, NULL, &out, &work), LK_ERR_DEVICE,
+                "WebGPU device is lost");
     wgpuBufferRelease(row.data.buffer);
     int32_t token;
     const float logits[VOCAB] = {0};
     const lk_sample_params params = LK_SAMPLE_PARAMS_INIT;
-    CHECK_ERROR(generate(decoder), LK_ERR_DEVICE, "lost");
-    CHECK_ERROR(lk_sample(sampler, logits, VOCAB, &params, &token), LK_ERR_DEVICE, "lost");
+    CHECK_ERROR(generate(decoder), LK_ERR_DEVICE, "WebGPU device is lost");
+    CHECK_ERROR(lk_sample(sampler, logits, VOCAB, &params, &token), LK_ERR_DEVICE,
+                "WebGPU device is lost");
     assert_int_equal(token, -1);
     CHECK_ERROR(lk_model_load(device, TEST_DATA "/vectors/models/llama", NULL, &second),
-                LK_ERR_DEVICE, "lost");
+                LK_ERR_DEVICE, "WebGPU device is lost");
     lk_sampler_destroy(sampler);
     lk_decoder_destroy(decoder);
     lk_model_destroy(model);

@@ -80,8 +80,9 @@ lk_status lk_gpu_check(lk_gpu *gpu)
     return status;
 }
 
-/* A wrapped device's loss is told only to the application. But a lost device reports no errors, so
- * one is made on purpose: a buffer must have a usage. */
+/* A wrapped device's loss is told only to the application. So an error is made on purpose: a buffer
+ * must have a usage. By WebGPU's rules a lost device reports none; wgpu-native 27 reports the loss
+ * in its place. */
 void lk_gpu_look_for_loss(lk_gpu *gpu)
 {
     if (gpu->instance)
@@ -91,7 +92,7 @@ void lk_gpu_look_for_loss(lk_gpu *gpu)
     wgpuDevicePushErrorScope(gpu->device, WGPUErrorFilter_Validation);
     wgpuBufferRelease(wgpuDeviceCreateBuffer(gpu->device, &(WGPUBufferDescriptor){.size = 4}));
     pop_scope(gpu, &error);
-    gpu->lost |= error.type == WGPUErrorType_NoError;
+    gpu->lost |= error.type == WGPUErrorType_NoError || strstr(error.message, "device is lost");
 }
 
 static lk_status create_buffer(lk_gpu *gpu, size_t size, WGPUBufferUsage usage, lk_buffer *buffer)

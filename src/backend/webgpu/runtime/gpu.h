@@ -73,7 +73,7 @@ lk_status lk_gpu_allocate(lk_gpu *gpu, size_t size, lk_buffer *buffer);
 lk_status lk_gpu_allocate_staging(lk_gpu *gpu, size_t size, lk_buffer *buffer);
 void lk_gpu_release(lk_buffer *buffer);
 
-/* The pass that takes the next runs. They are submitted by the next write or read. */
+/* The pass that takes the next runs. They are submitted by the next write, copy or read. */
 WGPUComputePassEncoder lk_gpu_pass(lk_gpu *gpu);
 
 /* Offsets and sizes are multiples of 4. A copy takes to.size bytes from another buffer, and its

@@ -45,7 +45,7 @@ LK_API void lk_text_engine_destroy(lk_text_engine *engine);
  * the prompts point to must outlive it. With no prompts it is done at once, which checks the
  * parameters and compiles their guard.
  *
- * Prompts start in the order of their arrival, and take memory only from then on. A bad one fails
+ * Requests take turns to start a prompt, which takes memory only from then on. A bad one fails
  * alone, and its results say why. The callbacks run in the four calls below, and in
  * lk_text_request_cancel(). They may add requests, but not step, cancel or destroy; one that
  * returns nonzero cancels its own request. */

@@ -11,6 +11,7 @@ struct lk_text_engine {
     lk_engine *engine;
     lk_lru cache;
     lk_text_request *first, *last; /* those that are not done, in the order of their arrival */
+    lk_text_request *turn;         /* the next to hand a prompt over; NULL for the first */
     lk_text_engine_stats stats;
 };
 
@@ -97,6 +98,7 @@ static void dequeue(lk_text_request *r)
         return;
     *(r->previous ? &r->previous->next : &e->first) = r->next;
     *(r->next ? &r->next->previous : &e->last) = r->previous;
+    e->turn = e->turn == r ? r->next : e->turn;
     e->stats.requests--;
     r->engine = NULL;
 }
@@ -138,12 +140,23 @@ static bool wants_work(const lk_text_engine *e)
     return stats->waiting < stats->max_rows;
 }
 
+/* Round robin, so that a request of many prompts does not keep the others waiting. */
+static void admit(lk_text_engine *e)
+{
+    for (size_t passed = 0; passed < e->stats.requests && wants_work(e);) {
+        lk_text_request *r = e->turn ? e->turn : e->first;
+        e->turn = r->next;
+        const bool waits = r->admitted < r->count;
+        if (waits)
+            lk_text_request_admit(r, e->engine);
+        passed = waits ? 0 : passed + 1;
+    }
+}
+
 lk_status lk_text_engine_submit(lk_text_engine *e)
 {
     LK_TRY(LK_NEED(e));
-    for (lk_text_request *r = e->first; r && wants_work(e); r = r->next)
-        while (r->admitted < r->count && wants_work(e))
-            lk_text_request_admit(r, e->engine);
+    admit(e);
     settle(e);
     return lk_engine_submit(e->engine);
 }

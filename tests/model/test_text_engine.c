@@ -213,6 +213,30 @@ static void a_short_request_passes_a_long_one(void **state)
     lk_text_engine_destroy(engine);
 }
 
+static void a_request_passes_one_of_many_prompts(void **state)
+{
+    (void)state;
+    lk_text_engine *engine = open_engine(0, 2);
+    lk_prompt prompts[50];
+    const int32_t id = 5;
+    for (size_t i = 0; i < COUNT(prompts); i++)
+        prompts[i] = (lk_prompt){sizeof *prompts, &id, .count = 1};
+    call many = {0};
+    lk_completer_params params = LK_COMPLETER_PARAMS_INIT;
+    params.max_tokens = 3;
+    params.flags = LK_COMPLETE_LOGPROBS;
+    params.on_completion = on_completion;
+    params.user = &many;
+    expect_ok(lk_text_engine_add(engine, &params, prompts, COUNT(prompts), &many.request));
+    expect_ok(lk_text_engine_step(engine));
+    (void)run(engine, "\"max_tokens\": 3");
+    assert_in_range(many.finished, 1, 10);
+    lk_text_request_cancel(many.request);
+    assert_int_equal(many.finished, COUNT(prompts));
+    drop(&many);
+    lk_text_engine_destroy(engine);
+}
+
 static void sizes_are_read_as_users_write_them(void **state)
 {
     (void)state;
@@ -263,6 +287,7 @@ int main(void)
                                        cmocka_unit_test(the_least_recently_used_guard_goes),
                                        cmocka_unit_test(a_cached_guard_is_refused_as_a_new_one_is),
                                        cmocka_unit_test(a_short_request_passes_a_long_one),
+                                       cmocka_unit_test(a_request_passes_one_of_many_prompts),
                                        cmocka_unit_test(sizes_are_read_as_users_write_them)};
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

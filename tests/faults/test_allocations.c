@@ -6,7 +6,7 @@
 #include "support/check.h"
 #include "support/random.h"
 
-#include <logitkit/text_guard.h>
+#include <logitkit/json_request.h>
 
 #include <stdio.h>
 
@@ -109,9 +109,26 @@ static lk_status take_options(const char *regex, uint64_t *digest)
     return status;
 }
 
+static lk_status parse_request(const char *json, uint64_t *digest)
+{
+    lk_json_request *request;
+    const lk_status status =
+        lk_json_request_parse((lk_text){json, strlen(json)}, tokenizer, NULL, &request);
+    if (status == LK_OK)
+        *digest =
+            request->prompt->count + strlen(request->id) + lk_options_traits(request->options);
+    lk_json_request_destroy(request);
+    return status;
+}
+
 static void taking_options(void **state)
 {
     (void)state;
+    expect_ok(lk_tokenizer_load(TOKENIZER("bpe"), &tokenizer));
+    fail_each(parse_request,
+              "{\"id\": 1, \"messages\": [{\"role\": \"user\", \"content\": \"a\"}], "
+              "\"eos\": [1], \"seed\": 2, \"stop\": [\"a\"], \"top_p\": 0.5}");
+    lk_tokenizer_destroy(tokenizer);
     fail_each(take_options, "a+");
 }
 

@@ -297,6 +297,14 @@ def test_calls_that_overlap_give_what_they_give_alone(model):
     stream.close()
 
 
+def test_a_model_in_python_is_not_stepped_unless_all_its_prompts_start():
+    """Its rows would be mistaken for each other. This one has no step() to call."""
+    options = {"seeds": [0, 0], "streams": [0, 0], "max_tokens": 2, "beams": 1}
+    options |= dict.fromkeys(("normalized", "greedy_first", "has_ends"), False)
+    with pytest.raises(ValueError, match="prompt 0: token id 99"):
+        logitkit._core.generate(object(), None, -1, 10, [[99], [1]], [], options)
+
+
 def test_the_module_starts_the_cli(cli):
     version = subprocess.check_output([sys.executable, "-m", "logitkit", "--version"], text=True)
     assert version == cli("--version").stdout

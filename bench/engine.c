@@ -126,20 +126,22 @@ static bool begin(const engine_suite *s, bench_case *c, const char *name)
     return runs;
 }
 
-static void run_mixed_case(const engine_suite *s)
+/* Mixed lengths have equal ones as their floor. */
+static void run_token_case(const engine_suite *s, const char *name, traffic t, bool mixed)
 {
     bench_case c;
-    if (!begin(s, &c, "mixed"))
+    if (!begin(s, &c, name))
         return;
-    const traffic t = s->on_gpu ? (traffic){64, 512, 64, 64} : (traffic){16, 96, 24, 24};
-    server *mixed = open_server(s, make_task(s, t, true));
-    bench_enter(&c, (contender){ROLE_OURS, "logitkit", NULL, close_server, mixed, time_token});
-    bench_enter(&c, (contender){ROLE_FLOOR, "equal lengths", NULL, close_server,
-                                open_server(s, make_task(s, t, false)), time_token});
+    server *v = open_server(s, make_task(s, t, mixed));
+    bench_enter(&c, (contender){ROLE_OURS, "logitkit", NULL, close_server, v, time_token});
+    if (mixed)
+        bench_enter(&c, (contender){ROLE_FLOOR, "equal lengths", NULL, close_server,
+                                    open_server(s, make_task(s, t, false)), time_token});
     struct llama_model *peer = s->has_peer ? peer_llama_load(s->model->path, true) : NULL;
-    for (unsigned unified = 0; peer && unified <= PEER_UNIFIED; unified += PEER_UNIFIED) {
-        peer_llama_enter_batch(&c, peer, &mixed->task, unified | PEER_FLASH);
-        peer_llama_enter_batch(&c, peer, &mixed->task,
+    for (unsigned unified = 0; peer && unified <= (t.rows > 1 ? PEER_UNIFIED : 0);
+         unified += PEER_UNIFIED) {
+        peer_llama_enter_batch(&c, peer, &v->task, unified | PEER_FLASH);
+        peer_llama_enter_batch(&c, peer, &v->task,
                                unified | (s->on_gpu ? PEER_FLASH | PEER_DEVICE_GREEDY : 0));
     }
     bench_run(s->bench, &c);
@@ -228,7 +230,9 @@ static void run_label_case(const engine_suite *s)
 
 void bench_engine_cases(const engine_suite *s)
 {
-    run_mixed_case(s);
+    run_token_case(s, "one-row", (traffic){1, 8, 4, 32}, false);
+    run_token_case(s, "mixed", s->on_gpu ? (traffic){64, 512, 64, 64} : (traffic){16, 96, 24, 24},
+                   true);
     run_scheduling_case(s, "scheduling", 0);
     if (s->on_gpu)
         run_scheduling_case(s, "scheduling/W=1", 1);

@@ -1,5 +1,5 @@
-/* The engine's cases, on any device: requests of mixed lengths, the host's share of a step, and
- * many texts behind one instruction. */
+/* The engine's cases, on any device: one sequence, requests of mixed lengths, the host's share of a
+ * step, and many texts behind one instruction. */
 #ifndef BENCH_ENGINE_H
 #define BENCH_ENGINE_H
 

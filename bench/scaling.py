@@ -93,7 +93,8 @@ def growing(folder: Path) -> dict[str, tuple[int, Callable[[int], list[object]]]
         ),
         "prompts of a batch": (
             500,
-            lambda n: generate("--max-tokens=16", "--prompts", file("12\n" * n)),
+            # Of one token each, as a longer one would be found in the cache.
+            lambda n: generate("--max-tokens=16", "--prompts", file("1\n" * n)),
         ),
         "stop strings, 100 tokens": (
             2000,

@@ -64,7 +64,8 @@ int main(int argc, char **argv)
     must(lk_model_get_sampling(model, &sampling));
     lk_generate_params params = LK_GENERATE_PARAMS_INIT;
     params.sampling = &sampling;
-    params.flags = LK_GENERATE_NO_REUSE; /* the sentences recur, and the peers encode them anew */
+    params.flags = LK_GENERATE_NO_REUSE |
+                   LK_GENERATE_NO_DRAFTS; /* the sentences recur, and the peers encode them anew */
     params.beams = strtoul(argv[3], NULL, 10);
     params.max_tokens = strtoul(argv[4], NULL, 10);
     sampling.min_new_tokens = (int32_t)params.max_tokens;

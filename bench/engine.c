@@ -63,7 +63,7 @@ static server *open_server(const engine_suite *s, batch_task task)
 {
     server *v = allocate(1, sizeof *v);
     *v = (server){task, .params = LK_GENERATE_PARAMS_INIT};
-    v->params.flags = LK_GENERATE_NO_REUSE;
+    v->params.flags = LK_GENERATE_NO_REUSE | LK_GENERATE_NO_DRAFTS;
     v->requests = allocate(task.count, sizeof(lk_request *));
     lk_engine_params params = LK_ENGINE_PARAMS_INIT;
     params.max_rows = task.rows;

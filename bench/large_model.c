@@ -52,7 +52,7 @@ static double time_generation(const ours *o, size_t tokens)
     lk_generate_params params = LK_GENERATE_PARAMS_INIT;
     params.max_tokens = tokens;
     params.beams = o->beams;
-    params.flags = LK_GENERATE_NO_REUSE;
+    params.flags = LK_GENERATE_NO_REUSE | LK_GENERATE_NO_DRAFTS;
     lk_results *results;
     const double start = now_seconds();
     must(lk_generate(o->decoder, &prompt, 1, &params, &results));

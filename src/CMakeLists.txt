@@ -10,7 +10,7 @@ add_library(logitkit-support OBJECT base/cgroup.c base/cpus.c base/free_memory.c
                                     base/memory.c base/pool.c quant/blocks.c backend/arena.c)
 target_include_directories(logitkit-support PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 
-lk_sources(sources rules guard sampling interop engine)
+lk_sources(sources rules guard sampling interop engine engine/draft)
 lk_library(logitkit base/status.c backend/device.c ${sources})
 add_subdirectory(backend)
 

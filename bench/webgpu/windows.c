@@ -83,7 +83,7 @@ static bool load(suite *s, lk_device *device)
     s->params.sampling = &s->sampling;
     s->params.max_tokens = 64;
     s->params.batch_rows = 1;
-    s->params.flags = LK_GENERATE_NO_REUSE;
+    s->params.flags = LK_GENERATE_NO_REUSE | LK_GENERATE_NO_DRAFTS;
     return true;
 }
 

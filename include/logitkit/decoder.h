@@ -66,12 +66,16 @@ typedef struct lk_decoder_callbacks {
     /* The most tokens of all rows together, where a copy shares its tokens with the original; or 0
      * for no such limit. Requests wait, or are read again later, to stay within it. */
     size_t cache_tokens;
+    /* Nonzero if a token's logits have the same bits in any batch, and in any call. Shortcuts then
+     * change no result, so with `trim` the engine drafts, and keeps prefixes between calls of
+     * lk_generate(). */
+    uint64_t exact;
 } lk_decoder_callbacks;
 
 #define LK_DECODER_CALLBACKS_INIT                                                               \
     {                                                                                           \
         sizeof(lk_decoder_callbacks), NULL, 0, 0, -1, NULL, NULL, NULL, NULL, NULL, NULL, NULL, \
-            NULL, NULL, 0, 0, 0                                                                 \
+            NULL, NULL, 0, 0, 0, 0                                                              \
     }
 
 /* Tokens are chosen on `device`. */

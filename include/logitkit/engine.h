@@ -19,6 +19,10 @@ typedef struct lk_engine lk_engine;
 /* One prompt with its parameters, and its results. */
 typedef struct lk_request lk_request;
 
+/* Writes the first token of a text, as the tokenizer would spell it in the middle of another.
+ * Returns the number of all its tokens, which is 0 if it cannot tell. */
+typedef size_t lk_spell_fn(void *user, const char *text, size_t size, int32_t *first);
+
 /* None of these changes a result. 0 takes what suits the device. */
 typedef struct lk_engine_params {
     size_t size;
@@ -27,11 +31,18 @@ typedef struct lk_engine_params {
     size_t cache_bytes;
     size_t max_rows;    /* sequences and beams in one step. A wider search runs alone */
     size_t step_tokens; /* tokens in one step: one for each row, and the rest for prompts */
+
+    /* Or NULL: a smaller model with the same tokens, which drafts. It serves this engine alone, and
+     * must outlive it. lk_engine_submit() waits for its steps. */
+    lk_decoder *draft_model;
+    lk_spell_fn *spell; /* or NULL. With it, the text that a guard forces becomes drafts */
+    void *spell_user;
+    double draft_cost; /* of a further token, as a share of a step of one, up to 1; 0: measure it */
 } lk_engine_params;
 
-#define LK_ENGINE_PARAMS_INIT             \
-    {                                     \
-        sizeof(lk_engine_params), 0, 0, 0 \
+#define LK_ENGINE_PARAMS_INIT                                  \
+    {                                                          \
+        sizeof(lk_engine_params), 0, 0, 0, NULL, NULL, NULL, 0 \
     }
 
 /* A decoder has one engine, which must not outlive it. lk_generate() and lk_score() run on that

@@ -54,6 +54,7 @@ typedef struct lk_result {
      * may be cut or invented. `finish` is then LK_FINISH_LENGTH, even after an EOS. */
     int32_t forced;
     size_t cached; /* tokens of its prompt that were found in the cache, and not read again */
+    size_t passes; /* forward passes that gave it tokens; with drafts, fewer than `count` */
 } lk_result;
 
 typedef enum lk_action {
@@ -69,6 +70,14 @@ typedef lk_action lk_result_fn(void *user, const lk_result *result);
 
 /* With beams: nonzero if a candidate with these generated tokens ends here, as at an EOS. */
 typedef int lk_ends_fn(void *user, size_t prompt, const int32_t *tokens, size_t count);
+
+#define LK_MAX_DRAFTS 31 /* of one sequence in one step */
+
+/* Guesses up to `most` tokens that will follow a result, and returns their number. A guess follows
+ * the one that its parent numbers, or for -1 the result; `parents` starts as a chain. Any guess is
+ * safe, as it is taken only where it equals the model's own choice. It may not call the engine. */
+typedef size_t lk_draft_fn(void *user, const lk_result *result, int32_t *tokens, int32_t *parents,
+                           size_t most);
 
 #define LK_MAX_WINDOW 256
 
@@ -108,6 +117,8 @@ typedef struct lk_generate_params {
     /* The most tokens of a prompt and its result together, as in transformers; with an encoder, of
      * the decoder's input and the result. A prompt that leaves no room fails. 0: no such limit. */
     size_t max_length;
+
+    lk_draft_fn *draft; /* or NULL: in place of the engine's drafters. Beams have no drafts */
 } lk_generate_params;
 
 #define LK_GENERATE_LOGPROBS 1u   /* fill `logprobs`, `total` and `score` */
@@ -123,11 +134,14 @@ typedef struct lk_generate_params {
 #define LK_GENERATE_ANY_EOS 8u
 #define LK_GENERATE_RESERVE_EOS 16u /* a guarded text leaves the last token free for an EOS */
 #define LK_GENERATE_NO_REUSE 32u    /* read the whole prompt, whatever the cache holds */
+#define LK_GENERATE_NO_DRAFTS 64u   /* one token a pass; see docs/drafts.md */
+/* Drafts also on a decoder of callbacks that is not `exact`, where they can change a token. */
+#define LK_GENERATE_INEXACT_DRAFTS 128u
 
 #define LK_GENERATE_PARAMS_INIT                                                                   \
     {                                                                                             \
         sizeof(lk_generate_params), NULL, 256, 1, 0, NULL, NULL, 0, NULL, 0, 0, NULL, 1, 1, NULL, \
-            1, 0, LK_EARLY_STOPPING_FALSE, 0, 0                                                   \
+            1, 0, LK_EARLY_STOPPING_FALSE, 0, 0, NULL                                             \
     }
 
 typedef struct lk_results lk_results;
@@ -143,6 +157,7 @@ typedef struct lk_timings {
     size_t steps;         /* of the model, each for all rows that run; wrong drafts included */
     size_t read_backs;    /* times that the loop waited for the device */
     size_t cached_tokens; /* of prompts, which the cache spared */
+    size_t drafts, accepted_drafts; /* guessed tokens that were fed, and those that were right */
 } lk_timings;
 
 /* Generates for each prompt. One that is empty, past the context or has bad parameters fails alone,

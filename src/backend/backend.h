@@ -30,6 +30,7 @@ typedef struct lk_backend {
     size_t guarded_window; /* the same under a guard, where a wrong draft wastes steps */
     size_t step_tokens;    /* the default tokens in a step; more would only take more memory */
     size_t max_rows;       /* the default rows in a step */
+    double draft_cost; /* of a further token, as a share of a step of one, until it is measured */
     const lk_row_calls *rows;
     const lk_cuda_calls *cuda; /* NULL on other back ends */
     lk_status (*open)(const lk_device_params *params, lk_error_fn *set_error, lk_device **device);

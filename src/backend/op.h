@@ -159,7 +159,7 @@ typedef struct lk_sample_op {
     lk_memory logits;
     size_t vocab;
     int logprobs;
-    int drafts; /* whether a sequence can be past its frontier */
+    int drafts; /* whether a sequence can be past its frontier, or has lists_best */
 } lk_sample_op;
 
 /* Moves each cursor to the next position, and does lk_sequence_advance(). */

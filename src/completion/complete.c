@@ -53,7 +53,9 @@ static lk_timings timings_since(lk_text_engine *engine, const lk_timings *before
                         now->generate_seconds - before->generate_seconds,
                         now->steps - before->steps,
                         now->read_backs - before->read_backs,
-                        now->cached_tokens - before->cached_tokens};
+                        now->cached_tokens - before->cached_tokens,
+                        now->drafts - before->drafts,
+                        now->accepted_drafts - before->accepted_drafts};
 }
 
 static lk_status run(lk_text_engine *engine, lk_text_request *request)

@@ -68,6 +68,7 @@ static lk_status create(lk_device *device, const lk_decoder_callbacks *callbacks
     decoder->vocab = callbacks->vocab;
     decoder->context = callbacks->context;
     decoder->start_token = (int32_t)callbacks->start_token;
+    decoder->exact = callbacks->exact != 0;
     decoder->device = device;
     return lk_device_or_own(&decoder->device, &(*host)->own_device);
 }

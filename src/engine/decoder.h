@@ -51,6 +51,13 @@ typedef struct lk_decoder_ops {
     /* Takes back all but the first `length` tokens of a row, which has more. */
     lk_status (*rewind)(lk_decoder *decoder, uint32_t row, size_t length);
 
+    /* Both or neither, for a tree of drafts. The first makes a row that is not open, for the next
+     * step alone, of the first `first` positions of `parent` and then those that are listed. The
+     * second exchanges two positions of a row that are not recorded, the lower one first. */
+    lk_status (*branch)(lk_decoder *decoder, uint32_t row, uint32_t parent, size_t first,
+                        const uint32_t *positions, size_t count);
+    void (*swap)(lk_decoder *decoder, uint32_t row, size_t position, size_t other);
+
     /* Or NULL. With no row open: drops the cache, and limits it to `bytes`, or 0 for the default.
      */
     void (*limit_cache)(lk_decoder *decoder, size_t bytes);
@@ -67,6 +74,7 @@ struct lk_decoder {
      * together, read their whole prefix in `start`, and take one token a step. */
     size_t max_rows, max_inputs;
     int rewinds;        /* else `rewind` fails */
+    int exact;          /* as in lk_decoder_callbacks */
     size_t cache_bytes; /* taken so far */
 
     /* A decoder without `forward` and `reorder` has these plans, which `prepare` sets: for the

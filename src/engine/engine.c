@@ -26,6 +26,18 @@ static void reset_cache(lk_decoder *decoder, size_t bytes)
         decoder->ops->limit_cache(decoder, bytes);
 }
 
+static lk_status check_drafts(const lk_decoder *decoder, const lk_engine_params *p)
+{
+    const lk_decoder *model = p->draft_model;
+    if (!(p->draft_cost >= 0 && p->draft_cost <= 1))
+        return lk_fail(LK_ERR_ARGUMENT, "draft_cost is %g; expected 0 to 1", p->draft_cost);
+    if (model == decoder)
+        return lk_fail(LK_ERR_ARGUMENT, "a decoder cannot be its own draft model");
+    if (model && (model->start_token < 0) != (decoder->start_token < 0))
+        return lk_fail(LK_ERR_ARGUMENT, "only one of the model and its draft model has an encoder");
+    return LK_OK;
+}
+
 lk_status lk_engine_create(lk_decoder *decoder, const lk_engine_params *given, lk_engine **engine)
 {
     lk_engine_params p = LK_ENGINE_PARAMS_INIT;
@@ -34,6 +46,7 @@ lk_status lk_engine_create(lk_decoder *decoder, const lk_engine_params *given, l
     LK_TRY(lk_adopt(&p, given, "lk_engine_params"));
     if (p.max_rows)
         LK_TRY(lk_check_count("max_rows", p.max_rows, LK_MAX_ROWS));
+    LK_TRY(check_drafts(decoder, &p));
     LK_TRY(check_outside_callback(decoder->engine));
     if (decoder->engine && !decoder->engine->implicit)
         return lk_fail(LK_ERR_ARGUMENT, "the decoder has an engine already");
@@ -49,6 +62,7 @@ lk_status lk_engine_create(lk_decoder *decoder, const lk_engine_params *given, l
                          : lk_decoder_step_tokens(decoder);
     e->stats.max_rows = lk_min(p.max_rows ? p.max_rows : default_rows(decoder), decoder->max_rows);
     e->stats.timings = &e->timings;
+    lk_drafter_init(&e->drafter, decoder, &p, e->step_tokens);
     reset_cache(decoder, p.cache_bytes);
     const lk_status status = lk_step_create(&e->step, decoder, &e->timings);
     if (status == LK_OK)
@@ -100,6 +114,7 @@ void lk_engine_destroy(lk_engine *e)
     sweep(e);
     cancel_all(e, NULL);
     lk_step_destroy(&e->step);
+    lk_drafter_free(&e->drafter);
     reset_cache(e->decoder, 0);
     e->decoder->engine = NULL;
     free(e->rows);
@@ -196,6 +211,15 @@ void lk_request_destroy(lk_request *r)
         lk_request_cancel(r);
     else
         lk_request_trim(r);
+}
+
+/* Between calls the application may have changed its model, as by a LoRA. */
+lk_status lk_engine_enter(lk_decoder *decoder, lk_engine **engine)
+{
+    LK_TRY(lk_engine_of(decoder, engine));
+    if ((*engine)->implicit && !decoder->exact)
+        reset_cache(decoder, 0);
+    return LK_OK;
 }
 
 lk_status lk_engine_leave(lk_engine *e, const lk_results *results, lk_status status)
@@ -303,8 +327,10 @@ static lk_status collect(lk_engine *e, int waits, int *collected)
     lk_status status = lk_step_await(&e->step, waits, collected);
     if (status == LK_OK && !*collected)
         return leave(e, start, LK_OK);
-    if (status == LK_OK)
+    if (status == LK_OK) {
+        lk_drafter_time(&e->drafter, &e->step, lk_seconds() - e->step.start);
         status = lk_step_deliver(&e->step, e->running.first);
+    }
     if (status != LK_OK)
         return leave(e, start, give_up(e, status));
     share_out_time(e);

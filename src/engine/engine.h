@@ -3,7 +3,7 @@
 #ifndef LK_ENGINE_ENGINE_H
 #define LK_ENGINE_ENGINE_H
 
-#include "engine/step.h"
+#include "engine/draft/drafter.h"
 
 typedef struct lk_task_list {
     lk_task *first, *last;
@@ -21,6 +21,7 @@ struct lk_engine {
     size_t row_room, rows_in_use;
     size_t row_cap; /* below max_rows after a step was too large for the device */
 
+    lk_drafter drafter;
     lk_step step;
     int submitted; /* the step is being made, is on the device, or is being collected */
     int in_call;   /* so a callback is running, if anything calls the engine */
@@ -38,6 +39,9 @@ void lk_engine_queue(lk_engine *engine, lk_request *request);
 lk_status lk_engine_add_checked(lk_engine *engine, const lk_prompt *prompt,
                                 const lk_generate_params *params, const int32_t *scored,
                                 lk_request **request);
+
+/* lk_engine_of(), at the start of lk_generate() or lk_score(). */
+lk_status lk_engine_enter(lk_decoder *decoder, lk_engine **engine);
 
 /* Ends a call that has come to `status`: cancels the requests that have its results, and returns
  * the status with its message. */

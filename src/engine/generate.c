@@ -52,7 +52,7 @@ lk_status lk_generate(lk_decoder *decoder, const lk_prompt *prompts, size_t coun
         LK_TRY(lk_check_size(sizeof *prompts, prompts, "lk_prompt"));
     }
     LK_TRY(lk_request_params(&params, given));
-    LK_TRY(lk_engine_of(decoder, &e));
+    LK_TRY(lk_engine_enter(decoder, &e));
     if (!(*results = lk_results_create(count, &params)))
         return LK_ERR_MEMORY;
 

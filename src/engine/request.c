@@ -43,7 +43,8 @@ lk_status lk_request_params(lk_generate_params *p, const lk_generate_params *giv
         LK_TRY(lk_check_count("window", p->window, LK_MAX_WINDOW));
     if (p->flags &
         ~(uint64_t)(LK_GENERATE_LOGPROBS | LK_GENERATE_NORMALIZED | LK_GENERATE_GREEDY_FIRST |
-                    LK_GENERATE_ANY_EOS | LK_GENERATE_RESERVE_EOS | LK_GENERATE_NO_REUSE))
+                    LK_GENERATE_ANY_EOS | LK_GENERATE_RESERVE_EOS | LK_GENERATE_NO_REUSE |
+                    LK_GENERATE_NO_DRAFTS | LK_GENERATE_INEXACT_DRAFTS))
         return lk_fail(LK_ERR_ARGUMENT, "flags has bits that this version does not know");
     if (p->flags & LK_GENERATE_GREEDY_FIRST && (p->length_penalty != 0 || p->diversity_rate != 0))
         return lk_fail(LK_ERR_ARGUMENT,
@@ -173,6 +174,7 @@ lk_status lk_request_make(const lk_decoder *decoder, const lk_prompt *given,
         return LK_ERR_MEMORY;
     r->dropped = 1;
     r->params = *params;
+    r->vocab = decoder->vocab;
     r->kind = scored ? &lk_scoring_kind : params->beams > 1 ? &lk_search_kind : &lk_sampling_kind;
     LK_TRY(lk_adopt(&prompt, given, "lk_prompt"));
     if (!prompt.count)

@@ -41,6 +41,7 @@ struct lk_task {
     size_t id_count, id_room;
     lk_guard_state *guard;      /* a sample's, or NULL */
     struct lk_searcher *search; /* a search's, while it runs */
+    struct lk_draft *draft;     /* a sample's guesses, or NULL */
     int chooses_again;          /* from the logits of this step */
 
     int has_started;    /* it has had a part in a step */
@@ -55,6 +56,7 @@ struct lk_task {
 
     /* Its part in the step: tokens for each of its open rows, and those that get logits. */
     size_t chunk, outputs, first_output;
+    size_t drafted; /* the outputs that are drafts, which follow the chunk */
 };
 
 struct lk_request {
@@ -67,7 +69,7 @@ struct lk_request {
     int32_t *ids;     /* the prompt, any tokens to score, the source, and the lists of `sampling` */
     size_t id_count;  /* of those that the decoder is fed */
     const int32_t *source;
-    size_t source_count;
+    size_t source_count, vocab;
     size_t max_tokens;     /* within the context and max_length */
     size_t window;         /* the most steps that it can take between two reads */
     lk_guard_state *guard; /* before the first token; or NULL */

@@ -6,7 +6,7 @@
  * would. Once the budget rules out such a choice, the task is forced: it makes that choice again,
  * and all later ones, with masks that let the text end within the budget. */
 #include "base/memory.h"
-#include "engine/step.h"
+#include "engine/draft/drafter.h"
 #include "guard/state.h"
 
 static lk_status prepare(lk_task *task)
@@ -17,6 +17,7 @@ static lk_status prepare(lk_task *task)
 
 static void release(lk_task *task, int resumes)
 {
+    lk_tree_destroy(task);
     if (resumes)
         return;
     lk_guard_release(task->guard);
@@ -25,7 +26,12 @@ static void release(lk_task *task, int resumes)
 
 static void stage(lk_task *task, lk_step *step)
 {
-    lk_step_stage_sequences(step, task);
+    lk_sequence *sequences = lk_step_stage_sequences(step, task);
+    sequences->lists_best = (uint32_t)lk_task_lists_best(task);
+    if (sequences->lists_best)
+        step->needs |= LK_STEP_DRAFTS | LK_STEP_LOGPROBS;
+    if (task->drafted)
+        lk_tree_stage(task, step, sequences);
     if (!(step->needs & LK_STEP_SAMPLES))
         lk_step_take(step, LK_STEP_RESULTS, step->window * step->outputs * sizeof(lk_step_result));
     step->needs |= LK_STEP_SAMPLES | (task->guard && step->window > 1 ? LK_STEP_DRAFTS : 0) |
@@ -37,11 +43,24 @@ static int ignores_budget(const lk_task *task)
     return lk_guard_can_force(task->guard) && !lk_task_result(task)->result.forced;
 }
 
+static lk_status fill_mask(const lk_task *task, lk_guard_state *guard, uint32_t *mask)
+{
+    return ignores_budget(task) ? lk_guard_fill_unbudgeted(guard, mask)
+                                : lk_guard_fill(guard, mask);
+}
+
+/* If a draft's mask fails, the task meets that fault when it gets there by itself. */
 static lk_status mask(lk_task *task, lk_step *step)
 {
-    const lk_status status = ignores_budget(task)
-                                 ? lk_guard_fill_unbudgeted(task->guard, step->mask)
-                                 : lk_guard_fill(task->guard, step->mask);
+    for (size_t i = 1; i <= task->drafted; i++) {
+        lk_draft_node *node = &task->draft->nodes[i];
+        if (fill_mask(task, node->guard, step->mask) == LK_OK)
+            LK_TRY(
+                lk_step_write_mask(step, LK_MASKS, task->first_output + node->output, step->mask));
+        else
+            node->token = -1;
+    }
+    const lk_status status = fill_mask(task, task->guard, step->mask);
     if (status == LK_OK)
         return lk_step_write_mask(step, LK_MASKS, task->first_output, step->mask);
     lk_task_fail(task, status);
@@ -70,7 +89,7 @@ static lk_status advance_guard(const lk_task *task, int32_t token, lk_finish *fi
     return LK_OK;
 }
 
-static lk_status accept(lk_task *task, const lk_step *step, lk_step_result *chosen)
+static lk_status append(lk_task *task, const lk_step *step, lk_step_result *chosen)
 {
     lk_owned_result *owned = lk_task_result(task);
     if (chosen->flags & LK_FLAG_NAN)
@@ -87,8 +106,12 @@ static lk_status accept(lk_task *task, const lk_step *step, lk_step_result *chos
     task->generated++;
     owned->result.finish = chosen->finish;
     lk_step_count_tokens(step, task, 1);
-    lk_task_report(task);
     return LK_OK;
+}
+
+static int goes_on(const lk_task *task)
+{
+    return !task->ended && !task->request->results->cancelled;
 }
 
 /* Finds the rank of the token that a draft step would have chosen under its mask; 0 confirms the
@@ -120,19 +143,18 @@ static lk_status enforce_budget(lk_task *task, lk_step *step, int32_t token, siz
         return LK_OK;
     LK_TRY(lk_guard_find(task->guard, &token, 1, refused));
     lk_task_result(task)->result.forced = *refused != 0;
-    task->chooses_again = *refused && step->window == 1 && step->decoder->ops->forward;
+    task->chooses_again =
+        *refused && step->window == 1 && !task->drafted && step->decoder->ops->forward;
     step->needs |= task->chooses_again ? LK_STEP_CHOOSES_AGAIN : 0;
     return LK_OK;
 }
 
 /* Accepts the window's steps up to the first wrong draft, which it corrects if it can. */
-static lk_status verify(lk_task *task, lk_step *step)
+static lk_status verify_window(lk_task *task, lk_step *step, const lk_step_result *results)
 {
-    const lk_step_result *results =
-        (const lk_step_result *)step->operands[LK_STEP_RESULTS].read + task->first_output;
     size_t refused = 0;
     LK_TRY(enforce_budget(task, step, results->token, &refused));
-    for (size_t i = 0, rank = 0; i < step->window && !refused && !rank; i++) {
+    for (size_t i = 0, rank = 0; i < step->window && !refused && !rank && goes_on(task); i++) {
         lk_step_result chosen = results[i * step->outputs];
         if (i && task->guard) {
             LK_TRY(verify_draft(task, step, &chosen, &rank));
@@ -141,16 +163,53 @@ static lk_status verify(lk_task *task, lk_step *step)
             chosen.token = chosen.best_ids[rank];
             chosen.logprob = chosen.best_logprobs[rank];
         }
-        LK_TRY(accept(task, step, &chosen));
-        if (task->ended || task->request->results->cancelled)
-            break;
+        LK_TRY(append(task, step, &chosen));
+        lk_task_result(task)->result.passes++;
+        if (task->draft && task->draft->drafter)
+            lk_guess_learn(task, i ? SIZE_MAX : 0, &chosen);
+        lk_task_report(task);
     }
+    return LK_OK;
+}
+
+static void count_drafts(const lk_task *task, const lk_step *step, size_t fed, size_t accepted)
+{
+    lk_timings *const all[] = {step->timings, &task->request->results->timings};
+    for (size_t i = 0; i < LK_COUNT(all); i++) {
+        all[i]->drafts += fed;
+        all[i]->accepted_drafts += accepted;
+    }
+}
+
+/* Accepts the choice at the root, and that at each draft which guessed the choice before it. */
+static lk_status verify_tree(lk_task *task, lk_step *step, const lk_step_result *results)
+{
+    size_t node = 0, refused = 0;
+    count_drafts(task, step, task->drafted, 0);
+    if (task->draft->drafter)
+        lk_guess_recycle(task, results);
+    do {
+        lk_step_result chosen = results[task->draft->nodes[node].output];
+        LK_TRY(enforce_budget(task, step, chosen.token, &refused));
+        if (refused)
+            break;
+        lk_tree_keep(task, step, node);
+        LK_TRY(append(task, step, &chosen));
+        lk_task_result(task)->result.passes += !node;
+        count_drafts(task, step, 0, node != 0);
+        if (task->draft->drafter)
+            lk_guess_learn(task, node, &chosen);
+        node = lk_tree_child(task->draft, node, chosen.token);
+        lk_task_report(task);
+    } while (node && goes_on(task));
     return LK_OK;
 }
 
 static void take(lk_task *task, lk_step *step)
 {
-    const lk_status status = verify(task, step);
+    const lk_step_result *results =
+        (const lk_step_result *)step->operands[LK_STEP_RESULTS].read + task->first_output;
+    const lk_status status = (task->drafted ? verify_tree : verify_window)(task, step, results);
     if (status != LK_OK)
         lk_task_fail(task, status);
 }

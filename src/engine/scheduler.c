@@ -74,7 +74,7 @@ static void leave_running(lk_engine *e, lk_task *task)
     }
     free(task->rows);
     task->rows = NULL;
-    task->opened = task->chunk = task->outputs = 0;
+    task->opened = task->chunk = task->outputs = task->drafted = 0;
     task->chooses_again = 0;
     e->rows_in_use -= lk_task_width(task);
 }
@@ -230,6 +230,7 @@ static lk_status schedule(lk_engine *e, lk_task *task, size_t *budget)
     task->chunk = 1 + lk_min(reach_of(e, task) - task->computed - 1, *budget);
     *budget -= task->chunk - 1;
     const size_t end = task->computed + task->chunk;
+    task->drafted = 0;
     task->outputs = end > wanted ? (end - wanted) * task->opened : 0;
     /* A prompt's last token counts too, unless it is the start token of an encoder-decoder model.
      */
@@ -319,6 +320,7 @@ lk_status lk_scheduler_plan(lk_engine *e)
     while (!e->step.inputs && (e->running.first || e->waiting.first))
         LK_TRY(schedule_all(e));
     e->step.window = choose_window(e);
+    lk_drafter_plan(&e->drafter, &e->step, e->running.first, (uint32_t)e->row_room);
     return LK_OK;
 }
 

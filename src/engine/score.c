@@ -88,7 +88,7 @@ lk_status lk_score(lk_decoder *decoder, const lk_score_params *params, float *lo
     LK_TRY(LK_NEED(logprobs));
     LK_TRY(lk_adopt(&p, params, "lk_score_params"));
     LK_TRY(check_params(decoder, &p));
-    LK_TRY(lk_engine_of(decoder, &e));
+    LK_TRY(lk_engine_enter(decoder, &e));
     prompt.ids = p.prompt;
     prompt.count = p.prompt_count;
     lengths.max_tokens = p.count;

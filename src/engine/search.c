@@ -104,6 +104,7 @@ static lk_status fill_result(const lk_searcher *s, const lk_beam_hypothesis *hyp
     float total = 0; /* not hyp->total, which LK_GENERATE_GREEDY_FIRST offsets */
     for (size_t i = 0; i < hyp->length; i++)
         total += owned->logprobs[i];
+    owned->result.passes = hyp->length;
     owned->result.total = total;
     owned->result.score = hyp->score;
     owned->result.forced = s->lost_total >= hyp->total || s->lost_score >= hyp->score;

@@ -117,7 +117,7 @@ static lk_status choose_again(lk_step *step, lk_task *tasks)
 static lk_status settle(const lk_step *step, lk_task *task)
 {
     lk_decoder *decoder = step->decoder;
-    const size_t fed = task->computed + task->chunk + step->window - 1;
+    const size_t fed = task->computed + task->chunk + task->drafted + step->window - 1;
     task->computed = lk_min(fed, lk_task_wanted(task));
     task->chooses_again = 0;
     if (decoder->ops->record)

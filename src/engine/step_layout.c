@@ -85,7 +85,7 @@ lk_sequence *lk_step_stage_sequences(lk_step *step, const lk_task *task)
         step->operands[LK_MASKS].size = step->outputs * mask_size(step);
     }
     const size_t room = lk_task_wanted(task) + 1 + step->window;
-    for (size_t i = 0; i < task->outputs; i++) {
+    for (size_t i = 0; i < task->opened; i++) {
         first[i] = *first;
         if (lk_reads_history(&r->sampling))
             first[i].history = lk_step_stage(step, LK_WORDS, room * sizeof(int32_t), task->ids,
@@ -109,7 +109,6 @@ static void list_inputs(const lk_step *step, const lk_task *task, size_t first, 
         for (size_t position = first; position < end; position++, ++*at) {
             step->cursors[*at] = (lk_cursor){task->rows[i], (uint32_t)position};
             step->tokens[*at] = position < task->id_count ? task->ids[position] : 0;
-            step->parents[*at] = (uint32_t)*at;
         }
     }
 }
@@ -125,17 +124,21 @@ static lk_status lay_out(lk_step *step, lk_task *tasks)
         step->operands[i].size = 0;
     lk_step_take(step, LK_SEQUENCES, step->outputs * sizeof(lk_sequence));
     LK_TRY(step->status);
-    for (size_t i = 0; i < step->outputs;
-         i++) /* unless its task says otherwise, it is left alone */
+    /* An output is left alone, unless its task says otherwise. */
+    for (uint32_t i = 0; i < step->outputs; i++) {
+        step->parents[i] = i;
         ((lk_sequence *)staged_at(step, LK_SEQUENCES, 0))[i] = (lk_sequence){
             .finish = LK_FINISH_LENGTH, .search = LK_NO_SEARCH, .frontier = LK_UNGUARDED};
+    }
 
     size_t output = 0, other = step->outputs;
     for (lk_task *task = tasks; task; task = task->next) {
-        const size_t end = task->computed + task->chunk, split = end - task->outputs / task->opened;
+        const size_t end = task->computed + task->chunk,
+                     split = end - (task->outputs - task->drafted) / task->opened;
         task->first_output = output;
         list_inputs(step, task, task->computed, split, &other);
         list_inputs(step, task, split, end, &output);
+        output += task->drafted;
         if (task->outputs && !task->ended)
             task->request->kind->stage(task, step);
     }

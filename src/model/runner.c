@@ -150,6 +150,8 @@ static const lk_decoder_ops ops = {.open = lk_runner_open,
                                    .prepare = prepare,
                                    .start = read_sources,
                                    .rewind = rewind_row,
+                                   .branch = lk_runner_branch,
+                                   .swap = lk_runner_swap,
                                    .limit_cache = limit_cache,
                                    .destroy = destroy};
 
@@ -169,7 +171,8 @@ lk_status lk_model_decoder(const lk_model *model, lk_decoder **decoder)
                                 .start_token = model->info.start_token,
                                 .max_rows = LK_MAX_ROWS,
                                 .max_inputs = LK_MAX_ROWS,
-                                .rewinds = 1};
+                                .rewinds = 1,
+                                .exact = 1};
     const lk_type type = model->info.precision == LK_PRECISION_F32 ? LK_TYPE_F32 : LK_TYPE_F16;
     for (size_t i = 0; i < c->layers; i++)
         runner->caches[i] = (lk_cache){.type = type, c->kv_heads, c->head_size, 0};

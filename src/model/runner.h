@@ -43,6 +43,9 @@ lk_status lk_runner_open(lk_decoder *decoder, uint32_t row, lk_opening *opening)
 lk_status lk_runner_fork(lk_decoder *decoder, uint32_t row, uint32_t parent, size_t length);
 lk_status lk_runner_reserve(lk_decoder *decoder, uint32_t row, size_t length);
 void lk_runner_record(lk_decoder *decoder, uint32_t row, const int32_t *ids, size_t length);
+lk_status lk_runner_branch(lk_decoder *decoder, uint32_t row, uint32_t parent, size_t first,
+                           const uint32_t *positions, size_t count);
+void lk_runner_swap(lk_decoder *decoder, uint32_t row, size_t position, size_t other);
 void lk_runner_close(lk_decoder *decoder, uint32_t row);
 
 #endif

@@ -42,9 +42,8 @@ static lk_status write_table(lk_runner *runner, lk_slot_table *table, size_t row
                        (end - first) * sizeof *words);
 }
 
-static lk_status write_source(lk_runner *runner, uint32_t row)
+static lk_status write_source(lk_runner *runner, uint32_t row, const lk_runner_row *r)
 {
-    const lk_runner_row *r = &runner->rows[row];
     lk_graph *g = &runner->graph;
     const uint32_t length = (uint32_t)r->source_count;
     if (!length)
@@ -101,7 +100,7 @@ lk_status lk_runner_open(lk_decoder *decoder, uint32_t row, lk_opening *opening)
         LK_TRY(lk_kv_match(&runner->kv, &r->slots, &r->node, prefix->ids, prefix->count));
     opening->length = r->recorded = r->slots.count;
     opening->cached = r->slots.count + (r->unread_source ? 0 : r->source_count);
-    return write_source(runner, row);
+    return write_source(runner, row, r);
 }
 
 lk_status lk_runner_fork(lk_decoder *decoder, uint32_t row, uint32_t parent, size_t length)
@@ -113,7 +112,7 @@ lk_status lk_runner_fork(lk_decoder *decoder, uint32_t row, uint32_t parent, siz
     *r = (lk_runner_row){.max_length = from->max_length, .source_count = from->source_count};
     LK_TRY(lk_kv_share(&runner->kv, &r->source_slots, &from->source_slots, r->source_count));
     LK_TRY(lk_kv_share(&runner->kv, &r->slots, &from->slots, length));
-    return write_source(runner, row);
+    return write_source(runner, row, r);
 }
 
 /* Only new positions are written: a reorder changes the earlier ones on the device alone. */
@@ -145,6 +144,32 @@ void lk_runner_record(lk_decoder *decoder, uint32_t row, const int32_t *ids, siz
     }
     lk_kv_record(kv, &r->slots, &r->node, ids, r->recorded, length);
     r->recorded = lk_max(r->recorded, length);
+}
+
+/* A branch holds no page, and lives only in the device's tables. */
+lk_status lk_runner_branch(lk_decoder *decoder, uint32_t row, uint32_t parent, size_t first,
+                           const uint32_t *positions, size_t count)
+{
+    lk_runner *runner = (lk_runner *)decoder;
+    lk_slot_table *table = &runner->graph.table;
+    uint32_t slots[LK_MAX_DRAFTS];
+    LK_TRY(add_row(runner, row));
+    const lk_runner_row *r = &runner->rows[parent];
+    for (size_t i = 0; i < count; i++)
+        slots[i] = r->slots.slots[positions[i]];
+    LK_TRY(write_source(runner, row, r));
+    LK_TRY(write_table(runner, table, row, r->slots.slots, 0, first, r->max_length));
+    return lk_write_at(decoder->device, table->slots, (row * table->stride + first) * sizeof *slots,
+                       slots, count * sizeof *slots);
+}
+
+void lk_runner_swap(lk_decoder *decoder, uint32_t row, size_t position, size_t other)
+{
+    lk_runner_row *r = &((lk_runner *)decoder)->rows[row];
+    const uint32_t slot = r->slots.slots[other];
+    r->slots.slots[other] = r->slots.slots[position];
+    r->slots.slots[position] = slot;
+    r->written = lk_min(r->written, position);
 }
 
 void lk_runner_close(lk_decoder *decoder, uint32_t row)

@@ -43,7 +43,7 @@ typedef struct lk_sequence {
     uint32_t step_result; /* the index of its next one */
     uint32_t search;      /* where its lk_search_header is, in 32-bit words; or LK_NO_SEARCH */
     uint32_t beam;        /* its number in that search */
-    uint32_t unused;
+    uint32_t lists_best;  /* its step results have the best tokens even at the frontier */
 } lk_sequence;
 
 /* What a step chose for one input. */
@@ -52,7 +52,7 @@ typedef struct lk_step_result {
     float logprob;
     uint32_t flags;                   /* LK_FLAG_ bits */
     lk_finish finish;                 /* set by LK_OP_ADVANCE */
-    int32_t best_ids[LK_DRAFT_TOP_K]; /* these two only in draft steps */
+    int32_t best_ids[LK_DRAFT_TOP_K]; /* these two only past the frontier, or for lists_best */
     float best_logprobs[LK_DRAFT_TOP_K];
 } lk_step_result;
 
@@ -92,7 +92,7 @@ LK_HD_INLINE lk_sample_output lk_step_result_output(const lk_sequence *sequence,
     output.tokens = &result->token;
     output.flags = &result->flags;
     output.logprobs = logprobs ? &result->logprob : NULL;
-    if (sequence->generated > sequence->frontier) {
+    if (sequence->lists_best || sequence->generated > sequence->frontier) {
         output.top_count = LK_DRAFT_TOP_K;
         output.top_ids = result->best_ids;
         output.top_logprobs = logprobs ? result->best_logprobs : NULL;

@@ -68,7 +68,7 @@ bool rig_try(const subject *s, rig_limits limits, rig *r)
     else
         r->callbacks = hash_model_open(s->device, s->abilities, limits.cache, &r->decoder);
     const lk_engine_params params = {sizeof params, s->model ? limits.cache << 10 : 0,
-                                     limits.max_rows, limits.step_tokens};
+                                     limits.max_rows, .step_tokens = limits.step_tokens};
     return lk_engine_create(r->decoder, &params, &r->engine) == LK_OK;
 }
 

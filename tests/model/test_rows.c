@@ -118,6 +118,7 @@ static lk_decoder_callbacks callbacks_of(toy *t)
     callbacks.clear = clear;
     callbacks.trim = t->trims ? trim : NULL;
     callbacks.copy = t->copies ? copy : NULL;
+    callbacks.exact = 1;
     callbacks.max_rows = t->max_rows = t->max_rows ? t->max_rows : ROWS;
     callbacks.max_inputs = t->max_inputs = t->max_inputs ? t->max_inputs : INPUTS;
     callbacks.cache_tokens = t->cache_tokens;
@@ -376,8 +377,9 @@ static void requests_that_arrive_together_read_their_prefix_once(void **state)
         add(&c);
     }
     run_all(&c);
-    assert_int_equal(t.fed, SHARED + ROWS * (2 + 29));
-    assert_int_equal(t.feeds, 1 + 30); /* the others have waited for one step */
+    const lk_timings *timings = lk_engine_get_stats(c.engine)->timings;
+    assert_int_equal(t.fed - timings->drafts + timings->accepted_drafts, SHARED + ROWS * (2 + 29));
+    assert_in_range(t.feeds, 1, 1 + 30); /* the others have waited for one step */
     finish(&c, &t);
 }
 

@@ -53,8 +53,8 @@ LK_API uint64_t lk_llama_sampler_seed(const struct llama_sampler *sampler);
  * kv_unified, beams and prefixes share their cells, and no keys or values are copied. The model's
  * suppressed tokens have the logit minus infinity.
  *
- * A sequence keeps its tokens for later requests with the same prefix. After a change to what the
- * context computes, such as another LoRA adapter, call llama_memory_clear() while none runs.
+ * A sequence keeps its tokens for later requests with the same prefix, within one lk_generate() or
+ * one engine. After a change to the model, such as another LoRA adapter, make a new engine.
  *
  * LK_ERR_UNSUPPORTED: the model has an encoder, or a cache that cannot copy and trim sequences.
  * LK_ERR_LIMIT: no sequence is empty. */

@@ -265,6 +265,7 @@ const lk_backend lk_cpu_backend = {
     .guarded_window = 1,
     .step_tokens = 256,
     .max_rows = 64,
+    .draft_cost = 0.12,
     .rows = &row_calls,
     .open = open_device,
     .close = close_device,

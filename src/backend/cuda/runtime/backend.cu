@@ -165,6 +165,7 @@ extern "C" LK_API const lk_backend *lk_plugin_backend(const char *version)
                                        8,    // guarded_window
                                        1024, // step_tokens
                                        256,  // max_rows
+                                       0.03, // draft_cost
                                        &row_calls,
                                        &cuda_calls,
                                        open_device,

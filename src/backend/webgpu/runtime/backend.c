@@ -326,6 +326,7 @@ LK_API const lk_backend *lk_plugin_backend(const char *version)
                                        .guarded_window = 2,
                                        .step_tokens = 256,
                                        .max_rows = 64,
+                                       .draft_cost = 0.15,
                                        .rows = &lk_gpu_row_calls,
                                        .open = open_device,
                                        .close = close_device,

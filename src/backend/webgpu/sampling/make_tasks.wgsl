@@ -44,7 +44,7 @@ fn main(@builtin(workgroup_id) group: vec3u) {
     if job.takes_beams == 0 && samples(input) {
         let s = input.sequence;
         task = task_of(s, s.generated == s.frontier, 0,
-                       select(0u, job.top, s.generated > s.frontier));
+                       select(0u, job.top, input.lists_best != 0 || s.generated > s.frontier));
     }
     if job.takes_beams != 0 && input.search != NO_SEARCH {
         open_search(input);

@@ -34,7 +34,7 @@ typedef struct lk_task_sequence {
 /* A whole lk_sequence, as the shaders of a step read it. */
 typedef struct lk_input {
     lk_task_sequence sequence;
-    uint32_t step_result, search, beam, unused;
+    uint32_t step_result, search, beam, lists_best;
 } lk_input;
 
 static_assert(sizeof(lk_input) == sizeof(lk_sequence) &&

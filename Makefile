@@ -98,12 +98,12 @@ conformance: setup all $(VECTORS)
 oracle: setup $(ORACLE_VENV)/ready bench-peers python
 	$(ORACLE_VENV)/bin/pytest -m oracle
 
-# Emulation is too slow for the full counts. The tests left out call no kernel.
+# Emulation is too slow for the full counts. The tests left out check no kernel.
 emulate:
 	@scripts/setup.sh build emulate
 	env -u LK_FULL $(MAKE) ctest conformance BUILD=build-emulate \
 	    CMAKE_FLAGS="$(NO_GPU) -DLK_EMULATE=ON" \
-	    CTEST_FLAGS="--exclude-regex 'allocations|guard|schema|text'"
+	    CTEST_FLAGS="--exclude-regex 'allocations|engine_memory|mixes|guard|schema|text'"
 
 emulate-cuda: setup all
 	scripts/emulate_cuda.sh $(BUILD)

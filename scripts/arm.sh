@@ -37,8 +37,8 @@ cmake -B "$build" -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
 cmake --build "$build"
 
 # Emulation is too slow for the full counts, and for some of the programs unless those are asked for.
-slow='^(allocations|threads|attention|decoder|split|product_ops|sampling|score|guard.*)$'
-[ -z "${LK_FULL:-}" ] || slow='^allocations$'
+slow='^(allocations|engine_memory|mixes|threads|attention|decoder|split|product_ops|sampling|score|guard.*)$'
+[ -z "${LK_FULL:-}" ] || slow='^(allocations|engine_memory)$'
 env -u LK_FULL QEMU_CPU=max ctest --test-dir "$build" --output-on-failure --no-tests=error \
     --parallel "$(getconf _NPROCESSORS_ONLN)" --exclude-regex "$slow"
 "$(dirname "$0")/conformance.sh" "$2" "$3" "qemu-aarch64 -cpu max $1/conformance --isa neondot" \

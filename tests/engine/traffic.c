@@ -206,6 +206,8 @@ static void step(traffic *t, rig_limits limits)
 void traffic_run(const subject *s, rig_limits limits, const job *jobs, size_t count,
                  const job *oversized, uint64_t random, traffic_counts *counts)
 {
+    if (!count)
+        FAIL("%s", "there are no jobs");
     traffic *t = &(traffic){rig_open(s, limits),
                             must_alloc(count, sizeof(client)),
                             count,

@@ -30,7 +30,8 @@ static outcome add_text(prompts *list, const char *text, size_t size, size_t lin
 
 static outcome add_id_lists(prompts *list, const id_lists *lists)
 {
-    for (const id_list *given = lists->items; given < lists->items + lists->count; given++) {
+    for (size_t i = 0; i < lists->count; i++) {
+        const id_list *given = &lists->items[i];
         prompt *item = append(list);
         if (!item || !(item->ids = calloc(given->count + 1, sizeof *item->ids)))
             return fail("out of memory");

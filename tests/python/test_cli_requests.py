@@ -7,6 +7,7 @@ import signal
 import subprocess
 import threading
 from pathlib import Path
+from random import Random
 
 import pytest
 from cli_checks import assert_one_line, generated, json_lines, succeeded
@@ -251,6 +252,30 @@ def test_a_long_result_holds_up_only_printing_and_a_signal_loses_nothing(start, 
         assert result.get("id") == line.get("id")
         assert result["finish"] == ("cancelled" if line is LONG else "length")
     assert not list(tmp_path.iterdir())
+
+
+def test_results_that_finish_in_any_order_come_out_whole(answer):
+    """Long results overlap, so room in the spool is taken and given back all the time."""
+    random = Random(1)
+    lengths = random.choices([1, 2, 5, 30, 400], [40, 40, 10, 4, 1], k=2000)
+    sizes = random.choices([1, 500, 4000, 60_000], k=len(lengths))
+    lines = [
+        {"ids": [at % 200], "eos": [], "max_tokens": length, "id": f"{at:{size}}"}
+        for at, (length, size) in enumerate(zip(lengths, sizes, strict=True))
+    ]
+    results = json_lines(succeeded(answer(lines)))
+    assert [len(result["tokens"]) for result in results] == lengths
+    assert all(result["id"] == line["id"] for result, line in zip(results, lines, strict=True))
+
+
+def test_under_a_guard_the_default_limit_is_the_context(cli, tmp_path):
+    lines = [{"prompt": "a", "eos": []}, {"prompt": "a", "regex": "b{400}"}]
+    lines.append({"prompt": "a", "regex": "b+", "eos": []})
+    folder = write_llama(tmp_path, context=512)
+    run = cli("generate", "-m", folder, "--threads=1", "--requests=-", input=text_of(lines))
+    free, whole, endless = json_lines(run.stdout)
+    assert (len(free["tokens"]), whole["text"], whole["forced"]) == (256, "b" * 400, False)
+    assert (len(endless["tokens"]), endless["forced"]) == (512 - 1, True)
 
 
 def test_results_that_have_nowhere_to_wait_end_the_run(answer, tmp_path):

@@ -160,19 +160,25 @@ static json_t *read_lines(const char *path)
     return lines;
 }
 
+/* llguidance always allows the keys that a schema does not declare. */
 void bench_mask_corpus(const bench *b)
 {
     mask_suite s = {0};
-    bench_case entry;
-    if (!bench_begin(b, &entry, "masks corpus"))
-        return;
-    if (!b->schemas) {
-        puts("masks corpus: SKIPPED; name a file of schemas with --schemas");
-        return;
-    }
-    json_t *lines = read_lines(b->schemas);
-    if (mask_suite_open(&s))
+    json_t *lines = NULL;
+    for (unsigned undeclared = 0; undeclared < 2; undeclared++) {
+        bench_case entry;
+        if (!bench_begin(b, &entry, "masks corpus %s keys", undeclared ? "any" : "declared"))
+            continue;
+        if (!b->schemas) {
+            puts("masks corpus: SKIPPED; name a file of schemas with --schemas");
+            break;
+        }
+        if (!s.count && !mask_suite_open(&s))
+            break;
+        lines = lines ? lines : read_lines(b->schemas);
+        s.params.undeclared_keys = undeclared;
         run_corpus(b, &s, lines, &entry);
+    }
     mask_suite_close(&s);
     json_decref(lines);
 }

@@ -158,6 +158,21 @@ static lk_status fork_matcher(void *user, const void *state, void **copy)
     return status;
 }
 
+/* Raises *budget, if need be, until a first token is allowed. LK_FAR: none ever is. */
+static lk_status raise_budget(text_guard *g, const matcher *first, uint32_t *budget)
+{
+    while (*budget != LK_FAR) {
+        LK_TRY(clear_scratch(g));
+        LK_TRY(fill_all(g, first, *budget, g->mask));
+        for (size_t i = 0; i < g->dfa.vocabulary->words; i++)
+            if (g->mask[i])
+                return LK_OK;
+        const uint32_t refused = g->walk.info.min_refused;
+        *budget = refused >= LK_FAR - 1 ? LK_FAR : refused + 1;
+    }
+    return LK_OK;
+}
+
 /* The least budget that a text needs, if that is above `enough`, and else any that will do. */
 static lk_status find_need(text_guard *g, size_t enough, uint32_t *need)
 {
@@ -167,16 +182,12 @@ static lk_status find_need(text_guard *g, size_t enough, uint32_t *need)
         *need = lk_distance_add(*need, g->dfa.vocabulary->is_token[' '] ? 1 : LK_FAR);
     if (*need <= enough)
         return LK_OK;
-    LK_TRY(clear_scratch(g));
     matcher m = {0};
     lk_dfa_pin(&g->dfa, &m.at, g->dfa.start.state);
-    const lk_status status = fill_all(g, &m, lk_max(enough, 1), g->mask);
+    *need = (uint32_t)lk_max(enough, 1);
+    const lk_status status = raise_budget(g, &m, need);
     lk_dfa_unpin(&m.at);
-    LK_TRY(status);
-    *need = (g->walk.info.min_refused == LK_FAR ? (uint32_t)enough : g->walk.info.min_refused) + 1;
-    for (size_t i = 0; i < g->dfa.vocabulary->words; i++)
-        *need = g->mask[i] ? g->walk.info.max_allowed + 1 : *need;
-    return LK_OK;
+    return status;
 }
 
 static lk_status start(void *user, size_t left, void **state)
@@ -184,6 +195,9 @@ static lk_status start(void *user, size_t left, void **state)
     text_guard *g = user;
     uint32_t need;
     LK_TRY(find_need(g, left, &need));
+    if (need == LK_FAR)
+        return lk_fail(LK_ERR_EMPTY, "the guard needs more tokens for a match than max_tokens, %zu",
+                       left);
     if (need > left)
         return lk_fail(LK_ERR_EMPTY, "the guard needs %u tokens for a match, but max_tokens is %zu",
                        need, left);
@@ -223,7 +237,7 @@ static lk_status set_up(text_guard *g)
     if (g->dfa.nfa.has_names)
         LK_TRY(lk_unique_create(&g->dfa, vocabulary, &g->unique));
     g->walk.dfa = &g->dfa;
-    if (!(g->walk.path = lk_alloc(vocabulary->longest + 2, sizeof *g->walk.path)))
+    if (!(g->walk.path = lk_alloc(2 * (vocabulary->longest + 1), sizeof *g->walk.path)))
         return LK_ERR_MEMORY;
     uint32_t need;
     LK_TRY(find_need(g, LK_MAX_HISTORY, &need));

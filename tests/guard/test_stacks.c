@@ -279,8 +279,9 @@ static void check_counts(const tokens *t, compiler *compile, const char *rule, c
 static void test_counts_and_lengths(void **unused)
 {
     static const char *const patterns[] = {
-        "[a-q]{300}",     "[a-q ]{140,290}é", "(a|b|ab|q){200,260}", "([abq]{1,150} ){3}",
-        "(a?b?){0,200}q", "[^a]{150,}a",      "((ab|é){130}q){2,3}", "(([ab]{140})+q){2}"};
+        "[a-q]{300}",         "[a-q ]{140,290}é",    "(a|b|ab|q){200,260}",
+        "([abq]{1,150} ){3}", "(a?b?){0,200}q",      "[^a]{150,}a",
+        "(?!ab|qq).*(ab|é )", "((ab|é){130}q){2,3}", "(([ab]{140})+q){2}"};
     static const char *const schemas[][2] = {
         {"{\"type\":\"string\",\"pattern\":\"^[a-q]+é[ab]*$\",\"maxLength\":200}",
          "\"(?=.{0,200}\")[a-q]+é[ab]*\""},
@@ -296,6 +297,11 @@ static void test_counts_and_lengths(void **unused)
                  "root ::= one{150,300}\none ::= two\ntwo ::= [a-q] | \"é\"", "[a-qé]{150,300}");
     check_counts(t, lk_guard_from_grammar, "root ::= (one \" \"?){140}\none ::= [a-q]",
                  "([a-q] ?){140}");
+    /* After most letters it no longer matters how the rule began. */
+    check_counts(t, lk_guard_from_grammar,
+                 "root ::= (word \" \"){2,3} \"b\"\nword ::= \"\\\"\" ([^a\"] | \"a\" [^b\"]) "
+                 "[^\"]* \"\\\"\" | \"ab\"",
+                 "((\"([^a\"]|a[^b\"])[^\"]*\"|ab) ){2,3}b");
     for (size_t i = 0; i < COUNT(schemas); i++)
         check_counts(t, lk_guard_from_schema, schemas[i][0], schemas[i][1]);
     free_tokens(t);

@@ -147,9 +147,9 @@ static void for_roots(lk_dfa *dfa, lk_state *states, size_t count, int renumbers
     lk_pin *pin = &dfa->start;
     for (size_t i = 0; i <= count || pin != &dfa->start; i++) {
         lk_state *root = i < count ? &states[i] : &pin->state;
-        if (renumbers)
+        if (*root != LK_STATE_DEAD && renumbers)
             *root = lk_dfa_at(dfa, *root)->chain;
-        else
+        else if (*root != LK_STATE_DEAD)
             lk_dfa_at(dfa, *root)->chain = 1;
         pin = i < count ? pin : pin->after;
     }

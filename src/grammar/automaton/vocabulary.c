@@ -143,15 +143,27 @@ static size_t length_in(const lk_token_slice *slice, lk_span text)
     return length <= LK_SLICE_LENGTH ? length : 0;
 }
 
+static lk_status find_origins(const lk_token_trie *all, lk_token_slice *slice)
+{
+    if (!(slice->origins = lk_alloc(slice->rest.count, sizeof *slice->origins)))
+        return LK_ERR_MEMORY;
+    for (uint32_t i = 0, k = 0; i < slice->rest.count; i++) {
+        const lk_trie_node *node = &slice->rest.nodes[i];
+        if (node->end == i + 1)
+            continue;
+        while (all->nodes[k].depth != node->depth || all->nodes[k].byte != node->byte ||
+               all->nodes[k].end == k + 1)
+            k = all->nodes[k].end;
+        slice->origins[i] = k++;
+    }
+    return LK_OK;
+}
+
 static lk_status build_slice(const builder *b, lk_token_slice *slice)
 {
     const lk_vocabulary *v = b->vocabulary;
     if (!(slice->masks = lk_alloc((LK_SLICE_LENGTH + 1) * v->words, sizeof *slice->masks)))
         return LK_ERR_MEMORY;
-    for (const lk_char_form *form = slice->forms; form < slice->forms + slice->form_count; form++)
-        for (size_t i = 0; i < form->size; i++)
-            memset(slice->has_byte + form->ranges[i][0], 1,
-                   form->ranges[i][1] + 1u - form->ranges[i][0]);
     for (size_t token = 0; token < b->count; token++) {
         const size_t length = length_in(slice, lk_strings_at(&v->pieces, token));
         slice->has_length[length] = 1;
@@ -160,7 +172,8 @@ static lk_status build_slice(const builder *b, lk_token_slice *slice)
     }
     for (size_t i = 0; i < LK_SLICE_LENGTH * v->words; i++)
         slice->masks[i + v->words] |= slice->masks[i];
-    return build_trie(b, slice->masks + LK_SLICE_LENGTH * v->words, &slice->rest);
+    LK_TRY(build_trie(b, slice->masks + LK_SLICE_LENGTH * v->words, &slice->rest));
+    return find_origins(&v->forward, slice);
 }
 
 static lk_status build_indexes(builder *b)
@@ -182,11 +195,12 @@ static lk_status build_indexes(builder *b)
         b->entries[token] = make_entry(piece.data, piece.size, token);
     }
     qsort(b->entries, b->count, sizeof *b->entries, compare_entries);
+    LK_TRY(build_trie(b, NULL, &v->forward));
     for (size_t i = 0; i < LK_SLICES; i++) {
         v->slices[i] = (lk_token_slice){.forms = classes[i].forms, .form_count = classes[i].count};
         LK_TRY(build_slice(b, &v->slices[i]));
     }
-    return build_trie(b, NULL, &v->forward);
+    return LK_OK;
 }
 
 static lk_status copy_pieces(lk_vocabulary *v, const lk_text *pieces, size_t count)
@@ -249,6 +263,7 @@ void lk_vocabulary_destroy(lk_vocabulary *vocabulary)
         return;
     for (size_t i = 0; i < LK_SLICES; i++) {
         free(vocabulary->slices[i].masks);
+        free(vocabulary->slices[i].origins);
         free_trie(&vocabulary->slices[i].rest);
     }
     free_trie(&vocabulary->forward);

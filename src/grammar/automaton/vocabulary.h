@@ -41,9 +41,10 @@ typedef struct lk_char_form {
 typedef struct lk_token_slice {
     const lk_char_form *forms;
     size_t form_count;
-    uint8_t has_byte[256], has_length[LK_SLICE_LENGTH + 1];
+    uint8_t has_length[LK_SLICE_LENGTH + 1];
     uint32_t *masks;    /* [LK_SLICE_LENGTH + 1][words]: those of at most so many characters */
     lk_token_trie rest; /* all other tokens */
+    uint32_t *origins;  /* of each node of `rest` that has children: the same in `forward` */
 } lk_token_slice;
 
 struct lk_vocabulary {

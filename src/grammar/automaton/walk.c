@@ -12,7 +12,8 @@ void lk_walk_begin(lk_walk *w, uint32_t limit, int finds_exits)
     w->count = 0;
     w->finds_exits = finds_exits;
     w->gave_up = 0;
-    w->exit_count = finds_exits ? 0 : w->exit_count;
+    w->exit_count = 0;
+    w->slice = NULL;
 }
 
 /* Whether a token may end in this state. */
@@ -35,6 +36,11 @@ static lk_status step(lk_walk *w, size_t depth, uint8_t byte, lk_state *to)
     return lk_dfa_step(w->dfa, w->path[depth], byte, to);
 }
 
+static const lk_token_trie *trie_of(const lk_walk *w)
+{
+    return w->slice ? &w->slice->rest : &w->dfa->vocabulary->forward;
+}
+
 /* The node to go on from after one whose byte is dead. The trie's first levels are wide and their
  * nodes lie far apart, so all the dead bytes that follow are skipped there. */
 static size_t skip_dead(const lk_walk *w, lk_state from, const lk_trie_node *node, unsigned first)
@@ -47,14 +53,15 @@ static size_t skip_dead(const lk_walk *w, lk_state from, const lk_trie_node *nod
     while (class < dfa->class_count && next[class] == LK_STATE_DEAD)
         class ++;
     const unsigned byte = class < dfa->class_count ? dfa->firsts[class] : 256;
-    return node->depth ? lk_trie_seek(w->trie, first, (int)byte) : lk_trie_seek(w->trie, byte, -1);
+    return node->depth ? lk_trie_seek(trie_of(w), first, (int)byte)
+                       : lk_trie_seek(trie_of(w), byte, -1);
 }
 
-static void add_exit(lk_walk *w, size_t index, const lk_state_data *data)
+static void add_exit(lk_walk *w, size_t index, uint32_t indent)
 {
-    w->gave_up |= w->exit_count == LK_WALK_EXITS || data->indent;
+    w->gave_up |= w->exit_count == LK_WALK_EXITS || indent;
     if (!w->gave_up)
-        w->exits[w->exit_count++] = (uint32_t)index;
+        w->exits[w->exit_count++] = w->slice ? w->slice->origins[index] : (uint32_t)index;
 }
 
 /* Walks the siblings from node `i` up to `end`, and all below them. Unless they are roots, `first`
@@ -62,7 +69,7 @@ static void add_exit(lk_walk *w, size_t index, const lk_state_data *data)
 static lk_status walk_nodes(lk_walk *w, size_t i, size_t end, unsigned first)
 {
     lk_dfa *dfa = w->dfa;
-    const lk_trie_node *nodes = w->trie->nodes;
+    const lk_trie_node *nodes = trie_of(w)->nodes;
     const size_t top = i < end ? nodes[i].depth : 0;
     lk_state *restrict path = w->path;
     uint32_t *restrict mask = w->mask, *restrict listed = w->listed;
@@ -90,7 +97,7 @@ static lk_status walk_nodes(lk_walk *w, size_t i, size_t end, unsigned first)
             max_allowed = w->info.max_allowed;
         }
         if (!data->distance && w->finds_exits && node.end > i + 1) {
-            add_exit(w, i, data);
+            add_exit(w, i, data->indent);
             end = w->gave_up ? 0 : end;
         }
         meets_name |= data->in_name;
@@ -109,7 +116,7 @@ static lk_status walk_nodes(lk_walk *w, size_t i, size_t end, unsigned first)
 lk_status lk_walk_exits(lk_walk *w)
 {
     for (size_t i = 0; i < w->exit_count; i++) {
-        const lk_trie_node *exit = &w->trie->nodes[w->exits[i]];
+        const lk_trie_node *exit = &trie_of(w)->nodes[w->exits[i]];
         LK_TRY(walk_nodes(w, w->exits[i] + 1, exit->end, exit->byte));
     }
     return LK_OK;
@@ -141,37 +148,14 @@ static lk_status follow_form(lk_dfa *dfa, lk_state state, const lk_char_form *fo
     return LK_OK;
 }
 
-/* The state after any character of a slice that has `min_size` bytes or more, or MIXED. */
-static lk_status follow_forms(lk_dfa *dfa, lk_state state, size_t index, size_t min_size,
-                              lk_state *after)
-{
-    const lk_token_slice *slice = &dfa->vocabulary->slices[index];
-    *after = LK_STATE_UNKNOWN;
-    for (size_t i = 0; i < slice->form_count && *after != MIXED; i++)
-        if (slice->forms[i].size >= min_size)
-            LK_TRY(follow_form(dfa, state, &slice->forms[i], 0, after));
-    return LK_OK;
-}
-
 static lk_status after_slice(lk_dfa *dfa, lk_state state, size_t index, lk_state *after)
 {
-    if ((*after = lk_dfa_at(dfa, state)->after_slice[index]) == LK_STATE_UNKNOWN) {
-        LK_TRY(follow_forms(dfa, state, index, 1, after));
-        lk_dfa_at(dfa, state)->after_slice[index] = *after;
-    }
-    return LK_OK;
-}
-
-/* Whether all of a slice's characters leave the state as it is. */
-static lk_status absorbs(lk_dfa *dfa, lk_state state, size_t index, int *does)
-{
-    lk_state after = LK_STATE_DEAD;
-    if (state != LK_STATE_DEAD && state != MIXED) /* one letter shows most that do not */
-        LK_TRY(lk_dfa_step(dfa, state, 'q', &after));
-    *does = after == state && state != LK_STATE_DEAD;
-    if (*does)
-        LK_TRY(after_slice(dfa, state, index, &after));
-    *does &= after == state;
+    const lk_token_slice *slice = &dfa->vocabulary->slices[index];
+    if ((*after = lk_dfa_at(dfa, state)->after_slice[index]) != LK_STATE_UNKNOWN)
+        return LK_OK;
+    for (size_t i = 0; i < slice->form_count && *after != MIXED; i++)
+        LK_TRY(follow_form(dfa, state, &slice->forms[i], 0, after));
+    lk_dfa_at(dfa, state)->after_slice[index] = *after;
     return LK_OK;
 }
 
@@ -215,93 +199,90 @@ static lk_status add_by_length(lk_walk *w, size_t index, size_t *length)
     return LK_OK;
 }
 
-static void remove_nodes(lk_walk *w, const lk_trie_node *node, const lk_trie_node *end)
-{
-    for (; node < end; node++)
-        w->mask[node->token / 32] &= ~((uint32_t)node->is_token << node->token % 32);
-}
-
-/* Where a walk of a slice's tokens can stop: before its characters of several bytes, if they all
- * lead to one state that is allowed and absorbs the slice. */
-static lk_status find_end(lk_walk *w, size_t index, size_t *end)
-{
-    const lk_token_trie *trie = &w->dfa->vocabulary->forward;
-    lk_state after;
-    int absorbed = 0;
-    uint32_t admitted = 0;
-    LK_TRY(follow_forms(w->dfa, w->path[0], index, 2, &after));
-    if (after != LK_STATE_UNKNOWN)
-        LK_TRY(absorbs(w->dfa, after, index, &absorbed));
-    if (absorbed) {
-        LK_TRY(admit(w, after, &admitted));
-        w->info.meets_name |= lk_dfa_at(w->dfa, after)->in_name;
-    }
-    *end = admitted || after == LK_STATE_UNKNOWN ? lk_trie_seek(trie, 0x80, -1) : trie->count;
-    return LK_OK;
-}
-
-/* Adds all of a slice's tokens, and then removes those that are not allowed. That is quick if most
- * soon reach a state that absorbs the slice, as in a key that may be any but a few. */
-static lk_status add_with_exceptions(lk_walk *w, size_t index)
-{
-    lk_dfa *dfa = w->dfa;
-    const lk_token_slice *slice = &dfa->vocabulary->slices[index];
-    const lk_trie_node *nodes = dfa->vocabulary->forward.nodes;
-    size_t end;
-    LK_TRY(find_end(w, index, &end));
-    add_lengths(w, slice, 0, LK_SLICE_LENGTH);
-    for (size_t i = 0; i < end && !w->gave_up;) {
-        const lk_trie_node *node = &nodes[i];
-        lk_state state = LK_STATE_DEAD;
-        int absorbed = 0;
-        uint32_t admitted = 0;
-        if (!slice->has_byte[node->byte]) {
-            i = node->end;
-            continue;
-        }
-        LK_TRY(step(w, node->depth, node->byte, &state));
-        LK_TRY(absorbs(dfa, state, index, &absorbed));
-        if (state != LK_STATE_DEAD && (absorbed || node->is_token))
-            LK_TRY(admit(w, state, &admitted));
-        if (state != LK_STATE_DEAD) {
-            w->info.meets_name |= lk_dfa_at(dfa, state)->in_name;
-            w->gave_up = w->finds_exits && !absorbed && !lk_dfa_at(dfa, state)->distance;
-        }
-        w->path[node->depth + 1] = state;
-        i = absorbed || state == LK_STATE_DEAD ? node->end : i + 1;
-        if (!admitted)
-            remove_nodes(w, node, nodes + i);
-    }
-    return LK_OK;
-}
-
-/* Whether letters that begin no word lead to a state that absorbs a slice. */
-static lk_status is_soon_absorbed(lk_walk *w, size_t index, int *is)
-{
-    lk_state state = w->path[0];
-    for (const char *letter = "qxz"; *letter && state != LK_STATE_DEAD; letter++)
-        LK_TRY(lk_dfa_step(w->dfa, state, (uint8_t)*letter, &state));
-    return absorbs(w->dfa, state, index, is);
-}
-
 lk_status lk_walk_tokens(lk_walk *w)
 {
-    const lk_vocabulary *vocabulary = w->dfa->vocabulary;
     lk_state letter; /* every slice has it */
     LK_TRY(step(w, 0, 'q', &letter));
-    w->trie = &vocabulary->forward;
-    for (size_t i = 0; letter != LK_STATE_DEAD && i < LK_SLICES && !w->gave_up; i++) {
+    for (size_t i = 0; letter != LK_STATE_DEAD && i < LK_SLICES && !w->slice && !w->gave_up; i++) {
         size_t length;
-        int is_absorbed = 0;
         LK_TRY(add_by_length(w, i, &length));
-        if (!length && !w->gave_up)
-            LK_TRY(is_soon_absorbed(w, i, &is_absorbed));
-        if (is_absorbed)
-            LK_TRY(add_with_exceptions(w, i));
-        if (length || is_absorbed) {
-            w->trie = &vocabulary->slices[i].rest;
-            break;
-        }
+        w->slice = length ? &w->dfa->vocabulary->slices[i] : NULL;
     }
-    return w->gave_up ? LK_OK : walk_nodes(w, 0, w->trie->count, 0);
+    return w->gave_up ? LK_OK : walk_nodes(w, 0, trie_of(w)->count, 0);
+}
+
+/* ---- Differences from a similar state. ---- */
+
+lk_status lk_walk_find_similar(lk_walk *w, lk_state *similar)
+{
+    static const char letters[] = "qxz"; /* which begin no word */
+    lk_state state = w->path[0], after;
+    *similar = LK_STATE_DEAD;
+    for (const char *letter = letters; *letter && state != LK_STATE_DEAD; letter++)
+        LK_TRY(lk_dfa_step(w->dfa, state, (uint8_t)*letter, &state));
+    if (state == LK_STATE_DEAD || state == w->path[0])
+        return LK_OK;
+    for (const char *letter = letters; *letter; letter++) {
+        LK_TRY(lk_dfa_step(w->dfa, state, (uint8_t)*letter, &after));
+        if (after != state)
+            return LK_OK;
+    }
+    LK_TRY(after_slice(w->dfa, w->path[0], 0, &after));
+    *similar = after == MIXED || after == state ? state : LK_STATE_DEAD;
+    return LK_OK;
+}
+
+static void set_token(lk_walk *w, const lk_trie_node *node, uint32_t is_allowed)
+{
+    uint32_t *word = &w->mask[node->token / 32];
+    const uint32_t changes = node->is_token & ((*word >> node->token % 32) ^ is_allowed);
+    *word ^= changes << node->token % 32;
+    w->listed[w->count % LK_WALK_LISTED] = node->token;
+    w->count += changes;
+}
+
+/* Steps both states at one depth of the path. */
+static lk_status step_pair(lk_walk *w, size_t depth, uint8_t byte)
+{
+    lk_state *pair = w->path + 2 * depth;
+    const lk_state own = lk_dfa_at(w->dfa, pair[0])->next[w->dfa->classes[byte]];
+    if (own == LK_STATE_UNKNOWN)
+        lk_dfa_flush_if_full(w->dfa, w->path, 2 * depth + 2);
+    pair[3] = LK_STATE_DEAD;
+    if (pair[1] != LK_STATE_DEAD)
+        LK_TRY(lk_dfa_step(w->dfa, pair[1], byte, &pair[3]));
+    return lk_dfa_step(w->dfa, pair[0], byte, &pair[2]);
+}
+
+lk_status lk_walk_differences(lk_walk *w)
+{
+    const lk_token_trie *trie = &w->dfa->vocabulary->forward;
+    const uint32_t *old = w->old_exits, *old_end = old + w->exit_count;
+    memcpy(w->old_exits, w->exits, w->exit_count * sizeof *w->exits);
+    w->exit_count = w->count = 0;
+    w->slice = NULL;
+    w->info.meets_name |= lk_dfa_at(w->dfa, w->path[0])->in_name;
+    for (size_t i = 0; i < trie->count && !w->gave_up;) {
+        const lk_trie_node *node = &trie->nodes[i];
+        LK_TRY(step_pair(w, node->depth, node->byte));
+        const lk_state *pair = w->path + 2 * (node->depth + (size_t)1);
+        const int is_same = pair[0] == pair[1];
+        const size_t end = is_same || pair[0] == LK_STATE_DEAD ? node->end : i + 1;
+        uint32_t admitted = 0;
+        for (; old < old_end && *old < end; old++)
+            if (is_same)
+                add_exit(w, *old, 0);
+        if (!is_same && pair[0] != LK_STATE_DEAD) {
+            const lk_state_data *data = lk_dfa_at(w->dfa, pair[0]);
+            w->info.meets_name |= data->in_name;
+            if (!data->distance && w->finds_exits && node->end > i + 1)
+                add_exit(w, i, data->indent);
+            if (node->is_token)
+                LK_TRY(admit(w, pair[0], &admitted));
+        }
+        for (; !is_same && i < end; i++)
+            set_token(w, &trie->nodes[i], admitted);
+        i = end;
+    }
+    return LK_OK;
 }

@@ -79,7 +79,7 @@ static lk_status add_call(lk_closure *c, lk_node rule, lk_frame frame)
 
 /* A repeat that has finished `turns`: it may end, or begin another. Its last turn is a plain call,
  * and if nothing follows that, the rule returns to the caller's own frames. */
-static lk_status take_turn(lk_closure *c, lk_node index, uint32_t turns, lk_stack below)
+static lk_status take_turn(lk_closure *c, lk_node index, uint32_t turns, lk_call_stack below)
 {
     const lk_stacks *stacks = c->stacks;
     const lk_nfa_node *node = &stacks->distances->nfa->nodes[index];
@@ -97,7 +97,7 @@ static lk_status take_turn(lk_closure *c, lk_node index, uint32_t turns, lk_stac
     return add_call(c, node->other, (lk_frame){node->next, below, 0});
 }
 
-static lk_status take_returns(lk_closure *c, lk_stack stack)
+static lk_status take_returns(lk_closure *c, lk_call_stack stack)
 {
     const lk_nfa_node *nodes = c->stacks->distances->nfa->nodes;
     for (size_t i = 0; i < lk_stack_size(c->stacks, stack); i++) {
@@ -165,7 +165,7 @@ static int have_same_stacks(const lk_item *a, const lk_item *b, size_t count)
     return !count;
 }
 
-static lk_status unite(lk_closure *c, const lk_item *items, size_t count, lk_stack *stack)
+static lk_status unite(lk_closure *c, const lk_item *items, size_t count, lk_call_stack *stack)
 {
     c->merged.count = 0;
     for (const lk_item *item = items; item < items + count; item++) {
@@ -185,7 +185,7 @@ static lk_status merge_found(lk_closure *c)
     c->found = c->unmerged;
     c->unmerged = found;
     lk_closure_begin(c);
-    lk_stack stack = LK_STACK_EMPTY;
+    lk_call_stack stack = LK_STACK_EMPTY;
     for (size_t i = 0, count, last = 0; i < found.count; i += count, last = count) {
         const lk_item *items = found.at + i;
         for (count = 1; items->stack != LK_STACK_EMPTY && i + count < found.count &&

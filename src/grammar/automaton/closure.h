@@ -12,7 +12,7 @@
 
 typedef struct lk_item {
     lk_node node;
-    lk_stack stack;
+    lk_call_stack stack;
 } lk_item;
 
 typedef struct lk_items {
@@ -30,7 +30,7 @@ static inline lk_status lk_items_add(lk_items *items, lk_item item)
 
 typedef struct lk_visit {
     uint32_t mark;
-    lk_stack stack;
+    lk_call_stack stack;
 } lk_visit;
 
 typedef struct lk_closure {

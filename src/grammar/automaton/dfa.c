@@ -306,20 +306,20 @@ int lk_dfa_only_byte(const lk_dfa *dfa, lk_state state)
     return lk_dfa_at(dfa, state)->indent ? -1 : byte;
 }
 
-lk_stack lk_dfa_base(const lk_dfa *dfa, lk_state state)
+lk_call_stack lk_dfa_base(const lk_dfa *dfa, lk_state state)
 {
     const lk_item *members = lk_dfa_members(dfa, state);
-    lk_stack base = members[0].stack;
+    lk_call_stack base = members[0].stack;
     for (size_t i = 1; i < lk_dfa_at(dfa, state)->count && base != LK_STACK_EMPTY; i++)
         base = lk_stack_common_base(&dfa->stacks, base, members[i].stack);
     return base;
 }
 
-lk_status lk_dfa_cut(lk_dfa *dfa, lk_state state, lk_stack base, lk_state *top)
+lk_status lk_dfa_cut(lk_dfa *dfa, lk_state state, lk_call_stack base, lk_state *top)
 {
     const lk_item *members = lk_dfa_members(dfa, state);
     size_t steps = CUT_STEPS;
-    lk_stack cut = LK_STACK_EMPTY;
+    lk_call_stack cut = LK_STACK_EMPTY;
     lk_closure_begin(&dfa->closure);
     for (size_t i = 0; i < lk_dfa_at(dfa, state)->count && steps; i++) {
         if (!i || members[i].stack != members[i - 1].stack)
@@ -330,7 +330,7 @@ lk_status lk_dfa_cut(lk_dfa *dfa, lk_state state, lk_stack base, lk_state *top)
     return steps ? close_state(dfa, lk_dfa_at(dfa, state)->indent, top) : LK_OK;
 }
 
-lk_status lk_dfa_return(lk_dfa *dfa, lk_stack stack, lk_state *state)
+lk_status lk_dfa_return(lk_dfa *dfa, lk_call_stack stack, lk_state *state)
 {
     return enter(dfa, (lk_item){LK_NFA_MATCH, stack}, 0, state);
 }

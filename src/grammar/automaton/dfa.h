@@ -100,13 +100,13 @@ lk_status lk_dfa_distance(lk_dfa *dfa, lk_state state, uint32_t limit, uint32_t 
 lk_status lk_dfa_declared_distance(lk_dfa *dfa, lk_state state, uint32_t limit, uint32_t *distance);
 
 /* The nearest stack that lies below all members, or is theirs. */
-lk_stack lk_dfa_base(const lk_dfa *dfa, lk_state state);
+lk_call_stack lk_dfa_base(const lk_dfa *dfa, lk_state state);
 
 /* The state with its stacks cut off at such a base, as lk_stack_cut() does it, so that a match is a
  * return to the base. LK_STATE_DEAD if the stacks above the base are too large to bother. */
-lk_status lk_dfa_cut(lk_dfa *dfa, lk_state state, lk_stack base, lk_state *top);
+lk_status lk_dfa_cut(lk_dfa *dfa, lk_state state, lk_call_stack base, lk_state *top);
 
 /* The state after a return to the frames of `stack`. */
-lk_status lk_dfa_return(lk_dfa *dfa, lk_stack stack, lk_state *state);
+lk_status lk_dfa_return(lk_dfa *dfa, lk_call_stack stack, lk_state *state);
 
 #endif

@@ -125,16 +125,16 @@ static lk_status get_record(lk_walk *w, uint32_t *offset)
 }
 
 /* The stack that lies `lower` bases below a state's own. */
-static lk_stack base_of(const lk_dfa *dfa, lk_state state, size_t lower)
+static lk_call_stack base_of(const lk_dfa *dfa, lk_state state, size_t lower)
 {
-    lk_stack base = lk_dfa_base(dfa, state);
+    lk_call_stack base = lk_dfa_base(dfa, state);
     for (; lower || dfa->stacks.at[base].is_metered; base = dfa->stacks.at[base].base)
         lower -= lower && !dfa->stacks.at[base].is_metered; /* a rule's ticks need its meter */
     return base;
 }
 
 /* Loads the record of the tokens that stay inside a rule, and finds the stack below that rule. */
-static lk_status get_inside(lk_walk *w, const lk_pin *state, lk_stack *base, uint32_t *inside)
+static lk_status get_inside(lk_walk *w, const lk_pin *state, lk_call_stack *base, uint32_t *inside)
 {
     lk_dfa *dfa = w->dfa;
     *inside = NO_RECORD;
@@ -153,7 +153,7 @@ static lk_status get_inside(lk_walk *w, const lk_pin *state, lk_stack *base, uin
 }
 
 /* Adds to the tokens inside a rule, which are all within the limit, those that leave it. */
-static lk_status add_exits(lk_walk *w, const lk_pin *state, lk_stack base, uint32_t inside)
+static lk_status add_exits(lk_walk *w, const lk_pin *state, lk_call_stack base, uint32_t inside)
 {
     lk_dfa *dfa = w->dfa;
     const uint64_t epoch = dfa->epoch;
@@ -177,7 +177,7 @@ lk_status lk_fill_mask(lk_walk *w, const lk_pin *state, uint32_t limit, uint32_t
     if (!offset)
         lk_dfa_flush_if_full(dfa, NULL, 0);
     if (!offset && lk_dfa_at(dfa, state->state)->distance <= limit) {
-        lk_stack base;
+        lk_call_stack base;
         LK_TRY(get_inside(w, state, &base, &offset));
         w->limit = limit;
         w->info.max_allowed = lk_distance_add(w->info.max_allowed, dfa->stacks.at[base].bytes);

@@ -187,5 +187,5 @@ lk_node lk_nfa_repeat(lk_nfa *nfa, lk_nfa_builder *build, void *user, uint32_t m
     lk_nfa_piece piece = {.exit = lk_nfa_hole(nfa)};
     piece.entry = build(nfa, user, piece.exit);
     piece.end = (lk_node)nfa->count;
-    return lk_nfa_repeat_piece(nfa, piece, min, max, !nfa->unrolls, next);
+    return lk_nfa_repeat_piece(nfa, piece, min, max, 1, next);
 }

@@ -48,7 +48,6 @@ typedef struct lk_nfa {
     int has_names;      /* some node has LK_ROLE_NAME */
     size_t regex_steps; /* the work that its regexes have taken, which is limited too */
     int has_calls;
-    int unrolls; /* set it to get only bytes and splits from lk_nfa_repeat() and from regexes */
 } lk_nfa;
 
 /* The bytes around `byte` that all the nodes so far treat alike, so that one step of a subset

@@ -9,7 +9,7 @@ lk_status lk_stacks_init(lk_stacks *s, lk_distances *distances)
         s->max_ticks = (uint32_t)lk_max(s->max_ticks, distances->shortest[i].ticks);
     LK_TRY(lk_reserve(&s->at, &s->capacity, 1, sizeof *s->at));
     s->at[LK_STACK_EMPTY] = (lk_stack_data){.has_tokens = 1};
-    return lk_lists_add(&s->lists, NULL, 0, &(lk_stack){LK_STACK_EMPTY});
+    return lk_lists_add(&s->lists, NULL, 0, &(lk_call_stack){LK_STACK_EMPTY});
 }
 
 void lk_stacks_free(lk_stacks *s)
@@ -42,7 +42,7 @@ static lk_node continuation(const lk_stacks *s, const lk_frame *frame)
     return frame->count ? node_of(s, frame)->next : frame->node;
 }
 
-lk_stack lk_stack_common_base(const lk_stacks *s, lk_stack a, lk_stack b)
+lk_call_stack lk_stack_common_base(const lk_stacks *s, lk_call_stack a, lk_call_stack b)
 {
     while (a != b && a != LK_STACK_EMPTY && b != LK_STACK_EMPTY) {
         if (s->at[a].depth > s->at[b].depth)
@@ -82,7 +82,7 @@ static size_t tidy(const lk_stacks *s, lk_frame *frames, size_t count)
     return kept;
 }
 
-lk_status lk_stack_of(lk_stacks *s, lk_frame *frames, size_t count, lk_stack *stack)
+lk_status lk_stack_of(lk_stacks *s, lk_frame *frames, size_t count, lk_call_stack *stack)
 {
     const lk_shortest *shortest = s->distances->shortest;
     const size_t known = s->lists.count;
@@ -106,7 +106,7 @@ lk_status lk_stack_of(lk_stacks *s, lk_frame *frames, size_t count, lk_stack *st
     return LK_OK;
 }
 
-lk_status lk_stack_tick(lk_stacks *s, lk_stack stack, uint32_t needed, lk_stack *after)
+lk_status lk_stack_tick(lk_stacks *s, lk_call_stack stack, uint32_t needed, lk_call_stack *after)
 {
     s->scratch.count = 0;
     for (size_t i = 0; i < lk_stack_size(s, stack); i++) {
@@ -130,7 +130,7 @@ static lk_status count_frame(lk_stacks *s, const lk_frame *frame, int at_head, u
     return LK_OK;
 }
 
-static lk_status count_tokens(lk_stacks *s, lk_stack stack)
+static lk_status count_tokens(lk_stacks *s, lk_call_stack stack)
 {
     uint32_t least = LK_FAR;
     for (size_t i = 0; i < lk_stack_size(s, stack); i++)
@@ -141,13 +141,13 @@ static lk_status count_tokens(lk_stacks *s, lk_stack stack)
 }
 
 /* Counts the stacks below first. They may be too many for recursion. */
-static lk_status count_all(lk_stacks *s, lk_stack stack)
+static lk_status count_all(lk_stacks *s, lk_call_stack stack)
 {
     s->pending.count = 0;
-    for (lk_stack top = stack; !s->at[stack].has_tokens;) {
+    for (lk_call_stack top = stack; !s->at[stack].has_tokens;) {
         const size_t count = s->pending.count;
         for (size_t i = 0; !s->at[top].has_tokens && i < lk_stack_size(s, top); i++) {
-            const lk_stack below = lk_stack_frames(s, top)[i].below;
+            const lk_call_stack below = lk_stack_frames(s, top)[i].below;
             if (s->at[below].has_tokens)
                 continue;
             if (s->pending.count == count)
@@ -157,12 +157,12 @@ static lk_status count_all(lk_stacks *s, lk_stack stack)
         if (s->pending.count == count && !s->at[top].has_tokens)
             LK_TRY(count_tokens(s, top));
         if (s->pending.count)
-            top = (lk_stack)s->pending.data[--s->pending.count];
+            top = (lk_call_stack)s->pending.data[--s->pending.count];
     }
     return LK_OK;
 }
 
-lk_status lk_stack_tokens(lk_stacks *s, lk_node node, lk_stack stack, uint32_t *tokens)
+lk_status lk_stack_tokens(lk_stacks *s, lk_node node, lk_call_stack stack, uint32_t *tokens)
 {
     LK_TRY(count_all(s, stack));
     uint32_t own, below = s->at[stack].tokens;
@@ -191,7 +191,8 @@ static uint32_t typical_count(const lk_stacks *s, const lk_frame *frame)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): *steps bounds it. */
-lk_status lk_stack_cut(lk_stacks *s, lk_stack stack, lk_stack base, size_t *steps, lk_stack *top)
+lk_status lk_stack_cut(lk_stacks *s, lk_call_stack stack, lk_call_stack base, size_t *steps,
+                       lk_call_stack *top)
 {
     *top = LK_STACK_EMPTY;
     if (stack == base)
@@ -213,14 +214,14 @@ lk_status lk_stack_cut(lk_stacks *s, lk_stack stack, lk_stack base, size_t *step
 
 void lk_stacks_collect(lk_stacks *s, void (*renumber)(void *user), void *user)
 {
-    const lk_stack count = (lk_stack)s->lists.count;
-    for (lk_stack stack = count; --stack;)
+    const lk_call_stack count = (lk_call_stack)s->lists.count;
+    for (lk_call_stack stack = count; --stack;)
         for (size_t i = 0; s->at[stack].survivor && i < lk_stack_size(s, stack); i++)
             s->at[lk_stack_frames(s, stack)[i].below].survivor = 1;
 
     s->at[LK_STACK_EMPTY].survivor = LK_STACK_EMPTY;
     lk_lists_rewind(&s->lists);
-    for (lk_stack stack = 0; stack < count; stack++) {
+    for (lk_call_stack stack = 0; stack < count; stack++) {
         lk_stack_data *data = &s->at[stack];
         if (stack != LK_STACK_EMPTY && !data->survivor)
             continue;
@@ -233,8 +234,8 @@ void lk_stacks_collect(lk_stacks *s, void (*renumber)(void *user), void *user)
                            &data->survivor);
     }
     renumber(user);
-    for (lk_stack stack = 1; stack < count; stack++) {
-        const lk_stack survivor = s->at[stack].survivor;
+    for (lk_call_stack stack = 1; stack < count; stack++) {
+        const lk_call_stack survivor = s->at[stack].survivor;
         s->at[stack].survivor = 0;
         if (survivor)
             s->at[survivor] = s->at[stack];

@@ -220,6 +220,9 @@ static lk_status copy_pieces(lk_vocabulary *v, const lk_text *pieces, size_t cou
             v->is_token[(uint8_t)piece.data[0]] = 1;
         if (piece.size && memchr(piece.data, ',', piece.size))
             LK_TRY(lk_ids_add(&v->commas, (int32_t)i));
+        if (piece.size &&
+            lk_span_has(lk_span_from(piece, lk_span_find(piece, LK_SPAN("\""))), LK_SPAN(",")))
+            LK_TRY(lk_ids_add(&v->quoted_commas, (int32_t)i));
     }
     v->bytes_suffice = !memcmp(v->occurs, v->is_token, sizeof v->occurs);
     return LK_OK;
@@ -269,6 +272,7 @@ void lk_vocabulary_destroy(lk_vocabulary *vocabulary)
     free_trie(&vocabulary->forward);
     free_trie(&vocabulary->backward);
     free(vocabulary->commas.data);
+    free(vocabulary->quoted_commas.data);
     lk_strings_free(&vocabulary->pieces);
     free(vocabulary);
 }

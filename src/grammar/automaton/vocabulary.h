@@ -55,6 +55,7 @@ struct lk_vocabulary {
     uint8_t occurs[256], is_token[256]; /* of each byte */
     int bytes_suffice;                  /* each byte that occurs is a token */
     lk_ids commas;                      /* the tokens that contain a comma */
+    lk_ids quoted_commas;               /* those with a quote before one */
     lk_token_trie forward, backward;    /* the second holds the tokens reversed */
     lk_token_slice slices[LK_SLICES];   /* the widest first */
 };

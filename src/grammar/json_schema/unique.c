@@ -6,6 +6,8 @@
  * have changed. */
 #include "grammar/json_schema/unique.h"
 
+#include "base/fnv.h"
+
 /* Where some more bytes have led, in the DFA and in the trie of earlier names. */
 typedef struct position {
     lk_state state;
@@ -39,6 +41,7 @@ typedef struct comma_class {
     uint32_t token;
     lk_state state; /* after the comma */
     lk_span rest;   /* the bytes from the comma on */
+    uint64_t hash;  /* of those */
 } comma_class;
 
 struct lk_unique {
@@ -351,6 +354,7 @@ static lk_status find_class(lk_unique *u, lk_state state, comma_class *found, in
         if (piece.data[i] == ',' && may_have_ended && is_in_name(u, state)) {
             found->state = state;
             found->rest = lk_span_from(piece, i);
+            found->hash = lk_fnv_add(LK_FNV_EMPTY, found->rest.data, found->rest.size);
             break;
         }
     }
@@ -358,9 +362,9 @@ static lk_status find_class(lk_unique *u, lk_state state, comma_class *found, in
 }
 
 /* Caches a state's comma tokens in the arena, after their count. */
-static lk_status list_comma_tokens(lk_unique *u, lk_state state)
+static lk_status list_comma_tokens(lk_unique *u, lk_state state, int is_in_string)
 {
-    const lk_ids *commas = &u->vocabulary->commas;
+    const lk_ids *commas = is_in_string ? &u->vocabulary->quoted_commas : &u->vocabulary->commas;
     size_t count = 0, class_count = 0;
     for (size_t i = 0; i < commas->count; i++) {
         comma_class own = {.token = (uint32_t)commas->data[i], .state = LK_STATE_DEAD};
@@ -370,7 +374,8 @@ static lk_status list_comma_tokens(lk_unique *u, lk_state state)
             continue;
         u->classes[class_count] = own;
         const comma_class *leader = can_follow ? u->classes : &own;
-        while (leader->state != own.state || !lk_span_equals(leader->rest, own.rest))
+        while (leader->hash != own.hash || leader->state != own.state ||
+               !lk_span_equals(leader->rest, own.rest))
             leader++;
         class_count += leader == &u->classes[class_count];
         u->comma_tokens[count++] = (comma_token){own.token, leader->token};
@@ -388,7 +393,7 @@ lk_status lk_unique_filter(lk_unique *u, const lk_unique_query *query, uint32_t 
     if (may_repeat(u, query->state, &query->reader->walk))
         LK_TRY(filter_name(u, query, mask));
     if (!lk_dfa_at(u->dfa, query->state)->comma_tokens)
-        LK_TRY(list_comma_tokens(u, query->state));
+        LK_TRY(list_comma_tokens(u, query->state, query->reader->token == '"'));
     const uint32_t offset = lk_dfa_at(u->dfa, query->state)->comma_tokens,
                    count = u->dfa->arena[offset];
     memcpy(u->comma_tokens, u->dfa->arena + offset + 1, count * sizeof *u->comma_tokens);

@@ -63,7 +63,7 @@ static lk_node spell_others(speller *s, uint32_t set, lk_node next)
         lk_nfa_patch(s->nfa, piece->exit, next);
         return piece->entry;
     }
-    if (s->nfa->unrolls || s->nfa->count + (piece->end - piece->exit) < s->copy_end)
+    if (s->nfa->count + (piece->end - piece->exit) < s->copy_end)
         return lk_nfa_copy(s->nfa, *piece, next);
     if (s->sets[set].rule == LK_NFA_DEAD)
         s->sets[set].rule = lk_nfa_copy(s->nfa, *piece, LK_NFA_MATCH);
@@ -173,15 +173,14 @@ static lk_status spell_chars(lk_nfa *nfa, lk_char_nfa *from, lk_spelling *spell,
 
 /* The first regex is followed, and the others are lookaheads before it. */
 static lk_status resolve(lk_regex_graph *graph, lk_conditions *conditions,
-                         const lk_regex *const *all, size_t count, uint32_t min, uint32_t max,
-                         lk_char_nfa *chars)
+                         const lk_regex *const *all, size_t count, uint32_t min, lk_char_nfa *chars)
 {
     const lk_node start = count ? lk_graph_add(graph, all[0]) : graph->rest;
-    lk_atom *ahead = lk_alloc(count, sizeof *ahead);
+    lk_symbol *ahead = lk_alloc(count, sizeof *ahead);
     if (!ahead)
         return LK_ERR_MEMORY;
     for (size_t i = 1; i < count; i++)
-        ahead[i] = (lk_atom){LK_TERM_AHEAD, .argument = lk_graph_add(graph, all[i])};
+        ahead[i] = (lk_symbol){LK_TERM_AHEAD, .argument = lk_graph_add(graph, all[i])};
     lk_status status = graph->nfa.status;
     lk_condition condition = LK_ALWAYS;
     for (size_t i = 1; i < count && status == LK_OK && condition != LK_NEVER; i++)
@@ -189,7 +188,7 @@ static lk_status resolve(lk_regex_graph *graph, lk_conditions *conditions,
     free(ahead);
     LK_TRY(status);
     LK_TRY(lk_conditions_spend(conditions, graph->nfa.count));
-    return lk_resolve_places(conditions, start, condition, min, max, chars);
+    return lk_resolve_places(conditions, start, condition, min, chars);
 }
 
 lk_node lk_nfa_regexes(lk_nfa *nfa, const lk_regex *const *all, size_t count, lk_spelling *spell,
@@ -197,7 +196,7 @@ lk_node lk_nfa_regexes(lk_nfa *nfa, const lk_regex *const *all, size_t count, lk
 {
     if (nfa->status != LK_OK || min > max || next == LK_NFA_DEAD)
         return LK_NFA_DEAD;
-    int may_count = count == 1 && !nfa->unrolls;
+    int may_count = count == 1;
     for (size_t i = 0; i < count; i++) { /* a regex may keep to the lengths by itself */
         const lk_term_facts facts = lk_term_facts_of(all[i], all[i]->root);
         min = facts.least >= min ? 0 : min;
@@ -209,10 +208,9 @@ lk_node lk_nfa_regexes(lk_nfa *nfa, const lk_regex *const *all, size_t count, lk
     lk_conditions conditions = {.graph = &graph, .steps = nfa->regex_steps};
     lk_char_nfa chars = {0};
     lk_node entry = LK_NFA_DEAD;
-    lk_status status =
-        resolve(&graph, &conditions, all, count, min, nfa->unrolls ? max : LK_UNBOUNDED, &chars);
+    lk_status status = resolve(&graph, &conditions, all, count, min, &chars);
     if (status == LK_OK)
-        status = spell_chars(nfa, &chars, spell, nfa->unrolls ? LK_UNBOUNDED : max, next, &entry);
+        status = spell_chars(nfa, &chars, spell, max, next, &entry);
     nfa->status = status == LK_OK ? nfa->status : status;
     nfa->regex_steps = conditions.steps;
     lk_char_nfa_free(&chars);

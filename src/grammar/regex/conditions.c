@@ -111,18 +111,18 @@ static lk_status pop_closure(lk_conditions *c, size_t first, uint32_t mark, uint
         const uint32_t thread = (uint32_t)c->scratch.data[i];
         const lk_node index = word_of(c, thread, 0);
         const lk_nfa_node *node = &c->graph->nfa.nodes[index];
-        const lk_atom *atom = lk_graph_atom(c->graph, index);
+        const lk_symbol *symbol = lk_graph_symbol(c->graph, index);
         lk_condition condition = word_of(c, thread, 1);
         if (index == c->graph->any && condition == LK_ALWAYS) {
             c->scratch.count = first;
             return intern(c, &thread, 1, set);
         }
-        if (index == LK_NFA_MATCH || (atom && atom->kind == LK_TERM_SET)) {
+        if (index == LK_NFA_MATCH || (symbol && symbol->kind == LK_TERM_SET)) {
             c->scratch.data[kept++] = (int32_t)thread;
             continue;
         }
-        if (atom)
-            LK_TRY(lk_condition_pass(c, atom, context, &condition));
+        if (symbol)
+            LK_TRY(lk_condition_pass(c, symbol, context, &condition));
         else
             LK_TRY(push_thread(c, mark, node->other, condition));
         LK_TRY(push_thread(c, mark, node->next, condition));
@@ -131,12 +131,12 @@ static lk_status pop_closure(lk_conditions *c, size_t first, uint32_t mark, uint
     return pop_list(c, first, set);
 }
 
-lk_status lk_condition_pass(lk_conditions *c, const lk_atom *atom, uint32_t context,
+lk_status lk_condition_pass(lk_conditions *c, const lk_symbol *symbol, uint32_t context,
                             lk_condition *condition)
 {
-    if (atom->kind != LK_TERM_END && atom->kind != LK_TERM_AHEAD &&
-        atom->kind != LK_TERM_NOT_AHEAD) {
-        if (!(context & atom->argument) != (atom->kind == LK_TERM_NOT_BEHIND))
+    if (symbol->kind != LK_TERM_END && symbol->kind != LK_TERM_AHEAD &&
+        symbol->kind != LK_TERM_NOT_AHEAD) {
+        if (!(context & symbol->argument) != (symbol->kind == LK_TERM_NOT_BEHIND))
             *condition = LK_NEVER;
         return LK_OK;
     }
@@ -144,10 +144,10 @@ lk_status lk_condition_pass(lk_conditions *c, const lk_atom *atom, uint32_t cont
     const uint32_t mark = ++c->mark;
     uint32_t set;
     int holds = 1;
-    LK_TRY(
-        push_thread(c, mark, atom->kind == LK_TERM_END ? LK_NFA_MATCH : atom->argument, LK_ALWAYS));
+    LK_TRY(push_thread(c, mark, symbol->kind == LK_TERM_END ? LK_NFA_MATCH : symbol->argument,
+                       LK_ALWAYS));
     LK_TRY(pop_closure(c, first, mark, context, &set));
-    LK_TRY(push_set(c, set, atom->kind == LK_TERM_NOT_AHEAD, &holds));
+    LK_TRY(push_set(c, set, symbol->kind == LK_TERM_NOT_AHEAD, &holds));
     for (size_t i = 0; i < size_of(c, *condition); i++)
         LK_TRY(push(c, word_of(c, *condition, i)));
     return pop_condition(c, first, holds, condition);
@@ -166,7 +166,7 @@ static lk_status step_set(lk_conditions *c, uint32_t set, uint32_t code, uint32_
     for (size_t i = 0; i < size_of(c, set); i++) {
         const lk_node node = word_of(c, word_of(c, set, i), 0);
         lk_condition condition = word_of(c, word_of(c, set, i), 1);
-        if (node == LK_NFA_MATCH || !lk_charset_has(lk_graph_atom(c->graph, node)->set, code))
+        if (node == LK_NFA_MATCH || !lk_charset_has(lk_graph_symbol(c->graph, node)->set, code))
             continue;
         LK_TRY(lk_condition_step(c, code, &condition));
         LK_TRY(push_thread(c, mark, c->graph->nfa.nodes[node].next, condition));
@@ -228,10 +228,10 @@ static lk_status cut_at_threads(lk_conditions *c, lk_condition condition, uint32
         const uint32_t set = word_of(c, condition, i) / 2;
         for (size_t k = 0; k < size_of(c, set); k++) {
             const uint32_t thread = word_of(c, set, k);
-            const lk_atom *atom = lk_graph_atom(c->graph, word_of(c, thread, 0));
-            if (!atom)
+            const lk_symbol *symbol = lk_graph_symbol(c->graph, word_of(c, thread, 0));
+            if (!symbol)
                 continue;
-            LK_TRY(cut_at_set(c, atom->set, low, high, cuts));
+            LK_TRY(cut_at_set(c, symbol->set, low, high, cuts));
             LK_TRY(cut_at_threads(c, word_of(c, thread, 1), low, high, cuts));
         }
     }
@@ -251,7 +251,7 @@ static lk_status match(lk_conditions *c, lk_node start, lk_span text, int *match
 {
     lk_condition condition = LK_ALWAYS;
     LK_TRY(c->graph->nfa.status);
-    LK_TRY(lk_condition_pass(c, &(lk_atom){LK_TERM_AHEAD, .argument = start}, LK_AT_BEGIN,
+    LK_TRY(lk_condition_pass(c, &(lk_symbol){LK_TERM_AHEAD, .argument = start}, LK_AT_BEGIN,
                              &condition));
     for (size_t at = 0; at < text.size && condition != LK_NEVER;)
         LK_TRY(lk_condition_step(c, (uint32_t)lk_utf8_next(text, &at), &condition));

@@ -30,7 +30,7 @@ void lk_conditions_free(lk_conditions *conditions);
 lk_status lk_conditions_spend(lk_conditions *conditions, size_t steps);
 
 /* Narrows *condition by an anchor or a lookaround, in this context. */
-lk_status lk_condition_pass(lk_conditions *conditions, const lk_atom *atom, uint32_t context,
+lk_status lk_condition_pass(lk_conditions *conditions, const lk_symbol *symbol, uint32_t context,
                             lk_condition *condition);
 
 /* Turns *condition into what it asks after a character. */

@@ -36,15 +36,16 @@ lk_term_facts lk_term_facts_of(const lk_regex *regex, uint32_t index)
     return all;
 }
 
-static lk_node add_atom(lk_regex_graph *g, lk_atom atom, lk_node next)
+static lk_node add_symbol(lk_regex_graph *g, lk_symbol symbol, lk_node next)
 {
     if (g->nfa.status == LK_OK)
-        g->nfa.status = lk_reserve(&g->atoms, &g->atom_capacity, g->atom_count + 1, sizeof atom);
+        g->nfa.status =
+            lk_reserve(&g->symbols, &g->symbol_capacity, g->symbol_count + 1, sizeof symbol);
     if (g->nfa.status != LK_OK || next == LK_NFA_DEAD)
         return LK_NFA_DEAD;
-    g->atoms[g->atom_count] = atom;
+    g->symbols[g->symbol_count] = symbol;
     return lk_nfa_add(&g->nfa,
-                      (lk_nfa_node){next, (uint32_t)g->atom_count++, .kind = LK_NODE_TERM});
+                      (lk_nfa_node){next, (uint32_t)g->symbol_count++, .kind = LK_NODE_TERM});
 }
 
 static uint32_t context_bit(lk_regex_graph *g, lk_charset set)
@@ -84,7 +85,7 @@ static lk_node build_repeat(lk_regex_graph *g, const lk_regex *regex, const lk_t
 static lk_node build(lk_regex_graph *g, const lk_regex *regex, uint32_t index, lk_node next)
 {
     const lk_term *term = &regex->terms[index];
-    lk_atom atom = {
+    lk_symbol symbol = {
         term->kind, {term->count ? regex->sets.ranges + term->first : NULL, term->count}, 0};
     lk_node entry = LK_NFA_DEAD;
     switch (term->kind) {
@@ -102,16 +103,16 @@ static lk_node build(lk_regex_graph *g, const lk_regex *regex, uint32_t index, l
         return entry;
     case LK_TERM_AHEAD:
     case LK_TERM_NOT_AHEAD:
-        atom.argument = build(g, regex, term->child, g->rest);
+        symbol.argument = build(g, regex, term->child, g->rest);
         break;
     case LK_TERM_BEHIND:
     case LK_TERM_NOT_BEHIND:
-        atom.argument = context_bit(g, atom.set);
+        symbol.argument = context_bit(g, symbol.set);
         break;
     default:
-        atom.argument = LK_AT_BEGIN;
+        symbol.argument = LK_AT_BEGIN;
     }
-    return add_atom(g, atom, next);
+    return add_symbol(g, symbol, next);
 }
 /* NOLINTEND(misc-no-recursion) */
 
@@ -120,7 +121,7 @@ void lk_graph_init(lk_regex_graph *g, uint32_t longest, int may_count)
     *g = (lk_regex_graph){.longest = longest, .may_count = may_count};
     lk_nfa_init(&g->nfa);
     g->rest = lk_nfa_hole(&g->nfa);
-    g->any = add_atom(g, (lk_atom){LK_TERM_SET, {&all_codes, 1}, 0}, g->rest);
+    g->any = add_symbol(g, (lk_symbol){LK_TERM_SET, {&all_codes, 1}, 0}, g->rest);
     lk_nfa_patch(&g->nfa, g->rest, g->any);
     lk_nfa_patch(&g->nfa, g->rest, LK_NFA_MATCH);
 }
@@ -128,7 +129,7 @@ void lk_graph_init(lk_regex_graph *g, uint32_t longest, int may_count)
 void lk_graph_free(lk_regex_graph *g)
 {
     lk_nfa_free(&g->nfa);
-    free(g->atoms);
+    free(g->symbols);
 }
 
 lk_node lk_graph_add(lk_regex_graph *g, const lk_regex *regex)

@@ -11,16 +11,16 @@
 #define LK_MAX_BEHIND 30
 
 /* What a term node tests. Its `other` numbers one of these. */
-typedef struct lk_atom {
+typedef struct lk_symbol {
     lk_term_kind kind;
     lk_charset set;
     uint32_t argument; /* the node at which a lookahead starts, or the bit of a context */
-} lk_atom;
+} lk_symbol;
 
 typedef struct lk_regex_graph {
     lk_nfa nfa; /* it holds any failure */
-    lk_atom *atoms;
-    size_t atom_count, atom_capacity;
+    lk_symbol *symbols;
+    size_t symbol_count, symbol_capacity;
     lk_node rest, any; /* any text up to the end, and the node for its characters */
     lk_charset behind[LK_MAX_BEHIND];
     size_t behind_count;
@@ -34,11 +34,11 @@ void lk_graph_free(lk_regex_graph *graph);
 /* The node from which the regex's texts lead to LK_NFA_MATCH. The graph borrows its sets. */
 lk_node lk_graph_add(lk_regex_graph *graph, const lk_regex *regex);
 
-/* The atom of a term node, or NULL for any other node. */
-static inline const lk_atom *lk_graph_atom(const lk_regex_graph *graph, lk_node node)
+/* The symbol of a term node, or NULL for any other node. */
+static inline const lk_symbol *lk_graph_symbol(const lk_regex_graph *graph, lk_node node)
 {
     const lk_nfa_node *n = &graph->nfa.nodes[node];
-    return n->kind == LK_NODE_TERM ? &graph->atoms[n->other] : NULL;
+    return n->kind == LK_NODE_TERM ? &graph->symbols[n->other] : NULL;
 }
 
 uint32_t lk_graph_context(const lk_regex_graph *graph, uint32_t code);

@@ -21,7 +21,7 @@ typedef struct edge {
 
 typedef struct resolver {
     lk_conditions *conditions;
-    uint32_t min, max;
+    uint32_t min;
     lk_char_nfa *result;
     lk_lists places;
     lk_ids holes; /* of each place */
@@ -96,9 +96,9 @@ static lk_status find_edges(resolver *r, lk_charset set, place after)
 
 static lk_status take_character(resolver *r, lk_charset set, place after, lk_node *entry)
 {
-    if (!set.count || after.length == r->max)
+    if (!set.count)
         return LK_OK;
-    after.length += after.length < r->min || r->max != LK_UNBOUNDED;
+    after.length += after.length < r->min;
     after.context &= IN_RULE;
     if (after.condition == LK_ALWAYS && !r->conditions->graph->behind_count) {
         lk_node to;
@@ -136,7 +136,7 @@ static lk_status take_repeat(resolver *r, const lk_nfa_node *node, place after, 
 static lk_status expand(resolver *r, place p, lk_node hole)
 {
     const lk_nfa_node *node = &r->conditions->graph->nfa.nodes[p.node];
-    const lk_atom *atom = lk_graph_atom(r->conditions->graph, p.node);
+    const lk_symbol *symbol = lk_graph_symbol(r->conditions->graph, p.node);
     place after = {node->next, p.condition, p.context, p.length};
     lk_node entry = LK_NFA_DEAD;
     if (p.node == LK_NFA_MATCH) {
@@ -144,15 +144,15 @@ static lk_status expand(resolver *r, place p, lk_node hole)
             entry = p.context & IN_RULE ? LK_NFA_MATCH : r->result->exit;
     } else if (node->kind == LK_NODE_CALL) {
         LK_TRY(take_repeat(r, node, after, &entry));
-    } else if (!atom) {
+    } else if (!symbol) {
         p.node = node->other;
         LK_TRY(reach(r, p, &entry));
         lk_nfa_patch(&r->result->nfa, hole, entry);
         LK_TRY(reach(r, after, &entry));
-    } else if (atom->kind == LK_TERM_SET) {
-        LK_TRY(take_character(r, atom->set, after, &entry));
+    } else if (symbol->kind == LK_TERM_SET) {
+        LK_TRY(take_character(r, symbol->set, after, &entry));
     } else {
-        LK_TRY(lk_condition_pass(r->conditions, atom, p.context, &after.condition));
+        LK_TRY(lk_condition_pass(r->conditions, symbol, p.context, &after.condition));
         LK_TRY(reach(r, after, &entry));
     }
     lk_nfa_patch(&r->result->nfa, hole, entry);
@@ -160,13 +160,13 @@ static lk_status expand(resolver *r, place p, lk_node hole)
 }
 
 lk_status lk_resolve_places(lk_conditions *conditions, lk_node start, lk_condition condition,
-                            uint32_t min, uint32_t max, lk_char_nfa *result)
+                            uint32_t min, lk_char_nfa *result)
 {
     *result = (lk_char_nfa){0};
     lk_nfa_init(&result->nfa);
     result->exit = lk_nfa_hole(&result->nfa);
     lk_nfa_patch(&result->nfa, result->exit, LK_NFA_MATCH);
-    resolver r = {conditions, min, max, .result = result};
+    resolver r = {conditions, min, .result = result};
     lk_status status = reach(&r, (place){start, condition, LK_AT_BEGIN, 0}, &result->start);
     for (uint32_t i = 0; status == LK_OK && i < r.holes.count; i++) {
         place p;

@@ -14,10 +14,10 @@ typedef struct lk_char_nfa {
 } lk_char_nfa;
 
 /* The texts that lead from `start` of the conditions' graph to its match, meet `condition`, and
- * have `min` to `max` characters. Each character up to a bound takes nodes. Free `result` in any
+ * have at least `min` characters, each of which takes nodes. Free `result` in any
  * case. */
 lk_status lk_resolve_places(lk_conditions *conditions, lk_node start, lk_condition condition,
-                            uint32_t min, uint32_t max, lk_char_nfa *result);
+                            uint32_t min, lk_char_nfa *result);
 void lk_char_nfa_free(lk_char_nfa *nfa);
 
 static inline lk_charset lk_char_nfa_set(const lk_char_nfa *nfa, uint32_t set)

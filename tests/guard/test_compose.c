@@ -326,6 +326,9 @@ static void test_schemas_go_around_phrases(void **unused)
          {.banned = {"\"x\""}, .expected = "\"the only one that is left over\""}},
         {"{\"type\": \"array\", \"items\": {\"enum\": [0, 1234]}, \"minItems\": 12}",
          {.banned = {"0"}, .stops = {"\n"}, .expected = "\\[( ?1234 ?,?){12,}\\]"}},
+        {"{\"type\": \"array\", \"uniqueItems\": true, \"items\": {\"enum\": [\"a\", \"b\", "
+         "\"c\"]}}",
+         {.banned = {"b", " ", "\n"}, .expected = "\\[(\"[ac]\"|\"a\",\"c\"|\"c\",\"a\")?\\]"}},
         {"{\"type\": \"object\", \"propertyNames\": {\"enum\": [\"a\", \"b\", \"c\"]}, "
          "\"additionalProperties\": {\"const\": 1}}",
          {.banned = {"b", " "},
@@ -342,7 +345,7 @@ static void test_schemas_go_around_phrases(void **unused)
         explorer x = {t, &cases[i].e, open_oracle(cases[i].e.expected), "", 0};
         for (size_t round = 0; round < rounds(30); round++) {
             char cut[TEXT_SIZE], seen[TEXT_SIZE];
-            size_t left = (i == 3 ? 2 : 50) + round % 30;
+            size_t left = (i >= 3 ? 2 : 50) + round % 30;
             lk_guard_state *state = must_start(t, g.whole, left);
             memset(x.text, 0, sizeof x.text);
             for (uint32_t mask[LK_MASK_WORDS(MAX_TOKENS)]; left; left--) {
@@ -381,6 +384,7 @@ static void test_refusals(void **unused)
         {{.think_end = "az"}, LK_ERR_EMPTY, "cannot spell 'az'"},
         {{.trigger = "a"}, LK_ERR_ARGUMENT, "a trigger needs a guard"},
         {{"a+b+", .banned = {"ab"}}, LK_ERR_EMPTY, "without a banned phrase"},
+        {{"a{70000}", .banned = {"b"}}, LK_ERR_LIMIT, "shortest match may have 65536 bytes"},
         {{"b", .banned = {"ab"}, .think_end = "@"}, LK_ERR_EMPTY, "after the thinking"},
     };
     (void)unused;

@@ -303,13 +303,32 @@ static lk_status hand_over(avoider *a, avoiding *s, lk_status status, void **sta
     return status;
 }
 
+static lk_pair first_pair(avoider *a, lk_phrase_state after)
+{
+    tidy_up(a);
+    return (lk_pair){a->dfa->start.state, after, LK_PHRASE_ROOT};
+}
+
+lk_status lk_avoid_need(void *user, lk_phrase_state after, uint32_t *need)
+{
+    avoider *a = user;
+    lk_witness witness;
+    LK_TRY(lk_witness_find(&a->witnesses, first_pair(a, after), &witness));
+    *need = witness.count;
+    return LK_OK;
+}
+
 lk_status lk_avoid_start(void *user, lk_phrase_state after, size_t left, void **state)
 {
     avoider *a = user;
-    tidy_up(a);
-    const lk_pair pair = {a->dfa->start.state, after, LK_PHRASE_ROOT};
+    const lk_pair pair = first_pair(a, after);
     lk_witness witness;
     LK_TRY(lk_witness_find(&a->witnesses, pair, &witness));
+    if (lk_pair_is_too_far(&a->witnesses, pair))
+        return lk_fail(
+            LK_ERR_LIMIT,
+            "beside banned phrases or stop strings, a guard's shortest match may have %d bytes",
+            LK_MAX_WITNESS);
     if (witness.count == LK_NO_SPELLING)
         return lk_fail(LK_ERR_EMPTY,
                        "found no text that satisfies the guard without a banned phrase or a stop "

@@ -13,4 +13,7 @@ lk_status lk_avoid_create(const lk_guard_callbacks *guard, const lk_phrases *phr
 /* Starts a match after a text that has left the phrases in the state `after`. */
 lk_status lk_avoid_start(void *user, lk_phrase_state after, size_t left, void **state);
 
+/* The least `left` with which that succeeds, or LK_NO_SPELLING. */
+lk_status lk_avoid_need(void *user, lk_phrase_state after, uint32_t *need);
+
 #endif

@@ -22,25 +22,23 @@ static lk_status start_guard(const lk_sequence *s, lk_phrase_state after, size_t
                      : s->guard.start(s->guard.user, left, state);
 }
 
-static lk_status guard_fits(const lk_sequence *s, lk_phrase_state after, size_t left, int *fits)
-{
-    void *state;
-    const lk_status status = start_guard(s, after, left, &state);
-    if ((*fits = status == LK_OK))
-        s->guard.release(s->guard.user, state);
-    return status == LK_ERR_EMPTY ? LK_OK : status;
-}
-
-/* A guard only says whether a budget is enough, so this is an exponential search. */
+/* A text guard only says whether a budget is enough, so this is an exponential search. */
 static lk_status count_need(const lk_sequence *s, lk_phrase_state after, uint32_t *need)
 {
+    if (s->avoids)
+        return lk_avoid_need(s->guard.user, after, need);
     size_t low = 0, high = NO_LIMIT;
     while (low < high) {
         const size_t left = lk_min(2 * low + 4, (low + high) / 2);
-        int fits;
-        LK_TRY(guard_fits(s, after, left, &fits));
-        high = fits ? left : high;
-        low = fits ? low : left + 1;
+        void *state;
+        const lk_status status = s->guard.start(s->guard.user, left, &state);
+        if (status == LK_ERR_EMPTY) {
+            low = left + 1;
+            continue;
+        }
+        LK_TRY(status);
+        s->guard.release(s->guard.user, state);
+        high = left;
     }
     *need = (uint32_t)low;
     return LK_OK;
@@ -346,16 +344,12 @@ static lk_status init_free_part(lk_sequence *s, lk_part index, lk_marker marker)
  * a token without bytes they may be in any. */
 static lk_status count_reserve(lk_sequence *s, lk_span marker)
 {
-    lk_guard_entry *entry;
-    LK_TRY(find_entry(s, lk_phrases_read(&s->phrases, LK_PHRASE_ROOT, marker), &entry));
-    s->reserve = entry->need;
-    for (size_t i = 1; !marker.size && i < s->phrases.count && s->reserve <= NO_LIMIT; i++) {
-        int fits = lk_phrases_found(&s->phrases, (lk_phrase_state)i);
-        if (!fits)
-            LK_TRY(guard_fits(s, (lk_phrase_state)i, s->reserve, &fits));
-        if (!fits)
-            LK_TRY(find_entry(s, (lk_phrase_state)i, &entry));
-        s->reserve = entry->need;
+    LK_TRY(count_need(s, lk_phrases_read(&s->phrases, LK_PHRASE_ROOT, marker), &s->reserve));
+    for (size_t i = 1; s->avoids && !marker.size && i < s->phrases.count; i++) {
+        uint32_t need = 0;
+        if (s->reserve <= NO_LIMIT && !lk_phrases_found(&s->phrases, (lk_phrase_state)i))
+            LK_TRY(count_need(s, (lk_phrase_state)i, &need));
+        s->reserve = (uint32_t)lk_max(s->reserve, need);
     }
     if (s->reserve > NO_LIMIT)
         return lk_fail(LK_ERR_EMPTY, "after the thinking, a banned phrase or a stop string could "

@@ -249,7 +249,7 @@ static lk_status expand(search *s, uint32_t parent, uint64_t level)
         lk_pair to = w->nodes[parent].pair;
         uint32_t node;
         LK_TRY(lk_pair_step(w, w->order[i], &to));
-        if (lk_pair_is_dead(to) || lk_pair_equals(to, last))
+        if (lk_pair_is_dead(to) || lk_pair_equals(to, last) || lk_pair_is_too_far(w, to))
             continue;
         LK_TRY(find_node(w, last = to, &node));
         LK_TRY(reach(s, parent, level, w->order[i], node));
@@ -312,7 +312,7 @@ lk_status lk_witness_find(lk_witnesses *w, lk_pair pair, lk_witness *witness)
 {
     uint32_t node;
     *witness = (lk_witness){LK_NO_SPELLING, -1, 0};
-    if (lk_pair_is_dead(pair))
+    if (lk_pair_is_dead(pair) || lk_pair_is_too_far(w, pair))
         return LK_OK;
     LK_TRY(find_node(w, pair, &node));
     LK_TRY(classify(w, node));

@@ -10,6 +10,8 @@
 #include "grammar/compose/phrases.h"
 #include "grammar/compose/spelling.h"
 
+#define LK_MAX_WITNESS 65536 /* bytes: a state that is further from a match has none */
+
 /* The text has left the guard for a stop string once `state` is dead and `stop` is not the root. */
 typedef struct lk_pair {
     lk_state state;
@@ -61,6 +63,13 @@ void lk_witnesses_clear(lk_witnesses *w);
 static inline int lk_pair_has_stopped(const lk_witnesses *w, lk_pair pair)
 {
     return w->phrases->nodes[pair.stop].stop_size != 0;
+}
+
+static inline int lk_pair_is_too_far(const lk_witnesses *w, lk_pair pair)
+{
+    const uint32_t bytes =
+        pair.state == LK_STATE_DEAD ? 0 : lk_dfa_at(w->dfa, pair.state)->distance;
+    return bytes != LK_FAR && bytes > LK_MAX_WITNESS;
 }
 
 lk_status lk_pair_step_slowly(const lk_witnesses *w, uint8_t byte, lk_pair *pair);

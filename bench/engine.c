@@ -218,7 +218,7 @@ static void run_label_case(const engine_suite *s)
         const traffic t = {0, TEXTS, instructions[i] + TEXT_TOKENS, LABEL_TOKENS};
         server *v = open_server(s, make_task(s, t, false));
         v->instruction = instructions[i];
-        v->params.flags = 0;
+        v->params.flags = LK_GENERATE_NO_DRAFTS;
         v->params.guards = &guard;
         v->params.guard_count = 1;
         bench_enter(&c, (contender){i ? ROLE_FLOOR : ROLE_OURS, i ? "one word" : "logitkit", NULL,

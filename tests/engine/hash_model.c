@@ -173,6 +173,7 @@ hash_model *hash_model_open(lk_device *device, unsigned abilities, size_t cache_
         c.copy = abilities & HASH_COPIES ? copy : NULL;
         c.max_rows = HASH_ROWS;
         c.max_inputs = HASH_INPUTS;
+        c.exact = 1;
         c.cache_tokens = m->cache_tokens = cache_tokens;
     } else {
         c.prefill = prefill;

@@ -104,6 +104,15 @@ static void make_sampling(const subject *s, job_input *in, uint64_t *random)
     p->banned.count = ONE_IN(4) ? COUNT(in->banned_lengths) : 0;
 }
 
+void job_renew_guard(const subject *s, job *j)
+{
+    if (!j->pattern)
+        return;
+    lk_guard_destroy(j->guards[0]);
+    expect_ok(lk_guard_from_regex(s->vocabulary, (lk_text){j->pattern, strlen(j->pattern)}, NULL,
+                                  j->guards));
+}
+
 static void make_guards(const subject *s, job *j, uint64_t *random)
 {
     static const char *const patterns[] = {"([ab]{1,4},){1,4}c", "a{0,9}(b{7}|c{2,9})",
@@ -111,9 +120,9 @@ static void make_guards(const subject *s, job *j, uint64_t *random)
     size_t *count = &j->params.guard_count;
     j->params.guards = j->guards;
     if (ONE_IN(4)) {
-        const char *pattern = patterns[random_below(random, COUNT(patterns))];
-        expect_ok(lk_guard_from_regex(s->vocabulary, (lk_text){pattern, strlen(pattern)}, NULL,
-                                      &j->guards[(*count)++]));
+        j->pattern = patterns[random_below(random, COUNT(patterns))];
+        job_renew_guard(s, j);
+        ++*count;
         j->params.max_tokens = 2 + random_below(random, 14);
         j->params.flags |= ONE_IN(3) ? LK_GENERATE_RESERVE_EOS : 0;
     }
@@ -154,6 +163,7 @@ static void make_params(const subject *s, job *j, uint64_t *random)
     p->max_length = ONE_IN(12) ? 1 + random_below(random, 60) : 0;
     p->window = windows[random_below(random, COUNT(windows))];
     p->flags = (ONE_IN(8) ? 0 : LK_GENERATE_LOGPROBS) | (ONE_IN(10) ? LK_GENERATE_NO_REUSE : 0);
+    p->flags |= ONE_IN(2) ? LK_GENERATE_NO_DRAFTS : 0;
     if (s->searches && ONE_IN(4))
         make_search(p, random);
     else if (ONE_IN(4))
@@ -191,11 +201,12 @@ lk_generate_params job_params(const job *j)
     return params;
 }
 
-/* The window is 1, so each step is read before the next. */
+/* In the plainest way: a token a step, and each step read before the next. */
 static lk_status run_alone(const job *j, lk_decoder *decoder, lk_results **results, float *scores)
 {
     lk_generate_params params = job_params(j);
     params.window = 1;
+    params.flags |= LK_GENERATE_NO_DRAFTS;
     return j->kind == JOB_SCORE ? job_score(j, decoder, scores)
                                 : lk_generate(decoder, &j->input.prompt, 1, &params, results);
 }

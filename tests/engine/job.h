@@ -23,7 +23,8 @@ typedef struct job {
     job_input input;
     lk_generate_params params; /* without `on_result`, `cancelled` and `user` */
     lk_guard *guards[2];
-    size_t stop_after; /* tokens, at which a callback stops the first result; or 0 */
+    const char *pattern; /* of the first guard, or NULL */
+    size_t stop_after;   /* tokens, at which a callback stops the first result; or 0 */
     int32_t scored[MAX_SCORED];
     size_t scored_count;
 
@@ -35,6 +36,9 @@ typedef struct job {
 /* Makes jobs[index], often from the prompt or a result of an earlier one, and runs it alone. */
 void job_make(const subject *s, job *jobs, size_t index, uint64_t *random);
 void job_free(job *j);
+
+/* Replaces its guard on the text with one that has learnt nothing. */
+void job_renew_guard(const subject *s, job *j);
 
 /* What its on_result returns, unless that cancels. */
 lk_action job_action(const job *j, const lk_result *result);

@@ -67,8 +67,9 @@ bool rig_try(const subject *s, rig_limits limits, rig *r)
         expect_ok(lk_model_decoder(s->model, &r->decoder));
     else
         r->callbacks = hash_model_open(s->device, s->abilities, limits.cache, &r->decoder);
+    /* A measured cost would make the drafts, and so a failure, depend on the clock. */
     const lk_engine_params params = {sizeof params, s->model ? limits.cache << 10 : 0,
-                                     limits.max_rows, .step_tokens = limits.step_tokens};
+                                     limits.max_rows, limits.step_tokens, .draft_cost = 0.02};
     return lk_engine_create(r->decoder, &params, &r->engine) == LK_OK;
 }
 

@@ -10,12 +10,12 @@ static lk_prompt random_prompt(const subject *s, int32_t *ids, size_t count, uin
     return prompt_of(ids, count);
 }
 
-/* Greedy, without an EOS, and a step at a time. */
+/* Greedy, without an EOS, and a token a step. */
 static lk_generate_params greedy(size_t max_tokens)
 {
     lk_generate_params params = LK_GENERATE_PARAMS_INIT;
     params.max_tokens = max_tokens;
-    params.flags = LK_GENERATE_LOGPROBS;
+    params.flags = LK_GENERATE_LOGPROBS | LK_GENERATE_NO_DRAFTS;
     params.window = 1;
     return params;
 }

@@ -65,15 +65,15 @@ static void each_gives_what_it_gives_alone(void **state)
     running_case = NO_CASE;
     print_message("%zu results (%zu cut short, %zu forced) with %zu tokens, %zu searches, %zu "
                   "scorings\n%zu shared steps, %zu failed steps, %zu cached tokens, %zu "
-                  "preemptions, %zu growths of the cache\n",
+                  "preemptions, %zu growths of the cache, %zu accepted drafts\n",
                   n.results, n.cut, n.forced, n.tokens, n.searches, n.scorings, n.shared_steps,
-                  n.failed_steps, n.cached_tokens, n.preemptions, n.growths);
+                  n.failed_steps, n.cached_tokens, n.preemptions, n.growths, n.accepted_drafts);
     assert_true(n.tokens && n.shared_steps);
     if (chosen || is_small_run())
         return;
     assert_true(n.cut && n.forced && n.scorings);
     assert_true(n.searches || !s->searches);
-    assert_true(n.cached_tokens || !s->reuses);
+    assert_true((n.cached_tokens && n.accepted_drafts) || !s->reuses);
     assert_true(n.preemptions || !s->has_cache);
     assert_true(s->model ? n.growths : n.failed_steps);
 }

@@ -229,6 +229,7 @@ void traffic_run(const subject *s, rig_limits limits, const job *jobs, size_t co
         meddle(t, false);
         step(t, limits);
     }
+    counts->accepted_drafts += lk_engine_get_stats(t->rig.engine)->timings->accepted_drafts;
     if (counts->failed_steps == failed_before) /* a failure puts all sequences back */
         counts->preemptions += lk_engine_get_stats(t->rig.engine)->preemptions;
     for (client *c = t->clients; c < t->clients + count; c++)

@@ -13,7 +13,7 @@ typedef struct traffic_counts {
     size_t shared_steps; /* with several sequences */
     size_t cached_tokens, preemptions;
     size_t growths; /* of the cache, when it had tokens */
-    size_t failed_steps;
+    size_t failed_steps, accepted_drafts;
 } traffic_counts;
 
 /* `oversized` is NULL, or the one job that may be too large for the cache. Adds to `counts`. */

@@ -70,6 +70,8 @@ static size_t serve_jobs(trial *t, size_t failing)
 {
     const size_t before = heap_in_use();
     lk_request *requests[JOBS];
+    for (size_t i = 0; i < JOBS; i++) /* what a guard learns would look like a leak */
+        job_renew_guard(t->subject, &t->jobs[i]);
     rig r = rig_open(t->subject, t->limits);
     const size_t outgrown = r.callbacks || t->limits.cache ? 0 : rig_add_ballast(&r);
     t->failing = failing;
@@ -91,6 +93,11 @@ static size_t serve_jobs(trial *t, size_t failing)
         lk_request_destroy(requests[i]);
     }
     rig_close(&r);
+    for (job *j = t->jobs; j < t->jobs + JOBS; j++)
+        if (j->pattern) {
+            lk_guard_destroy(j->guards[0]);
+            j->guards[0] = NULL;
+        }
     if (t->lost > (failing > 0) || (failing && heap_in_use() != before))
         FAIL("allocation %zu: %zu jobs are lost, and %td bytes", failing, t->lost,
              (ptrdiff_t)(heap_in_use() - before));
@@ -98,10 +105,8 @@ static size_t serve_jobs(trial *t, size_t failing)
     return allocations;
 }
 
-/* A guard keeps what it learns, so a first run fills the guards' caches. */
 static void fail_each(trial *t)
 {
-    serve_jobs(t, 0);
     const size_t count = serve_jobs(t, 0);
     t->recoveries = 0;
     for (size_t failing = 1; failing <= count; failing++)
@@ -119,6 +124,8 @@ static int fail_no_more(void **state)
 
 static void a_failed_allocation_loses_no_other_request(void **state)
 {
+    if (((subject *)*state)->encodes && !getenv("LK_FULL"))
+        skip(); /* it is the slowest, and test_allocations has an encoder too */
     trial *t = must_alloc(1, sizeof *t);
     t->subject = *state;
     for (uint64_t seed = 0; seed < (getenv("LK_FULL") ? 6 : 1); seed++) {

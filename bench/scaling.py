@@ -66,6 +66,7 @@ def growing(folder: Path) -> dict[str, tuple[int, Callable[[int], list[object]]]
             "-q",
             "--threads=1",
             "--eos=none",
+            "--draft=none",
             "--context=99999",
             *more,
         ]

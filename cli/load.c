@@ -3,7 +3,6 @@
 
 #include <logitkit/hub.h>
 
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -79,10 +78,8 @@ static int on_progress(void *user, const char *what, uint64_t done, uint64_t tot
     return interrupted();
 }
 
-/* Where a run's tokenizer came from. Its weights must be of the same commit. */
-static char tokenizer_path[PATH_MAX];
-
-static lk_status resolve(const options *o, uint64_t parts, uint64_t flags, char **path)
+static lk_status resolve(const options *o, const origin *from, uint64_t parts, uint64_t flags,
+                         char **path)
 {
     progress p = progress_start(o, "downloading", 0);
     lk_hub_params params = LK_HUB_PARAMS_INIT;
@@ -90,29 +87,31 @@ static lk_status resolve(const options *o, uint64_t parts, uint64_t flags, char 
     params.flags = flags;
     params.on_progress = on_progress;
     params.user = &p;
-    params.earlier_path = *tokenizer_path ? tokenizer_path : NULL;
-    const lk_status status = lk_hub_resolve(o->model, &params, path);
+    params.earlier_path = from->tokenizer_path;
+    const lk_status status = lk_hub_resolve(from->name, &params, path);
     progress_end(&p);
     return status;
 }
 
-lk_status load_tokenizer(const options *o, bool model_follows, lk_tokenizer **tokenizer)
+lk_status load_tokenizer(const options *o, origin *from, bool model_follows,
+                         lk_tokenizer **tokenizer)
 {
     char *path;
     lk_status status =
-        resolve(o, LK_HUB_TOKENIZER, model_follows ? LK_HUB_WEIGHTS_FOLLOW : 0, &path);
+        resolve(o, from, LK_HUB_TOKENIZER, model_follows ? LK_HUB_WEIGHTS_FOLLOW : 0, &path);
     if (status == LK_OK)
         status = lk_tokenizer_load(path, tokenizer);
     if (status == LK_OK)
-        (void)snprintf(tokenizer_path, sizeof tokenizer_path, "%s", path);
-    free(path);
+        from->tokenizer_path = path;
+    else
+        free(path);
     return status;
 }
 
-lk_status load_model(const options *o, lk_device *device, lk_model **model)
+lk_status load_model(const options *o, const origin *from, lk_device *device, lk_model **model)
 {
     char *path;
-    lk_status status = resolve(o, LK_HUB_WEIGHTS, 0, &path);
+    lk_status status = resolve(o, from, LK_HUB_WEIGHTS, 0, &path);
     if (status != LK_OK)
         return status;
     progress p = progress_start(o, NULL, LOG_SECONDS);

@@ -57,6 +57,8 @@ static const option table[] = {
      WHOLE(load.context, 1, LK_MAX_HISTORY)},
     {"cache-size", "N", GENERATE | SCORE, "the KV cache's budget, such as 2G (by free memory)",
      FIELD(parse_size, engine.cache_bytes)},
+    {"draft", "MODEL", GENERATE, "also guess with this smaller model of the same tokens",
+     FIELD(parse_name, draft_model)},
     {LIBRARY_ROWS},
 
     {HEADING("Output", WITH_MODEL | DEVICES)},
@@ -108,6 +110,12 @@ static outcome parse_option(options *o, unsigned command, const char *name, char
         o->schema_file = text;
     if (strcmp(*flag, "grammar") == 0)
         o->grammar_file = text;
+    if (own && shared) { /* --draft: a word goes to the library, and all else names a model */
+        o->draft_model = NULL;
+        if (lk_options_parse(o->generation, written, text) == LK_OK)
+            return SUCCESS;
+        TRY(check(lk_options_parse(o->generation, written, "auto")));
+    }
     if (!own)
         return check_usage(lk_options_parse(o->generation, written, text));
     void *field = (char *)o + own->offset;

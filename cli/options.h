@@ -29,7 +29,7 @@ typedef struct id_lists {
 } id_lists;
 
 typedef struct options {
-    const char *model;
+    const char *model, *draft_model;
     text_list texts;
     const char *prompts_file, *text_file, *requests_file;
     id_lists ids;

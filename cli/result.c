@@ -28,7 +28,7 @@ void print_result(FILE *out, const lk_completion *c, size_t prompt, const char *
     fprintf(out, ",\"finish\":\"%s\",\"seed\":%" PRIu64, finish_names[result->finish],
             result->seed);
     fprintf(out, ",\"rank\":%zu,\"forced\":%s", c->rank, result->forced ? "true" : "false");
-    fprintf(out, ",\"cached\":%zu", result->cached);
+    fprintf(out, ",\"cached\":%zu,\"passes\":%zu", result->cached, result->passes);
     print_json_field(out, "date", date);
     print_json_field(out, "error", error);
     if (!isnan(c->probability)) {

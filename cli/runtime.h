@@ -6,16 +6,26 @@
 
 #include <logitkit/tokenizer.h>
 
+/* Where a model is read from. */
+typedef struct origin {
+    const char *name;
+    char *tokenizer_path; /* once that is loaded; free() it. The weights must be of its commit */
+} origin;
+
 typedef struct runtime {
     lk_device *device;
     lk_tokenizer *tokenizer; /* NULL if the command can do without, and the model has none */
     lk_model *model;
+    origin origin;
+    lk_tokenizer *draft_tokenizer; /* or NULL */
+    lk_model *draft_model;         /* or NULL */
 } runtime;
 
 /* These show progress, and Ctrl-C cancels them. If the model follows, the first refuses one that
  * cannot run, and takes a commit that has both. */
-lk_status load_tokenizer(const options *o, bool model_follows, lk_tokenizer **tokenizer);
-lk_status load_model(const options *o, lk_device *device, lk_model **model);
+lk_status load_tokenizer(const options *o, origin *from, bool model_follows,
+                         lk_tokenizer **tokenizer);
+lk_status load_model(const options *o, const origin *from, lk_device *device, lk_model **model);
 
 /* The cheap steps, after which a mistake in the input can show before the weights are fetched.
  * `r` starts zeroed. Call runtime_close() whatever the outcome. */

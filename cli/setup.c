@@ -69,6 +69,8 @@ outcome open_engine(const runtime *r, const options *o, lk_text_engine **engine)
 {
     lk_text_engine_params params = LK_TEXT_ENGINE_PARAMS_INIT;
     params.engine = &o->engine;
+    params.draft_model = r->draft_model;
+    params.draft_tokenizer = r->draft_tokenizer;
     return check(lk_text_engine_create(r->model, r->tokenizer, &params, engine));
 }
 
@@ -91,6 +93,9 @@ void print_work(const runtime *r, lk_text_engine *engine)
     inform("%-10s %zu token%s of prompts, not read again\n", "cached:", timings->cached_tokens,
            timings->cached_tokens == 1 ? "" : "s");
     print_rate("generated:", timings->generated_tokens, timings->generate_seconds);
+    if (timings->drafts)
+        inform("%-10s %zu fed, %zu accepted\n", "drafts:", timings->drafts,
+               timings->accepted_drafts);
     if (timings->generated_tokens)
         inform("%-10s %zu read-backs, %.2f a token\n", "device:", timings->read_backs,
                (double)timings->read_backs / (double)timings->generated_tokens);

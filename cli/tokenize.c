@@ -60,7 +60,10 @@ static outcome tokenize(prompts *list, lk_tokenizer **tokenizer, const options *
 {
     TRY(prompts_read(list, o));
     catch_interrupt();
-    TRY(check(load_tokenizer(o, false, tokenizer)));
+    origin from = {o->model, NULL};
+    const lk_status status = load_tokenizer(o, &from, false, tokenizer);
+    free(from.tokenizer_path);
+    TRY(check(status));
     TRY(prompts_encode(list, o, *tokenizer));
     for (size_t i = 0; i < list->count; i++) {
         const prompt *item = &list->items[i];

@@ -84,16 +84,15 @@ typedef struct lk_completer_params {
     size_t think_tokens;
     lk_text think_end; /* by default the model's own, or else </think> */
     lk_text guard_after;
+
+    size_t no_drafts; /* nonzero: as LK_GENERATE_NO_DRAFTS */
 } lk_completer_params;
 
 #define LK_COMPLETER_PARAMS_INIT                                                                 \
     {                                                                                            \
         sizeof(lk_completer_params), NULL, 0, 0, 0, 0, 0, NAN, 0, -1, 0, NULL, 0, NULL, 0, NULL, \
             0, NULL, 0, {NULL, 0}, {NULL, 0}, NULL, NULL, NULL, NULL, NULL, 0, NULL, {NULL, 0},  \
-            NULL, 0, SIZE_MAX, {NULL, 0},                                                        \
-        {                                                                                        \
-            NULL, 0                                                                              \
-        }                                                                                        \
+            NULL, 0, SIZE_MAX, {NULL, 0}, {NULL, 0}, 0                                           \
     }
 
 /* What the parameters and the model's defaults came to. The library may add fields at the end. */

@@ -23,15 +23,22 @@ typedef struct lk_text_request lk_text_request;
 
 typedef struct lk_text_engine_params {
     size_t size;
-    const lk_engine_params *engine; /* or NULL */
+    const lk_engine_params *engine; /* or NULL. Its `spell` is by default the tokenizer's */
     /* How many compiled guards are kept while no request uses them. The one that has been unused
      * for longest goes first. Each holds up to its `cache_bytes`, and the vocabulary's index. */
     size_t idle_guards;
+
+    /* Or NULL: a smaller model that drafts, in place of the `draft_model` of `engine`. It must
+     * outlive the text engine, and has a KV cache of its own with the same budget. It is refused
+     * unless each id that is text to either tokenizer is the same text to the other; or, if a
+     * tokenizer is NULL, unless the models have as many tokens. */
+    const lk_model *draft_model;
+    const lk_tokenizer *draft_tokenizer; /* read only by lk_text_engine_create() */
 } lk_text_engine_params;
 
-#define LK_TEXT_ENGINE_PARAMS_INIT              \
-    {                                           \
-        sizeof(lk_text_engine_params), NULL, 16 \
+#define LK_TEXT_ENGINE_PARAMS_INIT                          \
+    {                                                       \
+        sizeof(lk_text_engine_params), NULL, 16, NULL, NULL \
     }
 
 /* `tokenizer` and `params` may be NULL. The model and the tokenizer must outlive the text engine,

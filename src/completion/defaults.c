@@ -198,6 +198,7 @@ lk_status lk_config_apply_defaults(lk_text_config *c, const lk_model *model)
     *params = (lk_generate_params)LK_GENERATE_PARAMS_INIT;
     params->sampling = &c->sampling;
     params->flags = p->flags & LK_COMPLETE_LOGPROBS ? LK_GENERATE_LOGPROBS : 0;
+    params->flags |= p->no_drafts ? LK_GENERATE_NO_DRAFTS : 0;
     params->window = p->window;
     params->samples = lk_max(p->samples, 1);
     set_up_lengths(c, model->config.context);

@@ -1,6 +1,7 @@
 #include "completion/labels.h"
 
 #include "base/memory.h"
+#include "completion/spelling.h"
 
 #define SHOWN_BYTES 100 /* of a choice, in a message */
 
@@ -116,7 +117,7 @@ lk_status lk_labels_guard(const lk_labels *labels, size_t first, size_t count, l
 typedef struct speller {
     const lk_tokenizer *tokenizer;
     size_t vocab;
-    label encoded;
+    lk_ids encoded;
     lk_guard *guard;
     lk_guard_state *state;
     uint32_t *mask;
@@ -149,34 +150,10 @@ static lk_status walk(const speller *s, label *item)
         if ((status = lk_guard_fill(s->state, s->mask)) != LK_OK)
             break;
         const size_t at = item->count++;
-        as_encoded = as_encoded && at < s->encoded.count && allows(s, s->encoded.ids[at]);
-        item->ids[at] = as_encoded ? s->encoded.ids[at] : longest_allowed(s);
+        as_encoded = as_encoded && at < s->encoded.count && allows(s, s->encoded.data[at]);
+        item->ids[at] = as_encoded ? s->encoded.data[at] : longest_allowed(s);
         status = lk_guard_advance(s->state, item->ids[at]);
     }
-    return status;
-}
-
-/* The tokens of a text in the middle of another, where it gets no space in front. No token spans a
- * line break, so one stands in for what comes before. */
-static lk_status encode_behind_break(const lk_tokenizer *tokenizer, lk_text text, label *encoded)
-{
-    char *joined = lk_alloc(text.size + 1, 1);
-    int32_t *lead = NULL;
-    size_t skipped = 0;
-    if (!joined)
-        return LK_ERR_MEMORY;
-    *joined = '\n';
-    memcpy(joined + 1, text.data, text.size);
-    lk_status status = lk_tokenizer_encode(tokenizer, joined, 1, 0, &lead, &skipped);
-    if (status == LK_OK)
-        status = lk_tokenizer_encode(tokenizer, joined, text.size + 1, 0, &encoded->ids,
-                                     &encoded->count);
-    skipped = lk_min(skipped, encoded->count);
-    encoded->count -= skipped;
-    if (encoded->count)
-        memmove(encoded->ids, encoded->ids + skipped, encoded->count * sizeof *encoded->ids);
-    free(lead);
-    free(joined);
     return status;
 }
 
@@ -194,8 +171,8 @@ static lk_status spell(const lk_spelling *how, label *item)
     lk_status status = s.mask && item->ids ? LK_OK : LK_ERR_MEMORY;
     if (status == LK_OK)
         status = how->adds_space && text.size
-                     ? encode_behind_break(s.tokenizer, text, &s.encoded)
-                     : lk_tokenizer_encode(s.tokenizer, text.data, text.size, 0, &s.encoded.ids,
+                     ? lk_encode_behind_break(s.tokenizer, text, &s.encoded)
+                     : lk_tokenizer_encode(s.tokenizer, text.data, text.size, 0, &s.encoded.data,
                                            &s.encoded.count);
     if (status == LK_OK)
         status = lk_guard_from_choices(how->vocabulary, &text, 1, NULL, &s.guard);
@@ -205,7 +182,7 @@ static lk_status spell(const lk_spelling *how, label *item)
         status = walk(&s, item);
     lk_guard_release(s.state);
     lk_guard_destroy(s.guard);
-    free(s.encoded.ids);
+    free(s.encoded.data);
     free(s.mask);
     return status;
 }

@@ -98,6 +98,8 @@ const lk_option_row lk_option_rows[] = {
      .group = "The model's defaults"},
     {"window", "W", "steps for each read from the device (0: its own)",
      INTEGER(params.window, 0, LK_MAX_WINDOW), .group = "Hardware"},
+    {"draft", "auto|none", "guess tokens ahead, which changes no result (auto)",
+     FIELD(WORD, params.no_drafts)},
 };
 
 const size_t lk_option_row_count = LK_COUNT(lk_option_rows);

@@ -3,17 +3,63 @@
 #include "completion/text_engine.h"
 
 #include "completion/request.h"
+#include "completion/spelling.h"
 
 struct lk_text_engine {
     const lk_model *model;
     const lk_tokenizer *tokenizer;
-    lk_decoder *decoder;
-    lk_engine *engine;
+    lk_decoder *decoder, *draft_decoder;
+    lk_engine *engine, *draft_engine;
     lk_lru cache;
     lk_text_request *first, *last; /* those that are not done, in the order of their arrival */
     lk_text_request *turn;         /* the next to hand a prompt over; NULL for the first */
     lk_text_engine_stats stats;
 };
+
+static lk_status check_draft_model(const lk_text_engine *e, const lk_text_engine_params *p)
+{
+    if (e->tokenizer && p->draft_tokenizer) {
+        const int32_t id = lk_first_disagreement(e->tokenizer, p->draft_tokenizer);
+        return id < 0
+                   ? LK_OK
+                   : lk_fail(
+                         LK_ERR_ARGUMENT,
+                         "the draft model's tokenizer is not the model's: they differ at token %d",
+                         (int)id);
+    }
+    const size_t ours = lk_model_get_info(e->model)->vocab,
+                 theirs = lk_model_get_info(p->draft_model)->vocab;
+    return ours == theirs
+               ? LK_OK
+               : lk_fail(LK_ERR_ARGUMENT,
+                         "the draft model has %zu tokens; expected the model's %zu", theirs, ours);
+}
+
+static lk_status open_draft_model(lk_text_engine *e, const lk_model *model,
+                                  lk_engine_params *target)
+{
+    lk_engine_params params = LK_ENGINE_PARAMS_INIT;
+    params.cache_bytes = target->cache_bytes;
+    LK_TRY(lk_model_decoder(model, &e->draft_decoder));
+    target->draft_model = e->draft_decoder;
+    return lk_engine_create(e->draft_decoder, &params, &e->draft_engine);
+}
+
+static lk_status open_engine(lk_text_engine *e, const lk_text_engine_params *given)
+{
+    lk_engine_params params = LK_ENGINE_PARAMS_INIT;
+    LK_TRY(lk_adopt(&params, given->engine, "lk_engine_params"));
+    if (e->tokenizer && !params.spell) {
+        params.spell = lk_spell_with_tokenizer;
+        params.spell_user = (void *)e->tokenizer;
+    }
+    if (given->draft_model) {
+        LK_TRY(check_draft_model(e, given));
+        LK_TRY(open_draft_model(e, given->draft_model, &params));
+    }
+    LK_TRY(lk_model_decoder(e->model, &e->decoder));
+    return lk_engine_create(e->decoder, &params, &e->engine);
+}
 
 lk_status lk_text_engine_create(const lk_model *model, const lk_tokenizer *tokenizer,
                                 const lk_text_engine_params *given, lk_text_engine **engine)
@@ -26,9 +72,7 @@ lk_status lk_text_engine_create(const lk_model *model, const lk_tokenizer *token
     if (!e)
         return LK_ERR_MEMORY;
     *e = (lk_text_engine){model, tokenizer, .cache.capacity = params.idle_guards};
-    lk_status status = lk_model_decoder(model, &e->decoder);
-    if (status == LK_OK)
-        status = lk_engine_create(e->decoder, params.engine, &e->engine);
+    const lk_status status = open_engine(e, &params);
     if (status == LK_OK)
         *engine = e;
     else
@@ -42,6 +86,8 @@ void lk_text_engine_destroy(lk_text_engine *e)
         return;
     lk_engine_destroy(e->engine);
     lk_decoder_destroy(e->decoder);
+    lk_engine_destroy(e->draft_engine);
+    lk_decoder_destroy(e->draft_decoder);
     lk_lru_free(&e->cache);
     free(e);
 }

@@ -96,7 +96,8 @@ static lk_text_engine *open_engine(size_t idle_guards, size_t max_rows)
     lk_text_engine *engine;
     expect_ok(lk_text_engine_create(
         model, tokenizer,
-        &(lk_text_engine_params){sizeof(lk_text_engine_params), &core, idle_guards}, &engine));
+        &(lk_text_engine_params){sizeof(lk_text_engine_params), &core, .idle_guards = idle_guards},
+        &engine));
     return engine;
 }
 

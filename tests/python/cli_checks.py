@@ -7,8 +7,8 @@ import subprocess
 import time
 
 
-def json_lines(text, without=("cached",)):
-    """Parses strictly: NaN and Infinity are no JSON. `cached` is no part of a result."""
+def json_lines(text, without=("cached", "passes")):
+    """Parses strictly: NaN and Infinity are no JSON. `cached` and `passes` differ between runs."""
 
     def refuse(word):
         raise ValueError(word)

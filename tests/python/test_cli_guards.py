@@ -107,6 +107,7 @@ def test_results_obey_the_guard_at_every_window(cli, models, name, guard, mode):
 
 def test_a_window_saves_read_backs(cli, llama):
     args = ("generate", "-m", llama, "a", "--eos", "none", "--max-tokens", 32, "--ban-ids", IM_END)
+    args += ("--draft", "none")
     assert "32 read-backs, 1.00 a token" in cli(*args, "--window", 1).stderr
     # The step that reads the prompt is read back alone.
     assert " 5 read-backs, 0.16 a token" in cli(*args, "--window", 8).stderr

@@ -68,7 +68,7 @@ def id_list(count):
 def check_bound(measure, model, config, command, length, *flags):
     positions = length + 1
     if command == "generate":
-        flags += ("--max-tokens", 2)
+        flags += ("--max-tokens", 2, "--draft", "none")
     elif config["model_type"] == "t5":
         flags += ("--given-ids", id_list(length))
         positions += length

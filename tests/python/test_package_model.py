@@ -34,7 +34,7 @@ def model(folder):
 
 def as_objects(results):
     """As generated() has them."""
-    fields = (r._replace(cached=None)._asdict() for r in results)
+    fields = (r._replace(cached=None, passes=None)._asdict() for r in results)
     return [{k: v for k, v in each.items() if v is not None} for each in fields]
 
 
@@ -112,7 +112,8 @@ def test_the_typed_options_are_those_of_the_library(cli):
     )
     plural = {"choice": "choices", "ignore-setting": "ignore_settings"}
     names = {plural.get(flag, flag.replace("-", "_")) for flag in flags}
-    assert names | {"window", "chat", "system", "date"} == logitkit._model.Options.__optional_keys__
+    names |= {"window", "draft", "chat", "system", "date"}
+    assert names == logitkit._model.Options.__optional_keys__
 
 
 def test_an_encoder_decoder_model(cli, tmp_path):

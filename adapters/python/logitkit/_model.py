@@ -67,6 +67,7 @@ class Options(TypedDict, total=False):
     penalty_window: int | None
     no_repeat_ngram: int | None
     window: int | None
+    draft: Literal["auto", "none"] | None
     ignore_settings: str | Sequence[str] | None
 
 
@@ -87,10 +88,11 @@ class Result(NamedTuple):
     forced: bool = False  # the guard had to close it, so its content may be cut or invented
     date: str | None = None  # that of its chat, if one was given or the chat holds today's
     cached: int = 0  # tokens of its prompt that were not read again
+    passes: int = 0  # forward passes that gave it tokens
 
     def __eq__(self, other: object) -> bool:
-        """`cached` tells how a result was reached, and is no part of it."""
-        return isinstance(other, tuple) and self[:-1] == other[:-1]
+        """`cached` and `passes` tell how a result was reached, and are no part of it."""
+        return isinstance(other, tuple) and self[:-2] == other[:-2]
 
     def __ne__(self, other: object) -> bool:
         return not self == other
@@ -152,11 +154,18 @@ def _failure(prompt: int, error: Exception) -> Result:
     return Result(prompt, 0, "", [], [], 0.0, 0.0, "error", 0, None, str(error))
 
 
+def _path_of(name: str | os.PathLike[str], whose: str) -> bytes:
+    if b"\0" in (path := os.fsencode(name)):
+        raise ValueError(f"{whose}'s name holds a NUL")
+    return path
+
+
 class Model:
     """A GGUF file, a transformers folder or a name on the hub.
 
     It keeps prefixes and compiled guards between calls. Threads may share it, and their calls then
-    run as one batch. `cache_size` is the KV cache's budget, in bytes or as in "2G".
+    run as one batch. `cache_size` is the KV cache's budget, in bytes or as in "2G". `draft`
+    names a smaller model with the same tokenizer, whose guesses can save time and change no result.
     """
 
     def __init__(
@@ -169,15 +178,18 @@ class Model:
         precision: Precision = "auto",
         context: int | None = None,
         cache_size: int | str | None = None,
+        draft: str | os.PathLike[str] | None = None,
     ) -> None:
         options = {
             "quantize": number_of("quantize", quantize, {"none": 0, "q4_k": 1}),
             "precision": number_of("precision", precision, PRECISIONS),
             "context": context,
             "cache_size": None if cache_size is None else str(cache_size),
+            "draft": None if draft is None else _path_of(draft, "the draft model"),
         }
-        if b"\0" in (path := os.fsencode(name)):
-            raise ValueError("the model's name holds a NUL")
+        if draft in ("auto", "none"):
+            raise ValueError(f"draft is {draft!r}; expected a model, as generate() takes that word")
+        path = _path_of(name, "the model")
         self._model = _core.Model(_core.Device(device, threads), path, options)
 
     def encode(
@@ -229,7 +241,7 @@ class Model:
 
         def results() -> list[Result]:
             failed = [_failure(index, error) for index, error in faults.items()]
-            ran = [Result._make([indices[at], *rest, date, n]) for at, *rest, n in found]
+            ran = [Result._make([indices[at], *rest, date, *work]) for at, *rest, work in found]
             return sorted(failed + ran)
 
         send = on_text and (lambda piece, at, rank: on_text(piece, indices[at], rank))

@@ -47,13 +47,11 @@ struct Options {
     }
 };
 
-class Model
-{
-    const Device &device;
+/* A model's weights, and its tokenizer if it has one. */
+struct Loaded {
     Handle<lk_tokenizer, lk_tokenizer_destroy> tokenizer;
     std::string why_no_tokenizer;
     Handle<lk_model, lk_model_destroy> model;
-    std::unique_ptr<SharedEngine> engine;
 
     /* Resolves `parts` of a model, and gives the device and their path to `load`. The weights
      * follow the tokenizer, and `loaded` keeps them to its commit. */
@@ -79,17 +77,9 @@ class Model
         });
     }
 
-  public:
-    Model(const Device &device, const nb::bytes &name, const nb::dict &options) : device(device)
+    void load(const Device &device, const nb::bytes &name, lk_model_params params)
     {
         Watch watch(device);
-        lk_model_params params = LK_MODEL_PARAMS_INIT;
-        params.quantize = lk_quantize(nb::cast<int>(options["quantize"]));
-        params.precision = lk_precision(nb::cast<int>(options["precision"]));
-        option(options, "context", params.context);
-        lk_engine_params budget = LK_ENGINE_PARAMS_INIT;
-        if (std::string size; option(options, "cache_size", size))
-            check(lk_size_parse("cache_size", size.c_str(), &budget.cache_bytes));
         params.on_progress = Watch::on_progress;
         params.user = &watch;
         const auto load_tokenizer = [&](lk_device *, const char *path) {
@@ -105,13 +95,51 @@ class Model
         else
             check(text);
         check(fetch(watch, name.c_str(), LK_HUB_WEIGHTS, loaded, load_model));
-        engine = std::make_unique<SharedEngine>(device, model.get(), tokenizer.get(), budget);
+    }
+};
+
+class Model : Loaded
+{
+    const Device &device;
+    Loaded draft;
+    std::unique_ptr<SharedEngine> engine;
+
+    void end()
+    {
+        device.end(engine);
+        device.end(model);
+        device.end(draft.model);
+    }
+
+  public:
+    Model(const Device &device, const nb::bytes &name, const nb::dict &options) : device(device)
+    {
+        lk_model_params params = LK_MODEL_PARAMS_INIT;
+        params.quantize = lk_quantize(nb::cast<int>(options["quantize"]));
+        params.precision = lk_precision(nb::cast<int>(options["precision"]));
+        option(options, "context", params.context);
+        lk_engine_params budget = LK_ENGINE_PARAMS_INIT;
+        if (std::string size; option(options, "cache_size", size))
+            check(lk_size_parse("cache_size", size.c_str(), &budget.cache_bytes));
+        try {
+            if (!options["draft"].is_none())
+                draft.load(device, nb::cast<nb::bytes>(options["draft"]), params);
+            load(device, name, params);
+            lk_text_engine_params shared = LK_TEXT_ENGINE_PARAMS_INIT;
+            shared.engine = &budget;
+            shared.draft_model = draft.model.get();
+            shared.draft_tokenizer = draft.tokenizer.get();
+            engine = std::make_unique<SharedEngine>(device, model.get(), tokenizer.get(), shared);
+        } catch (...) {
+            end();
+            throw;
+        }
+        draft.tokenizer.reset();
     }
 
     ~Model()
     {
-        device.end(engine);
-        device.end(model);
+        end();
     }
 
     /* Today's date, if a chat that is given none would hold it. */

@@ -50,7 +50,8 @@ struct Found {
         return nb::make_tuple(r.prompt, r.rank, text, tokens, logprobs, r.score, r.total,
                               finishes[r.finish], r.seed,
                               std::isnan(probability) ? nb::none() : nb::cast(probability),
-                              r.message ? nb::cast(message) : nb::none(), r.forced != 0, r.cached);
+                              r.message ? nb::cast(message) : nb::none(), r.forced != 0,
+                              nb::make_tuple(r.cached, r.passes));
     }
 };
 
@@ -174,11 +175,9 @@ class SharedEngine::Run : public Watch
 };
 
 SharedEngine::SharedEngine(const Device &device, const lk_model *model,
-                           const lk_tokenizer *tokenizer, const lk_engine_params &budget)
+                           const lk_tokenizer *tokenizer, const lk_text_engine_params &params)
     : device(device)
 {
-    lk_text_engine_params params = LK_TEXT_ENGINE_PARAMS_INIT;
-    params.engine = &budget;
     check(device.run([&](lk_device *) {
         return try_make(engine, lk_text_engine_create, model, tokenizer, &params);
     }));

@@ -33,7 +33,7 @@ class SharedEngine
 
   public:
     SharedEngine(const Device &device, const lk_model *model, const lk_tokenizer *tokenizer,
-                 const lk_engine_params &budget);
+                 const lk_text_engine_params &params);
 
     /* Appends the finished results to `results`, also if it then raises. The callables may be None.
      */

@@ -43,6 +43,7 @@ struct Gpu {
 struct Chain {
     lk_plan_run runs[LK_MAX_CHAIN]; /* the unused are zero */
     size_t launches;
+    bool was_captured; /* if there is no graph, in vain */
     cudaGraphExec_t graph;
 
     bool operator==(const Chain &other) const

@@ -20,16 +20,16 @@ void evict(Chain &chain)
     chain = {};
 }
 
-/* A capture costs about what a graph saves in ten runs of a small model. A lone request has few
- * chains, which last, so they are captured soon. Among many, a chain must first prove that it does.
+/* A capture costs about what a graph saves in ten runs of a small model, so a chain must first
+ * prove that it lasts. One that makes a third of all runs, as a lone request's does, surely will.
  */
-constexpr size_t MIN_DIRECT_LAUNCHES = 2, MAX_DIRECT_LAUNCHES = 16;
-
 bool is_worth_capturing(const Device &d, const Chain &chain)
 {
-    const auto known = (size_t)std::count_if(d.chains, std::end(d.chains),
-                                             [](const Chain &other) { return other.runs->plan; });
-    return chain.launches >= std::clamp(known, MIN_DIRECT_LAUNCHES, MAX_DIRECT_LAUNCHES);
+    constexpr size_t DIRECT_LAUNCHES = 16;
+    size_t all = 0;
+    for (const Chain &other : d.chains)
+        all += other.launches;
+    return chain.launches >= DIRECT_LAUNCHES || (chain.launches > 1 && 3 * chain.launches >= all);
 }
 
 /* The op at `index` of a run's plan. One before the first or after the last is that of the
@@ -65,6 +65,7 @@ void launch_chain(const Device &d, const Chain &chain)
 void capture(const Device &d, Chain &chain)
 {
     cudaGraph_t graph;
+    chain.was_captured = true;
     if (cudaStreamBeginCapture(d.stream, cudaStreamCaptureModeThreadLocal) != cudaSuccess)
         return;
     launch_chain(d, chain);
@@ -147,10 +148,8 @@ lk_status plans_run(lk_device *device, const lk_plan_run *runs, size_t count)
         launch_chain(d, chain);
     LK_TRY(d.check(cudaGetLastError(), "running"));
     chain.launches++;
-    if (!chain.graph && is_worth_capturing(d, chain)) {
-        chain.launches = 0; /* so that a failure is not repeated at once */
-        capture(d, chain);  /* while the GPU works on this run */
-    }
+    if (!chain.was_captured && is_worth_capturing(d, chain))
+        capture(d, chain); /* while the GPU works on this run */
     return LK_OK;
 }
 

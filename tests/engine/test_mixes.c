@@ -13,8 +13,8 @@ static size_t case_count(const subject *s)
 {
     if (is_small_run())
         return 1;
-    const size_t quick = getenv("LK_DEVICE") ? 2 : s->model ? 6 : 30;
-    return getenv("LK_FULL") ? 25 * quick : quick;
+    const size_t quick = getenv("LK_DEVICE") ? 3 : s->model ? 6 : 30;
+    return !getenv("LK_FULL") ? quick : getenv("LK_DEVICE") ? 50 : 25 * quick;
 }
 
 static size_t random_limit(uint64_t *random, size_t most)
@@ -44,8 +44,8 @@ static void run_case(const subject *s, size_t number, traffic_counts *counts)
             limits.max_rows = random_limit(&random, 10);
             limits.step_tokens = random_limit(&random, 70);
         }
-        traffic_run(s, limits, jobs, count, caches[i] ? oversized : NULL, random_bits(&random),
-                    counts);
+        traffic_run(s, limits, jobs, count, caches[i] ? oversized : NULL, i == 0,
+                    random_bits(&random), counts);
     }
     for (size_t i = 0; i < count; i++)
         job_free(&jobs[i]);
@@ -64,11 +64,11 @@ static void each_gives_what_it_gives_alone(void **state)
     }
     running_case = NO_CASE;
     print_message("%zu results (%zu cut short, %zu forced) with %zu tokens, %zu searches, %zu "
-                  "scorings\n%zu shared steps, %zu failed steps, %zu cached tokens, %zu "
+                  "scorings\n%zu shared tokens, %zu failed steps, %zu cached tokens, %zu "
                   "preemptions, %zu growths of the cache, %zu accepted drafts\n",
-                  n.results, n.cut, n.forced, n.tokens, n.searches, n.scorings, n.shared_steps,
+                  n.results, n.cut, n.forced, n.tokens, n.searches, n.scorings, n.shared_tokens,
                   n.failed_steps, n.cached_tokens, n.preemptions, n.growths, n.accepted_drafts);
-    assert_true(n.tokens && n.shared_steps);
+    assert_true(n.tokens && n.shared_tokens);
     if (chosen || is_small_run())
         return;
     assert_true(n.cut && n.forced && n.scorings);

@@ -86,6 +86,7 @@ static lk_action on_result(void *user, const lk_result *result)
     client *c = user;
     traffic *t = c->traffic;
     assert_false(c->silent);
+    t->counts->shared_tokens += lk_engine_get_stats(t->rig.engine)->running > 1;
     lk_action action = job_action(c->job, result);
     c->ended += result->finish != LK_FINISH_NONE;
     if (c->job->params.beams == 1) {
@@ -188,7 +189,7 @@ static lk_status step_somehow(traffic *t)
 static void step(traffic *t, rig_limits limits)
 {
     if (t->rig.callbacks && ONE_IN(t->failure_odds))
-        hash_model_fail_at(t->rig.callbacks, 1 + random_below(&t->random, 8));
+        hash_model_fail_at(t->rig.callbacks, 1 + random_below(&t->random, ONE_IN(2) ? 2 : 8));
     const lk_status status = step_somehow(t);
     if (status == LK_ERR_IO && t->rig.callbacks)
         t->counts->failed_steps++;
@@ -196,7 +197,6 @@ static void step(traffic *t, rig_limits limits)
         expect_ok(status);
 
     const lk_engine_stats *after = lk_engine_get_stats(t->rig.engine);
-    t->counts->shared_steps += after->running > 1;
     t->counts->growths += t->cache_bytes && after->cache_bytes > t->cache_bytes;
     t->cache_bytes = after->cache_bytes;
     if (limits.cache)
@@ -204,7 +204,7 @@ static void step(traffic *t, rig_limits limits)
 }
 
 void traffic_run(const subject *s, rig_limits limits, const job *jobs, size_t count,
-                 const job *oversized, uint64_t random, traffic_counts *counts)
+                 const job *oversized, bool rush, uint64_t random, traffic_counts *counts)
 {
     if (!count)
         FAIL("%s", "there are no jobs");
@@ -216,9 +216,9 @@ void traffic_run(const subject *s, rig_limits limits, const job *jobs, size_t co
                             .counts = counts};
     if (s->model && !limits.cache)
         t->cache_bytes = rig_add_ballast(&t->rig);
-    t->arrival_odds = 1 + random_below(&t->random, 4);
-    t->failure_odds = ONE_IN(2) ? 4 : 60;
-    t->cancel_odds = ONE_IN(2) ? 6 : 60;
+    t->arrival_odds = rush ? 1 : 1 + random_below(&t->random, 4);
+    t->failure_odds = rush ? SIZE_MAX : ONE_IN(4) ? 60 : 4;
+    t->cancel_odds = !rush && ONE_IN(2) ? 6 : 60;
     for (size_t i = 0; i < count; i++)
         t->clients[i] = (client){t, .job = &jobs[i]};
 

@@ -10,14 +10,16 @@ typedef struct traffic_counts {
     size_t results, tokens; /* that were compared */
     size_t cut;             /* results that were cancelled after a token */
     size_t forced, searches, scorings;
-    size_t shared_steps; /* with several sequences */
+    size_t shared_tokens; /* that a callback got while several sequences ran */
     size_t cached_tokens, preemptions;
     size_t growths; /* of the cache, when it had tokens */
     size_t failed_steps, accepted_drafts;
 } traffic_counts;
 
-/* `oversized` is NULL, or the one job that may be too large for the cache. Adds to `counts`. */
+/* `oversized` is NULL, or the one job that may be too large for the cache. In a `rush` all jobs
+ * arrive at once, few are cancelled and no step fails, so the cache is at its fullest. Adds to
+ * `counts`. */
 void traffic_run(const subject *s, rig_limits limits, const job *jobs, size_t count,
-                 const job *oversized, uint64_t random, traffic_counts *counts);
+                 const job *oversized, bool rush, uint64_t random, traffic_counts *counts);
 
 #endif

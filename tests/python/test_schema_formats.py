@@ -96,6 +96,34 @@ def test_a_format_that_nothing_asserts_is_an_annotation(build_dir):
     assert Guard(build_dir, {"format": "topic"}).accepted(['"a b"']) == ['"a b"']
 
 
+def test_a_format_filters_an_enum(build_dir):
+    values = ["2024-02-29", "2023-02-29", "on 2024-02-29"]
+    subject = Guard(build_dir, {"format": "date", "enum": values})
+    assert subject.accepted([*map(dump, values)]) == [dump(values[0])]
+
+
+@pytest.mark.parametrize(
+    "annotation",
+    [
+        Annotated[
+            pydantic.NaiveDatetime,
+            pydantic.WithJsonSchema(
+                {"type": "string", "pattern": r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d$"}
+            ),
+        ],
+        Annotated[
+            dict[int, None], Field(json_schema_extra={"propertyNames": {"pattern": r"^-?\d+$"}})
+        ],
+    ],
+    ids=["naive", "keys"],
+)
+def test_annotations_put_in_what_pydantic_leaves_out(build_dir, annotation):
+    adapter = TypeAdapter(annotation)
+    texts = ['"2024-02-29T12:00:00"', '"2024-02-29T12:00:00Z"', '{"-1": null}', '{"a": null}']
+    [text] = Guard(build_dir, adapter.json_schema()).accepted(texts)
+    adapter.validate_json(text)
+
+
 def test_formats_go_with_lengths_and_patterns(build_dir):
     schema = {"type": "string", "format": "email", "maxLength": 12, "pattern": r"\.org$"}
     for text in Guard(build_dir, schema).random_texts(WALKS):

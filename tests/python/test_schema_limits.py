@@ -126,7 +126,7 @@ def test_nothing_satisfies(build_dir, schema):
 STRING = {"type": "string"}
 
 TOO_LARGE = {
-    "bytes": ({"title": "a" * 2**20}, "bytes"),
+    "bytes": ({"title": "a" * 2**22}, "bytes"),
     "nesting": (b'{"items":' * 100000, "nests"),
     "subschemas": ({"anyOf": [{}] * 200000}, "subschemas"),
     "bounds": ({"allOf": [{"minimum": 1e300 + i * 1e290} for i in range(20000)]}, "too large"),

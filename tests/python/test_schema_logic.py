@@ -51,6 +51,7 @@ COMPLETE = [
     {"patternProperties": {f"^{name}": {"const": 1} for name in "abcdex"}},
     {"propertyNames": {"not": {"const": "b"}}, "patternProperties": {"^.$": INTEGER}},
     {"minProperties": 3},
+    {"minProperties": 2, "propertyNames": {"enum": ["x-a", "b", "long name"]}},
     ABC | {"minProperties": 2, "maxProperties": 3},
     ABC | {"maxProperties": 1, "additionalProperties": False},
     {"dependentRequired": {"a": ["b", "c"], "c": ["x-a"]}},

@@ -48,7 +48,7 @@ static state reach(array *a, lk_formula *f, unsigned used)
 static lk_node item(const lk_series *s, lk_formula *filter, lk_node next)
 {
     const array *a = s->user;
-    lk_formula *value = lk_both(s->b->logic, s->formula, filter);
+    lk_formula *value = lk_both(s->b->logic, s->values, filter);
     return s->is_unique ? lk_build_unique(s->b, value, a->unique_types, next)
                         : lk_build_value(s->b, value, next);
 }
@@ -72,7 +72,7 @@ static lk_node build_items(array *a, state at)
     const lk_limits count = lk_take_size(l, &unsized);
     lk_formula *value = a->option_count ? NULL : steady_value(l, unsized);
     if (value)
-        return lk_build_series(&(lk_series){b, item, value, a, 0}, count, a->close);
+        return lk_build_series(&(lk_series){b, item, .values = value, .user = a}, count, a->close);
     lk_node entry = LK_NFA_DEAD;
     const size_t first = lk_derive(l, at.formula, (lk_element){0});
     for (size_t i = first; i < l->move_count; i++) {
@@ -163,8 +163,9 @@ static lk_node unique_series(array *a, lk_formula *f)
     lk_formula *is_zero = lk_atom_formula(l, zero);
     zero.polarity = LK_FAILS;
     lk_push(l, lk_either(l, is_zero, lk_atom_formula(l, zero)));
-    const lk_node items =
-        lk_build_series(&(lk_series){b, item, lk_all(l, first), a, 1}, count, a->close);
+    const lk_node items = lk_build_series(
+        &(lk_series){b, item, .values = lk_all(l, first), .user = a, .is_unique = 1}, count,
+        a->close);
     if (items == LK_NFA_DEAD && count.least > 1 && count.least <= count.most)
         return lk_build_refuse(b, a->unique,
                                "uniqueItems is not supported with this minItems; it may be up to "

@@ -38,6 +38,11 @@ lk_node lk_build_string(lk_build *b, lk_formula *formula);
 lk_node lk_build_array(lk_build *b, lk_formula *formula);
 lk_node lk_build_object(lk_build *b, lk_formula *formula);
 
+/* One or more members with open names, which fit `no_key`, and then `close`. Unless the object
+ * `is_open`, a pattern must declare each. */
+lk_node lk_build_open_members(lk_build *b, lk_formula *formula, lk_formula *no_key, int is_open,
+                              lk_node close);
+
 /* `text` as a JSON string. */
 lk_node lk_build_quoted(lk_build *b, lk_span text, lk_node next);
 
@@ -68,7 +73,8 @@ typedef struct lk_series {
     lk_build *b;
     /* One of them, of which the item or the name also fits `filter`. */
     lk_node (*element)(const struct lk_series *series, lk_formula *filter, lk_node next);
-    lk_formula *formula;
+    lk_formula *formula; /* for `element` */
+    lk_formula *values;  /* that all the items or names fit */
     const void *user;
     int is_unique;
 } lk_series;

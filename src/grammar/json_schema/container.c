@@ -72,7 +72,7 @@ static reserves find_reserves(const lk_series *s, size_t wanted)
     lk_logic *l = s->b->logic;
     reserves r = {.others = l->always};
     lk_formula *part;
-    EACH_CONJUNCT (part, s->formula)
+    EACH_CONJUNCT (part, s->values)
         EACH_OPERAND (constant, part)
             try_reserve(s, &r, wanted, *constant);
     for (size_t i = 0; i < LK_COUNT(digits); i++) {

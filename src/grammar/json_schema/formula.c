@@ -301,6 +301,15 @@ lk_formula *lk_restrict(lk_logic *l, lk_formula *f, unsigned types)
     return result;
 }
 
+void lk_push_atoms(lk_logic *l, lk_formula *f)
+{
+    if (f->is.kind != LK_ASSERT_ALL_OF && f->is.kind != LK_ASSERT_ANY_OF)
+        lk_push(l, f);
+    else if (lk_spend(l, 2))
+        EACH_OPERAND (operand, f)
+            lk_push_atoms(l, *operand);
+}
+
 /* NOLINTEND(misc-no-recursion) */
 
 lk_formula *lk_unevaluated_formula(lk_logic *l, lk_atom atom, size_t first)

@@ -128,6 +128,9 @@ lk_formula *lk_any(lk_logic *logic, size_t first);
 lk_formula *lk_both(lk_logic *logic, lk_formula *a, lk_formula *b);
 lk_formula *lk_either(lk_logic *logic, lk_formula *a, lk_formula *b);
 
+/* Pushes the atoms of a formula, perhaps more than once, for the caller to pop. */
+void lk_push_atoms(lk_logic *logic, lk_formula *formula);
+
 /* An LK_ASSERT_UNEVALUATED. It pops as its operands the distinct atoms that evaluate elements. */
 lk_formula *lk_unevaluated_formula(lk_logic *logic, lk_atom atom, size_t first);
 
@@ -180,6 +183,13 @@ lk_formula *lk_translate_constant(lk_logic *logic, const json_t *value, lk_polar
 /* One pattern of a schema's patternProperties. */
 lk_formula *lk_pattern_formula(lk_logic *logic, const lk_schema *schema, const char *pattern,
                                lk_polarity polarity);
+
+/* ---- unevaluated.c ---- */
+
+/* Adds a schema's unevaluatedItems and unevaluatedProperties to the formula of its other keywords.
+ */
+lk_formula *lk_with_unevaluated(lk_logic *logic, lk_formula *formula, const lk_schema *schema,
+                                lk_polarity polarity, uint32_t path);
 
 /* ---- constant.c ---- */
 

@@ -8,7 +8,7 @@
 
 #include <logitkit/text_guard.h>
 
-#define LK_SCHEMA_MAX_BYTES (1 << 20)
+#define LK_SCHEMA_MAX_BYTES (4 << 20)
 #define LK_SCHEMA_MAX_NESTING LK_JSON_MAX_NESTING
 
 /* A double would round a number. So every number in `root` is a JSON integer that holds

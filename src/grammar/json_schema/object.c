@@ -5,9 +5,6 @@
 
 #define NAME_STEPS 24
 
-/* An open name may match any of so many patterns at once. Among more, it matches at most one. */
-#define MAX_OVERLAPPING 4
-
 typedef struct key {
     const char *name;
     int is_required; /* by some atom, so it may come even where nothing declares it */
@@ -40,7 +37,7 @@ typedef struct object {
     edge *edges;
     size_t key_count, key_capacity, state_capacity, edge_count, edge_capacity;
     lk_map known;
-    lk_formula *no_key; /* a string that is none of the keys, once it is needed */
+    lk_formula *no_key; /* a string that is none of the keys, if open names may come */
 } object;
 
 /* ---- The keys. ---- */
@@ -70,22 +67,11 @@ static source source_of(const lk_atom *atom)
     return atom->kind == LK_ASSERT_REQUIRED ? REQUIRED : atom->json ? CONSTANTS : PROPERTIES;
 }
 
-/* Pushes the atoms of a formula, perhaps more than once.
- * NOLINTNEXTLINE(misc-no-recursion): the depth of a formula is limited */
-static void push_atoms(lk_logic *l, lk_formula *f)
-{
-    if (f->is.kind != LK_ASSERT_ALL_OF && f->is.kind != LK_ASSERT_ANY_OF)
-        lk_push(l, f);
-    else if (lk_spend(l, 2))
-        EACH_OPERAND (operand, f)
-            push_atoms(l, *operand);
-}
-
 static void add_keys(object *o, lk_formula *f, source wanted)
 {
     lk_logic *l = o->l;
     const size_t first = l->stack.count;
-    push_atoms(l, f);
+    lk_push_atoms(l, f);
     for (size_t i = first; i < l->stack.count; i++) {
         const lk_atom *atom = &l->stack.at[i]->is;
         if ((atom->kind != LK_ASSERT_MEMBERS && atom->kind != LK_ASSERT_REQUIRED) ||
@@ -106,7 +92,7 @@ static void decide_openness(object *o, lk_formula *f)
 {
     lk_logic *l = o->l;
     const size_t first = l->stack.count;
-    push_atoms(l, f);
+    lk_push_atoms(l, f);
     for (size_t i = first; i < l->stack.count; i++) {
         const lk_atom *atom = &l->stack.at[i]->is;
         if (atom->polarity != LK_HOLDS || !atom->schema || atom->kind == LK_ASSERT_NAMES)
@@ -119,146 +105,6 @@ static void decide_openness(object *o, lk_formula *f)
     l->stack.count = first;
     o->is_open |=
         o->b->params->undeclared_keys || !(o->has_patterns || f->traits & LK_TRAIT_DECLARES);
-}
-
-/* ---- Open names. ---- */
-
-/* Pushes the patterns that tell open names apart, and returns what all names must fit. */
-static lk_formula *push_patterns(object *o, lk_formula *f, size_t first)
-{
-    lk_logic *l = o->l;
-    if (!o->no_key) {
-        for (size_t i = 0; i < o->key_count; i++)
-            lk_push(l, lk_string_formula(l, lk_span_of(o->keys[i].name), LK_FAILS));
-        o->no_key = lk_all(l, first);
-    }
-    lk_formula *names = o->no_key;
-    push_atoms(l, f);
-    const size_t end = l->stack.count;
-    for (size_t i = first; i < end; i++) {
-        const lk_atom *atom = &l->stack.at[i]->is;
-        if (lk_asserts(l->stack.at[i], LK_ASSERT_NAMES))
-            names = lk_both(l, lk_translate(l, atom->schema, atom->polarity, 0), names);
-        if (atom->kind != LK_ASSERT_MEMBERS || !atom->schema)
-            continue;
-        const char *text;
-        json_t *unused;
-        json_object_foreach (atom->schema->patterns, text, unused) {
-            lk_formula *pattern = lk_pattern_formula(l, atom->schema, text, LK_HOLDS);
-            size_t at = end;
-            while (at < l->stack.count && l->stack.at[at] != pattern && lk_spend(l, 1))
-                at++;
-            if (at == l->stack.count)
-                lk_push(l, pattern);
-        }
-    }
-    for (size_t i = end; i < l->stack.count; i++)
-        l->stack.at[first + i - end] = l->stack.at[i];
-    l->stack.count -= end - first;
-    return names;
-}
-
-static lk_node colon_and_value(lk_build *b, lk_formula *value, lk_node next)
-{
-    return lk_build_spaces(b, lk_build_mark(b, ':', lk_build_value(b, value, next)));
-}
-
-typedef struct open_member {
-    object *o;
-    lk_formula *formula, *filter;
-    lk_node (*follow)(const struct open_member *m, lk_formula *rest); /* may be dead */
-    lk_limits count;
-    lk_node next;
-    int is_declared; /* the filter is one name, which is known to be new */
-} open_member;
-
-/* A member whose name fits `names`, which says for each pattern whether it matches. */
-static lk_node member_of_class(const open_member *m, lk_formula *names)
-{
-    lk_build *b = m->o->b;
-    lk_logic *l = b->logic;
-    lk_node values = LK_NFA_DEAD;
-    const size_t first = lk_derive(l, m->formula, (lk_element){.names = names});
-    for (size_t i = first; i < l->move_count; i++) {
-        const lk_move move = l->moves[i];
-        if (move.is_declared || m->o->is_open)
-            values = lk_nfa_either(b->nfa, values,
-                                   colon_and_value(b, move.value, m->follow(m, move.rest)));
-    }
-    l->move_count = first;
-    names = lk_both(l, names, m->filter);
-    if (m->is_declared)
-        return lk_build_value(b, names, values);
-    return lk_build_unique(b, names, LK_JSON_STRING, values);
-}
-
-static lk_node build_open_member(const open_member *m)
-{
-    lk_logic *l = m->o->l;
-    const size_t first = l->stack.count;
-    lk_formula *names = push_patterns(m->o, m->formula, first);
-    const size_t count = l->stack.count - first;
-    const int overlap = count <= MAX_OVERLAPPING;
-    lk_node entry = LK_NFA_DEAD;
-    for (size_t class = 0; class < (overlap ? 1u << count : count + 1) && lk_spend(l, 32);
-         class ++) {
-        lk_push(l, names);
-        for (size_t i = 0; i < count; i++) {
-            const lk_formula *pattern = l->stack.at[first + i];
-            const int matches = overlap ? (class >> i & 1) != 0 : class == i + 1;
-            lk_push(l, lk_pattern_formula(l, pattern->place, pattern->is.text.data,
-                                          matches ? LK_HOLDS : LK_FAILS));
-        }
-        entry = lk_nfa_either(l->nfa, entry, member_of_class(m, lk_all(l, first + count)));
-    }
-    l->stack.count = first;
-    return entry;
-}
-
-static lk_node if_steady(const open_member *m, lk_formula *rest)
-{
-    return rest == m->formula || rest == m->o->l->always ? m->next : LK_NFA_DEAD;
-}
-
-static lk_node steady_member(const lk_series *s, lk_formula *filter, lk_node next)
-{
-    return build_open_member(&(open_member){(object *)s->user, s->formula, filter, if_steady,
-                                            .next = next, .is_declared = !s->is_unique});
-}
-
-/* Members that leave the formula as it is, which must let the object close. */
-static lk_node steady_members(object *o, lk_formula *f, lk_limits count, lk_node close)
-{
-    if (!lk_may_close(o->l, f))
-        return LK_NFA_DEAD;
-    return lk_build_series(&(lk_series){o->b, steady_member, f, o, 1}, count, close);
-}
-
-/* After an open name that has settled something, such as a negation. */
-static lk_node if_settling(const open_member *m, lk_formula *rest)
-{
-    if (rest == m->formula)
-        return LK_NFA_DEAD;
-    object *o = m->o;
-    lk_limits count = lk_take_size(o->l, &rest);
-    if (m->count.most != SIZE_MAX)
-        count.most = lk_min(count.most, m->count.most - 1);
-    if (count.least || !lk_may_close(o->l, rest))
-        return LK_NFA_DEAD;
-    const lk_node more = lk_nfa_detour(o->b->nfa, steady_members(o, rest, count, m->next));
-    return lk_build_after(o->b, more, m->next);
-}
-
-static lk_node open_members(object *o, lk_formula *f, lk_node close)
-{
-    const lk_limits count = lk_take_size(o->l, &f);
-    if (!o->is_open && !o->has_patterns)
-        return LK_NFA_DEAD;
-    const lk_node steady = steady_members(o, f, count, close);
-    if (count.least > 1 || !count.most || f == o->l->always)
-        return steady;
-    const open_member first = {o, f, o->l->always, if_settling, count, close, 0};
-    return lk_nfa_either(o->b->nfa, steady, build_open_member(&first));
 }
 
 /* ---- The states. ---- */
@@ -336,6 +182,10 @@ static void find_states(object *o, lk_formula *f)
     for (size_t i = rest; i <= o->known.count; i++)
         add_keys(o, o->states[i].formula, NEGATIONS);
     explore_from(o, rest, o->key_count);
+    const size_t first = o->l->stack.count;
+    for (size_t i = 0; i < o->key_count; i++)
+        lk_push(o->l, lk_string_formula(o->l, lk_span_of(o->keys[i].name), LK_FAILS));
+    o->no_key = lk_all(o->l, first);
 }
 
 static lk_node after_member(object *o, uint32_t index)
@@ -351,7 +201,8 @@ static void build_state(object *o, state *s, lk_node close)
     lk_build *b = o->b;
     if (s->key == o->key_count) {
         s->close = lk_may_close(o->l, s->formula) ? close : LK_NFA_DEAD;
-        s->members = open_members(o, s->formula, close);
+        if (o->no_key)
+            s->members = lk_build_open_members(b, s->formula, o->no_key, o->is_open, close);
         return;
     }
     lk_node values = LK_NFA_DEAD;
@@ -371,9 +222,10 @@ static lk_node refuse_least(object *o, lk_formula *f)
     EACH_CONJUNCT (atom, f)
         if (atom->is.kind == LK_ASSERT_SIZE && atom->is.limits.least > 1 && atom->place &&
             atom->is.limits.least > o->key_count + 1 && (o->is_open || o->has_patterns))
-            return lk_build_refuse(o->b, atom,
-                                   "minProperties is not supported here; it may ask for up to 6 "
-                                   "undeclared names, if any short ones will do");
+            return lk_build_refuse(
+                o->b, atom,
+                "minProperties is not supported here; it may ask for up to 6 "
+                "undeclared names, if an enum lists them or any short ones will do");
     return LK_NFA_DEAD;
 }
 

@@ -39,6 +39,14 @@ static const example examples[] = {
     {lk_guard_from_regex, "(?!.*d)(?<!x)[a-c]{6}", 2, {256, 256}, NULL, NULL},
     {lk_guard_from_regex, "((abc|d){2,900}e){1,900}", 3, {256, 256, 'e'}, NULL, NULL},
     {lk_guard_from_schema,
+     "{\"oneOf\": [{\"patternProperties\": {\"b\": {\"$ref\": \"#a\"}}, \"required\": [\"abc\"]}, "
+     "{\"not\": {\"type\": \"object\"}}], \"$defs\": {\"a\": {\"$anchor\": \"a\", \"uniqueItems\": "
+     "true, \"items\": {\"multipleOf\": 2}}}}",
+     11,
+     {'{', '"', 256, '"', ':', '[', '2', ',', '4', ']', '}'},
+     NULL,
+     NULL},
+    {lk_guard_from_schema,
      "{\"propertyNames\": {\"enum\": [\"abc\", \"abcabc\"]}, \"additionalProperties\": {\"const\": "
      "1}}",
      14,

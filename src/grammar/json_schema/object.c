@@ -206,8 +206,9 @@ static void build_state(object *o, state *s, lk_node close)
         return;
     }
     lk_node values = LK_NFA_DEAD;
-    for (const edge *e = o->edges + s->first; s->first < s->end && e < o->edges + s->end; e++)
-        values = lk_nfa_either(b->nfa, values, lk_build_value(b, e->value, after_member(o, e->to)));
+    for (uint32_t i = s->first; i < s->end; i++)
+        values = lk_nfa_either(
+            b->nfa, values, lk_build_value(b, o->edges[i].value, after_member(o, o->edges[i].to)));
     values = lk_build_spaces(b, lk_build_mark(b, ':', values));
     s->members = lk_build_quoted(b, lk_span_of(o->keys[s->key].name), values);
     if (s->absent) {

@@ -106,8 +106,8 @@ static lk_node if_steady(const open_member *m, lk_formula *rest)
 
 static lk_node steady_member(const lk_series *s, lk_formula *filter, lk_node next)
 {
-    return build_open_member(&(open_member){s->user, s->formula, filter, if_steady,
-                                            .next = next, .is_declared = !s->is_unique});
+    return build_open_member(&(open_member){s->user, s->formula, filter, if_steady, .next = next,
+                                            .is_declared = !s->is_unique});
 }
 
 /* Members that leave the formula as it is, which must let the object close. */
@@ -145,7 +145,8 @@ static int has_choice(lk_formula *f)
     return 0;
 }
 
-lk_node lk_build_open_members(lk_build *b, lk_formula *f, lk_formula *no_key, int is_open, lk_node close)
+lk_node lk_build_open_members(lk_build *b, lk_formula *f, lk_formula *no_key, int is_open,
+                              lk_node close)
 {
     const object *o = &(object){b, b->logic, no_key, is_open};
     const lk_limits count = lk_take_size(o->l, &f);
@@ -155,4 +156,3 @@ lk_node lk_build_open_members(lk_build *b, lk_formula *f, lk_formula *no_key, in
     const open_member first = {o, f, o->l->always, if_settling, count, close, 0};
     return lk_nfa_either(o->b->nfa, steady, build_open_member(&first));
 }
-

@@ -31,8 +31,8 @@ lk_status lk_schema_tree_read(lk_schema_tree *tree, lk_text text)
         return LK_ERR_MEMORY;
     LK_TRY(lk_reserve(&tree->assertions, &tree->assertion_capacity, 1, sizeof *tree->assertions));
     tree->resolver = (lk_resolver){.document = &tree->document, .root = root};
-    tree->targets = json_object();
-    tree->made = json_array();
+    if (!(tree->made = json_array()))
+        return lk_schema_out_of_memory();
     LK_TRY(lk_schema_read_keywords(tree, root));
     mark_finite(tree);
     return LK_OK;
@@ -43,7 +43,6 @@ void lk_schema_tree_free(lk_schema_tree *tree)
     lk_pages_free(tree->parts, LK_SCHEMA_MAX_PARTS * sizeof *tree->parts);
     free(tree->assertions);
     lk_resolver_free(&tree->resolver);
-    json_decref(tree->targets);
     json_decref(tree->made);
     lk_document_free(&tree->document);
 }

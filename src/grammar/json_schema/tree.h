@@ -103,7 +103,7 @@ typedef struct lk_schema_tree {
     size_t assertion_count, assertion_capacity;
     lk_resolver resolver;
     json_t *targets; /* each target of a $ref, and the index of its part */
-    json_t *made;    /* a list that owns the values which are not the document's */
+    json_t *made;    /* a list that owns the values which are not the document's  */
     int has_unevaluated;
 } lk_schema_tree;
 

@@ -38,7 +38,7 @@ static lk_formula *add_unevaluated(lk_logic *l, lk_formula *f, lk_atom atom, uns
 /* NOLINTEND(misc-no-recursion) */
 
 lk_formula *lk_with_unevaluated(lk_logic *l, lk_formula *f, const lk_schema *schema,
-                                    lk_polarity polarity, uint32_t path)
+                                lk_polarity polarity, uint32_t path)
 {
     lk_atom atom = {LK_ASSERT_UNEVALUATED, polarity, LK_JSON_ARRAY, .path = path,
                     .schema = schema->unevaluated_items};

@@ -82,7 +82,10 @@ void lk_guess_tree(lk_drafter *d, lk_task *task, double least)
         if (choice == LK_MAX_GUESSES)
             return;
         draft->nodes[parent].tried |= 1u << choice;
-        if (lk_tree_add(task, parent, draft->nodes[parent].guesses.list[choice].token, best))
+        const lk_guess *guess = &draft->nodes[parent].guesses.list[choice];
+        const int is_checked = guess->features[LK_FEATURE_BIAS] != 0; /* a surprise is not */
+        if ((is_checked || lk_tree_allows(task, parent, guess->token)) &&
+            lk_tree_add(task, parent, guess->token, best))
             guess_after(d, task, draft->count - 1);
     }
 }

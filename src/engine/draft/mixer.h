@@ -9,6 +9,7 @@
 /* The kinds of evidence. Those of the tables have one feature for each order. */
 enum {
     LK_FEATURE_BIAS,
+    LK_FEATURE_FREQUENCY,                                        /* in the task's own tokens */
     LK_FEATURE_SUFFIX,                                           /* it followed the last time */
     LK_FEATURE_SUFFIX_RUN = LK_FEATURE_SUFFIX + LK_ORDERS,       /* and the time before */
     LK_FEATURE_SUFFIX_OTHER = LK_FEATURE_SUFFIX_RUN + LK_ORDERS, /* it followed earlier */
@@ -23,6 +24,7 @@ enum {
 };
 
 #define LK_MAX_GUESSES 24
+#define LK_SURPRISES 32
 
 typedef struct lk_guess {
     int32_t token;
@@ -38,6 +40,13 @@ typedef struct lk_guesses {
 
 typedef struct lk_mixer {
     float weights[LK_FEATURES];
+    /* The commonest tokens that no drafter had guessed, such as " the", by falling count. They
+     * share the probability of "none of them". */
+    struct lk_surprise {
+        int32_t token;
+        float count;
+    } surprises[LK_SURPRISES];
+    float surprise_count; /* of all such tokens */
 } lk_mixer;
 
 void lk_mixer_init(lk_mixer *mixer);
@@ -49,7 +58,7 @@ void lk_guess_add(lk_guesses *guesses, int32_t token, size_t feature, float valu
 void lk_guess_from_tables(lk_guesses *guesses, const lk_context *context,
                           const lk_suffix_table *suffixes, const lk_successors *successors);
 
-/* Sets the probabilities. */
+/* Sets the probabilities, and fills the room that is left with the commonest surprises. */
 void lk_mixer_weigh(const lk_mixer *mixer, lk_guesses *guesses);
 
 /* One step of gradient descent on the log loss, for the token that came. */

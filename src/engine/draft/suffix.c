@@ -39,10 +39,10 @@ lk_status lk_suffix_update(lk_suffix_table *table, const int32_t *ids, size_t co
             const uint32_t check = lk_context_check(context.hashes[i]);
             lk_suffix *s = bucket_of(table, check);
             table->used += !s->check;
-            if (s->check && s->token == token)
-                s->run++;
-            else
-                *s = (lk_suffix){check, token, s->check ? s->token : -1, 1};
+            if (!s->check || s->token != token)
+                *s = (lk_suffix){check, token, s->check ? s->token : -1, 0, s->count};
+            s->run = (uint16_t)lk_min(s->run + 1u, UINT16_MAX);
+            s->count = (uint16_t)lk_min(s->count + 1u, UINT16_MAX);
         }
     }
     return LK_OK;

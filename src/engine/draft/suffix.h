@@ -8,7 +8,8 @@ typedef struct lk_suffix {
     uint32_t check; /* 0 in a free bucket */
     int32_t token;  /* that followed it the last time */
     int32_t other;  /* the last different one, or -1 */
-    uint32_t run;   /* the times in succession that `token` has followed */
+    uint16_t run;   /* the times in succession that `token` has followed */
+    uint16_t count; /* the times that the n-gram has occurred. Both stop at their most */
 } lk_suffix;
 
 /* A hash table with linear probing. Zeroed means empty. */

@@ -41,13 +41,11 @@ static const lk_token_trie *trie_of(const lk_walk *w)
     return w->slice ? &w->slice->rest : &w->dfa->vocabulary->forward;
 }
 
-/* The node to go on from after one whose byte is dead. The trie's first levels are wide and their
- * nodes lie far apart, so all the dead bytes that follow are skipped there. */
+/* The node to go on from after one whose byte is dead, in the trie's first two levels. Those are
+ * wide and their nodes lie far apart, so all the dead bytes that follow are skipped. */
 static size_t skip_dead(const lk_walk *w, lk_state from, const lk_trie_node *node, unsigned first)
 {
     const lk_dfa *dfa = w->dfa;
-    if (node->depth > 1)
-        return node->end;
     const lk_state *next = lk_dfa_at(dfa, from)->next;
     size_t class = dfa->classes[node->byte] + 1u;
     while (class < dfa->class_count && next[class] == LK_STATE_DEAD)
@@ -64,47 +62,58 @@ static void add_exit(lk_walk *w, size_t index, uint32_t indent)
         w->exits[w->exit_count++] = w->slice ? w->slice->origins[index] : (uint32_t)index;
 }
 
+/* The end of a token that may be too far from a match, or a place where the rule may return. */
+static lk_status check_node(lk_walk *w, size_t index, lk_state state, uint32_t *bit)
+{
+    const lk_state_data *data = lk_dfa_at(w->dfa, state);
+    if (data->distance)
+        return *bit ? admit(w, state, bit) : LK_OK;
+    if (trie_of(w)->nodes[index].end > index + 1)
+        add_exit(w, index, data->indent);
+    return LK_OK;
+}
+
 /* Walks the siblings from node `i` up to `end`, and all below them. Unless they are roots, `first`
  * is their parent's byte. */
 static lk_status walk_nodes(lk_walk *w, size_t i, size_t end, unsigned first)
 {
-    lk_dfa *dfa = w->dfa;
+    const lk_dfa *dfa = w->dfa;
     const lk_trie_node *nodes = trie_of(w)->nodes;
     const size_t top = i < end ? nodes[i].depth : 0;
+    const uint32_t least = (uint32_t)w->finds_exits; /* of the distances that need no check */
     lk_state *restrict path = w->path;
-    uint32_t *restrict mask = w->mask, *restrict listed = w->listed;
-    uint32_t max_allowed = w->info.max_allowed, meets_name = lk_dfa_at(dfa, path[0])->in_name;
+    uint32_t *restrict mask = w->mask;
+    uint32_t most = w->info.max_allowed, meets_name = lk_dfa_at(dfa, path[0])->in_name;
     size_t count = w->count;
     while (i < end) {
-        const lk_trie_node node = nodes[i];
-        const size_t depth = node.depth - top;
-        lk_state state = lk_dfa_at(dfa, path[depth])->next[dfa->classes[node.byte]];
+        const lk_trie_node *node = &nodes[i];
+        const size_t depth = node->depth - top;
+        const lk_state state = lk_dfa_at(dfa, path[depth])->next[dfa->classes[node->byte]];
         if (state == LK_STATE_DEAD) {
-            i = skip_dead(w, path[depth], &nodes[i], first);
+            i = node->depth > 1 ? node->end : skip_dead(w, path[depth], node, first);
             continue;
         }
         if (state == LK_STATE_UNKNOWN) {
-            LK_TRY(step(w, depth, node.byte, &(lk_state){0}));
+            LK_TRY(step(w, depth, node->byte, &(lk_state){0}));
             continue;
         }
         const lk_state_data *data = lk_dfa_at(dfa, state);
-        uint32_t bit = node.is_token;
-        if (data->distance > max_allowed && bit) {
-            uint32_t admitted;
-            LK_TRY(admit(w, state, &admitted));
-            data = lk_dfa_at(dfa, state); /* the arena may have moved */
-            bit = admitted;
-            max_allowed = w->info.max_allowed;
-        }
-        if (!data->distance && w->finds_exits && node.end > i + 1) {
-            add_exit(w, i, data->indent);
+        uint32_t bit = node->is_token;
+        meets_name |= data->in_name;
+        if (data->distance > most || data->distance < least) {
+            uint32_t checked = bit;
+            LK_TRY(check_node(w, i, state, &checked));
+            bit = checked;
+            most = w->info.max_allowed;
             end = w->gave_up ? 0 : end;
         }
-        meets_name |= data->in_name;
-        mask[node.token / 32] |= bit << node.token % 32;
-        listed[count % LK_WALK_LISTED] = node.token;
-        count += bit;
-        first = node.depth ? first : node.byte;
+        mask[node->token / 32] |= bit << node->token % 32;
+        if (count < LK_WALK_LISTED) {
+            w->listed[count] = node->token;
+            count += bit;
+        }
+        if (!node->depth)
+            first = node->byte;
         path[depth + 1] = state;
         i++;
     }

@@ -22,6 +22,7 @@ typedef struct corpus {
     const mask_suite *s;
     uint32_t *mask;
     samples set_ups[MATCHERS], steps[MATCHERS], tight_steps, own_set_ups;
+    size_t texts, fitting_texts;
 } corpus;
 
 static void add_samples(samples *to, const double *seconds, size_t count)
@@ -30,6 +31,22 @@ static void add_samples(samples *to, const double *seconds, size_t count)
         die("out of memory");
     memcpy(to->seconds + to->count, seconds, count * sizeof *seconds);
     to->count += count;
+}
+
+/* With the text's own length as the budget. Only the slowest step is reported, which one
+ * interruption would spoil, so each step counts with the faster of two runs. */
+static void run_tightly(corpus *c, mask_rule rule, const int32_t *ids, size_t count)
+{
+    double *first = allocate(2 * (1 + count), sizeof *first), *second = first + 1 + count;
+    rule.budget = count;
+    const size_t steps = time_steps(c->s->matchers, &rule, ids, count, c->mask, first);
+    (void)time_steps(c->s->matchers, &rule, ids, count, c->mask, second);
+    for (size_t i = 1; i <= steps; i++)
+        first[i] = first[i] < second[i] ? first[i] : second[i];
+    add_samples(&c->tight_steps, first + 1, steps);
+    c->texts++;
+    c->fitting_texts += steps == count;
+    free(first);
 }
 
 /* Without `text` only the set-up counts. Returns whether all matchers compile the rule. */
@@ -62,11 +79,8 @@ static bool run_text(corpus *c, mask_rule rule, const char *text, const char *na
             printf("  %s: %s takes %.0f us for %zu steps\n", name, s->matchers[m].name, sum * 1e6,
                    common);
     }
-    if (text && count) {
-        rule.budget = count;
-        add_samples(&c->tight_steps, seconds + 1,
-                    time_steps(s->matchers, &rule, ids, count, c->mask, seconds));
-    }
+    if (count && common == count)
+        run_tightly(c, rule, ids, count);
     free(seconds);
     free(ids);
     return compiles;
@@ -123,10 +137,11 @@ static void run_corpus(const bench *b, const mask_suite *s, const json_t *lines,
         die("%s has no valid instance that all matchers take", b->schemas);
     printf("%s: we compile %zu of %zu, the slowest in %.0f ms. All matchers compile %zu, with %zu "
            "steps. "
-           "Our slowest step under a tight budget takes %.1f ms.\n",
+           "A budget of their own length admits %zu of %zu texts; our slowest step then takes %.1f "
+           "ms.\n",
            entry->name, c.own_set_ups.count, json_array_size(lines),
            figure_of(&c.own_set_ups, 100) * 1e3, c.set_ups[0].count, c.steps[0].count,
-           figure_of(&c.tight_steps, 100) * 1e3);
+           c.fitting_texts, c.texts, figure_of(&c.tight_steps, 100) * 1e3);
     report_figure(&c, *entry, "median", c.steps, 50);
     report_figure(&c, *entry, "mean", c.steps, -1);
     report_figure(&c, *entry, "p99", c.steps, 99);

@@ -11,6 +11,7 @@
 #include "beam.h"
 #include "gate_up.h"
 #include "topk.h"
+#include "verify.h"
 
 LK_BEGIN_DECLS
 
@@ -79,6 +80,22 @@ LK_API lk_status lk_cuda_topk(const lk_cuda_queue *queue, const lk_logits *logit
 
 LK_API lk_status lk_cuda_window_step(const lk_cuda_queue *queue, const lk_logits *logits,
                                      const lk_window *window, const lk_topk_output *output);
+
+/* ---- Drafts ---- */
+
+/* The workspace for up to that many sequences and rows. It has room for a copy of each history,
+ * of up to `max_history` tokens without the drafts. Only penalties, n-grams, and biased or banned
+ * sequences need that copy. */
+LK_API lk_status lk_cuda_verify_workspace_size(const lk_device *device, size_t sequences,
+                                               size_t rows, size_t vocab, size_t max_history,
+                                               size_t *size_bytes);
+
+/* Where `params` speaks of rows, it here has an entry for each sequence. All rows are sampled at
+ * once, and padding is skipped. A sequence whose history the workspace cannot hold fails with
+ * LK_ERR_LIMIT. If the starts are out of order, all counts are 0 and all rows fail. */
+LK_API lk_status lk_cuda_verify(const lk_cuda_queue *queue, const lk_logits *logits,
+                                const lk_drafts *drafts, const lk_cuda_params *params,
+                                const lk_sample_output *output, uint32_t *counts);
 
 /* ---- Beam search ----
  *

@@ -16,6 +16,7 @@
 #include "score.h"
 #include "slot.h"
 #include "topk.h"
+#include "verify.h"
 #include "webgpu.h"
 
 #endif

@@ -14,6 +14,17 @@ typedef struct lk_sample_job {
     lk_sample_output output;
 } lk_sample_job;
 
+typedef struct lk_verify_job {
+    lk_sample_job sample; /* with the parameters of the sequences */
+    lk_drafts drafts;
+    uint32_t *counts;
+
+    /* In the workspace, behind what sampling takes. */
+    lk_sample_params *row_params; /* [rows] */
+    int32_t *histories;           /* for each sequence, max_history tokens and one for each row */
+    size_t max_history;
+} lk_verify_job;
+
 typedef struct lk_topk_job {
     lk_logits logits;
     lk_topk_output output;
@@ -72,6 +83,7 @@ typedef struct lk_cuda_calls {
     /* x and y stand for the op's `in` and `out`. */
     lk_status (*gated)(const lk_cuda_queue *queue, const lk_gated_op *op, const float *x,
                        size_t count, float *y);
+    lk_status (*verify)(const lk_cuda_queue *queue, const lk_verify_job *job);
 } lk_cuda_calls;
 
 /* Fails unless the device is a CUDA device. */

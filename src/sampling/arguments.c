@@ -42,6 +42,24 @@ lk_status lk_sample_output_adopt(lk_sample_output *output, const lk_sample_outpu
     return output->top_count ? lk_check_count("top_count", output->top_count, LK_MAX_TOP) : LK_OK;
 }
 
+lk_status lk_drafts_check_shape(size_t sequences, size_t rows)
+{
+    if (sequences || rows)
+        LK_TRY(lk_check_count("sequences", sequences, INT32_MAX));
+    return rows ? lk_check_count("rows", rows, INT32_MAX) : LK_OK;
+}
+
+lk_status lk_drafts_adopt(lk_drafts *drafts, const lk_drafts *given, size_t rows,
+                          const uint32_t *counts)
+{
+    *drafts = (lk_drafts)LK_DRAFTS_INIT;
+    LK_TRY(lk_adopt(drafts, given, "lk_drafts"));
+    LK_TRY(lk_drafts_check_shape(drafts->sequences, rows));
+    LK_TRY(LK_NEED(drafts->starts));
+    LK_TRY(LK_NEED(drafts->inputs));
+    return LK_NEED(counts);
+}
+
 lk_status lk_topk_adopt(lk_topk_job *job, size_t max_vocab, const lk_logits *logits,
                         const lk_topk_output *output)
 {

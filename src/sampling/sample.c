@@ -34,14 +34,30 @@ lk_status lk_sample_call_row(const lk_sample_call *call, lk_row_worker worker, s
     return status;
 }
 
-static lk_status sample_row(lk_row_worker worker, const void *context, size_t row)
+lk_status lk_sample_call_take_params(lk_sample_call *call, const lk_sample_params *params,
+                                     size_t params_count, size_t count, const char *noun)
 {
-    const lk_sample_call *call = context;
+    LK_TRY(LK_NEED(params));
+    if (params_count != 1 && params_count != count)
+        return lk_fail(LK_ERR_ARGUMENT, "params_count is %zu; expected 1, or the %zu %s",
+                       params_count, count, noun);
+    if (params_count > 1) /* the first one's size is the array's stride */
+        LK_TRY(lk_check_size(sizeof *params, params, "lk_sample_params"));
+    call->source = params;
+    call->shared = params_count == 1;
+    return LK_OK;
+}
+
+lk_status lk_sample_call_params(const lk_sample_call *call, size_t index, lk_sample_params *params)
+{
+    LK_TRY(lk_params_adopt(params, call->shared ? call->source : lk_sized_at(call->source, index)));
+    return lk_params_use_seed(params) ? lk_seed_resolve(&params->seed) : LK_OK;
+}
+
+static lk_status sample_row(lk_row_worker worker, const void *call, size_t row)
+{
     lk_sample_params params;
-    lk_status status =
-        lk_params_adopt(&params, call->shared ? call->source : lk_sized_at(call->source, row));
-    if (status == LK_OK && lk_params_use_seed(&params))
-        status = lk_seed_resolve(&params.seed);
+    const lk_status status = lk_sample_call_params(call, row, &params);
     return lk_sample_call_row(call, worker, row, status, &params, NULL);
 }
 
@@ -51,14 +67,7 @@ lk_status lk_sample_batch(lk_sampler *sampler, const lk_logits *logits,
 {
     lk_sample_call call;
     LK_TRY(lk_sample_call_init(&call, sampler, logits, output));
-    LK_TRY(LK_NEED(params));
-    if (params_count != 1 && params_count != call.logits.rows)
-        return lk_fail(LK_ERR_ARGUMENT, "params_count is %zu; expected 1, or the %zu rows",
-                       params_count, call.logits.rows);
-    if (params_count > 1) /* the first one's size is the array's stride */
-        LK_TRY(lk_check_size(sizeof *params, params, "lk_sample_params"));
-    call.source = params;
-    call.shared = params_count == 1;
+    LK_TRY(lk_sample_call_take_params(&call, params, params_count, call.logits.rows, "rows"));
     return lk_sampler_run(sampler, call.logits.rows, sample_row, &call);
 }
 

@@ -7,6 +7,7 @@
 /* One thread's workspace, and the lowest row that failed on it, as messages are thread-local. */
 typedef struct thread_state {
     lk_row_workspace *space;
+    lk_history_copy history;
     size_t failed_row;
     lk_status status;
     char message[LK_MESSAGE_SIZE];
@@ -48,15 +49,17 @@ lk_status lk_sampler_create(lk_device *device, size_t max_vocab, lk_sampler **ou
 
 void lk_sampler_destroy(lk_sampler *sampler)
 {
-    for (size_t i = 0; sampler && i < sampler->thread_count; i++)
+    for (size_t i = 0; sampler && i < sampler->thread_count; i++) {
         sampler->calls->destroy(sampler->threads[i].space);
+        free(sampler->threads[i].history.ids);
+    }
     free(sampler);
 }
 
 static void run_row(const lk_sampler *sampler, thread_state *own, size_t row)
 {
-    const lk_status status =
-        sampler->row_fn((lk_row_worker){sampler->calls, own->space}, sampler->call, row);
+    const lk_row_worker worker = {sampler->calls, own->space, &own->history};
+    const lk_status status = sampler->row_fn(worker, sampler->call, row);
     if (status != LK_OK && row < own->failed_row) {
         own->failed_row = row;
         own->status = status;
@@ -71,7 +74,8 @@ static void run_rows(void *context, lk_worker *worker)
         run_row(sampler, &sampler->threads[lk_worker_index(worker)], row);
 }
 
-lk_status lk_sampler_run(lk_sampler *sampler, size_t rows, lk_row_fn *row_fn, const void *call)
+lk_status lk_sampler_run_each(lk_sampler *sampler, const char *noun, size_t rows, lk_row_fn *row_fn,
+                              const void *call)
 {
     const size_t threads = rows > 1 ? sampler->thread_count : 1;
     sampler->rows = rows;
@@ -96,7 +100,7 @@ lk_status lk_sampler_run(lk_sampler *sampler, size_t rows, lk_row_fn *row_fn, co
         return LK_OK;
     if (rows == 1)
         return first->status;
-    return lk_fail(first->status, "row %zu: %s", first->failed_row, first->message);
+    return lk_fail(first->status, "%s %zu: %s", noun, first->failed_row, first->message);
 }
 
 size_t lk_sampler_max_vocab(const lk_sampler *sampler)

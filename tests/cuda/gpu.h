@@ -51,6 +51,7 @@ cudaGraphExec_t end_graph(const lk_cuda_queue *queue);
 /* Each file's tests. They return the number of failures. */
 int run_beam_array_tests(void);
 int run_beam_tests(void);
+int run_cuda_verify_tests(void);
 int run_gate_up_tests(void);
 int run_memory_tests(void);
 int run_million_tests(void);

@@ -13,6 +13,7 @@ int main(int argc, char **argv)
     failures += run_sample_tests();
     failures += run_sample_isolation_tests();
     failures += run_topk_tests();
+    failures += run_cuda_verify_tests();
     failures += run_beam_tests();
     failures += run_beam_array_tests();
     failures += run_gate_up_tests();

@@ -22,7 +22,7 @@ def test_the_c_is_from_the_examples():
 
 
 @pytest.mark.oracle
-@pytest.mark.parametrize("page", ["python.md", "transformers.md"])
+@pytest.mark.parametrize("page", ["python.md", "drafts.md", "transformers.md"])
 def test_the_python_runs(page):
     pytest.importorskip("package_tools")
     exec("\n".join(snippets(page, "python")), {})

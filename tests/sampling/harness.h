@@ -81,5 +81,6 @@ int run_invariance_tests(void);
 int run_reference_tests(void);
 int run_slot_tests(void);
 int run_topk_tests(void);
+int run_verify_tests(void);
 
 #endif

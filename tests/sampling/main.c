@@ -11,6 +11,7 @@ int main(int argc, char **argv)
     failures += run_reference_tests();
     failures += run_topk_tests();
     failures += run_slot_tests();
+    failures += run_verify_tests();
     failures += run_invariance_tests();
     failures += run_distribution_tests();
     harness_close();

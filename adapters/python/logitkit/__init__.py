@@ -9,7 +9,7 @@ from ._beams import BeamSearch, BeamStep, Hypothesis
 from ._gate_up import GateUp
 from ._guards import ForcedError, Guard, Vocabulary
 from ._model import Model, Result
-from ._sampling import TopK, sample, top_k
+from ._sampling import TopK, Verified, sample, top_k, verify
 
 __version__ = _core.version
 
@@ -23,7 +23,9 @@ __all__ = [
     "Model",
     "Result",
     "TopK",
+    "Verified",
     "Vocabulary",
     "sample",
     "top_k",
+    "verify",
 ]

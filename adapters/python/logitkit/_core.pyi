@@ -23,6 +23,22 @@ def sample(
     kept: object,
     /,
 ) -> Any: ...
+def verify(
+    placement: Placement,
+    logits: object,
+    inputs: object,
+    starts: object,
+    eos: object,
+    values: tuple[object, ...],
+    top_k_exact: bool,
+    history: object,
+    mask: object,
+    bias: object,
+    ids: object,
+    vocab: int | None,
+    logprobs: object,
+    /,
+) -> tuple[Any, Any]: ...
 def top_k(placement: Placement, logits: object, k: int, mask: object, bias: object, /) -> Any: ...
 
 class BeamSearch:

@@ -1,9 +1,39 @@
 """Choosing tokens from a batch of logits."""
 
-from typing import Generic, NamedTuple
+import operator
+from typing import Any, Generic, NamedTuple, TypedDict, Unpack
+
+import numpy as np
 
 from . import _core
+from ._options import as_list
 from ._placement import AnyArray, Array, Floats, Integers, placement_of
+
+
+class Settings(TypedDict, total=False):
+    """The parameters that each row can have for itself, in the order that the extension takes."""
+
+    seed: "Integers | None"
+    temperature: "Floats | None"
+    top_k: "Integers | None"
+    top_p: "Floats | None"
+    min_p: "Floats | None"
+    typical_p: "Floats | None"
+    repetition_penalty: "Floats | None"
+    frequency_penalty: "Floats | None"
+    presence_penalty: "Floats | None"
+    no_repeat_ngram: "Integers | None"
+    prompt_count: "Integers | None"
+    position: "Integers | None"
+    stream: "Integers | None"
+
+
+def _check_companions(values: tuple[object, ...], history: object) -> None:
+    seed, _, _, _, _, _, repetition, frequency, presence, ngram, _, position, _ = values
+    if seed is not None and position is None:
+        raise TypeError("seed requires position, or every step would use the same random bits")
+    if history is None and not (repetition is frequency is presence is ngram is None):
+        raise TypeError("penalties and no_repeat_ngram require history")
 
 
 def sample(
@@ -48,15 +78,6 @@ def sample(
     out, logprobs, kept: arrays to fill with the tokens, their float32 log-probabilities, and the
         int32 [rows, n] lowest ids that passed the filters, padded with -1.
     """
-    if seed is not None and position is None:
-        raise TypeError("seed requires position, or every step would use the same random bits")
-    if history is None and (
-        repetition_penalty is not None
-        or frequency_penalty is not None
-        or presence_penalty is not None
-        or no_repeat_ngram is not None
-    ):
-        raise TypeError("penalties and no_repeat_ngram require history")
     values = (
         seed,
         temperature,
@@ -72,6 +93,7 @@ def sample(
         position,
         stream,
     )
+    _check_companions(values, history)
     tokens: Array = placement_of(logits).run(
         _core.sample,
         logits,
@@ -87,6 +109,63 @@ def sample(
         kept,
     )
     return tokens
+
+
+class Verified(NamedTuple, Generic[Array]):
+    tokens: (
+        Array  # int32 [rows]: from each sequence's start, its accepted drafts and one more token
+    )
+    counts: Array  # int32 [sequences]: how many tokens those are. The other rows have -1
+
+
+def _int32_list(name: str, value: Any) -> Any:
+    """Python's integers as an array. The extension judges arrays."""
+    if value is None or hasattr(value, "__dlpack__"):
+        return value
+    try:
+        return np.array([operator.index(each) for each in as_list(value)], np.int32)
+    except (TypeError, OverflowError):
+        raise TypeError(f"{name} is {value!r:.100}; expected integers of 32 bits") from None
+
+
+def verify(
+    logits: Array,
+    inputs: Integers,
+    starts: "Integers | None" = None,
+    *,
+    eos: "Integers | None" = None,
+    mask: "AnyArray | None" = None,
+    bias: "AnyArray | None" = None,
+    history: "AnyArray | None" = None,
+    top_k_exact: bool = False,
+    ids: "AnyArray | None" = None,
+    vocab: int | None = None,
+    logprobs: Array | None = None,
+    **settings: Unpack[Settings],
+) -> Verified[Array]:
+    """Verifies drafts: returns the tokens that one call of sample() for each would have chosen.
+
+    inputs: int32 [rows], the token that gave each row of logits[rows, vocab]. A sequence has its
+        last token and then its drafts.
+    starts: int32 [sequences + 1]: each sequence's first row, then the end of the last. Later rows
+        are padding. By default all rows are one sequence.
+    eos: the ids that end a sequence.
+
+    The rest is as in sample(). `mask`, `bias`, `ids` and `logprobs` go by row. `history` and the
+    settings go by sequence, and are those of its first row: each draft adds itself to the history,
+    and 1 to the position. In a CUDA graph, `inputs`, `starts` and `eos` are tensors on the GPU.
+    """
+    for name in settings.keys() - Settings.__annotations__.keys():
+        raise TypeError(f"verify() got an unexpected keyword argument {name!r}")
+    values = tuple(map(settings.get, Settings.__annotations__))
+    _check_companions(values, history)
+    lists = (
+        _int32_list("inputs", inputs),
+        _int32_list("starts", [0, len(logits)] if starts is None else starts),
+        _int32_list("eos", eos),
+    )
+    rest = values, top_k_exact, history, mask, bias, ids, vocab, logprobs
+    return Verified(*placement_of(logits).run(_core.verify, logits, *lists, *rest))
 
 
 class TopK(NamedTuple, Generic[Array]):

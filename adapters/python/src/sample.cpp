@@ -1,4 +1,4 @@
-/* sample() and top_k(). */
+/* sample(), verify() and top_k(). */
 #include "call.h"
 #include "rules.h"
 
@@ -63,66 +63,26 @@ void check_seed(uint64_t seed)
         refuse(PyExc_ValueError, "seed is 2^64 - 1, or -1; expected 0 to 2^64 - 2");
 }
 
-void sample_on_host(const Call &call, const lk_cuda_params &own, bool varies, lk_sample_output out)
-{
-    const size_t rows = call.logits.rows;
-    std::vector<lk_sample_params> each(varies ? rows : 0, *own.shared);
-    for (size_t row = 0; row < each.size(); row++) {
-#define X(field, array) \
-    if (own.array)      \
-        each[row].field = own.array[row];
-        PARAMETERS(X)
-#undef X
-        if (own.history_stride)
-            each[row].history += row * own.history_stride;
-        if (own.seeds)
-            check_seed(own.seeds[row]);
-    }
-    const auto draw = [&](lk_sampler *sampler) {
-        return lk_sample_batch(sampler, &call.logits, varies ? each.data() : own.shared,
-                               varies ? rows : 1, &out);
-    };
-    /* As on a GPU, a row with nothing to choose is no exception. But it may hide one. */
-    const lk_status status = call.on_host(draw);
-    if (status != LK_ERR_EMPTY)
-        return check(status);
-    for (size_t row = 0; row < each.size(); row++)
-        if (lk_sample_params_check(&each[row]) != LK_OK)
-            refuse(PyExc_ValueError, "row %zu: %s", row, lk_last_error());
-}
-
-void sample_on_gpu(Call &call, lk_sample_params &shared, lk_cuda_params &own, lk_sample_output out)
-{
-    check(lk_sample_params_check(&shared));
-    const lk_cuda_queue queue = call.queue();
-    const bool draws = own.temperatures || shared.temperature > 0,
-               seeded = own.seeds || shared.seed != LK_SEED_RANDOM;
-    if (draws && call.capturing && !(seeded && own.positions))
-        refuse(PyExc_ValueError, "in a CUDA graph, sampling needs a seed, and a position that is a "
-                                 "tensor on the GPU; else every replay has the same random bits");
-    if (draws && !seeded) {
-        const nb::tuple fresh =
-            nb::cast<nb::tuple>(call_method(call.placement, INTERNED("entropy"), call.logits.rows));
-        shared.seed = nb::cast<uint64_t>(fresh[0]);
-        own.streams = static_cast<const uint32_t *>(call.hold(fresh[1], "stream").data);
-    }
-    check(lk_cuda_sample_batch(&queue, &call.logits, &own, &out));
-}
-
-nb::object sample(nb::handle placement, nb::handle logits, const nb::tuple &values,
-                  nb::handle top_k_exact, nb::handle history, nb::handle mask, nb::handle bias,
-                  nb::handle ids, nb::handle vocab, nb::object tokens, nb::object logprobs,
-                  nb::object kept)
-{
-    Call call(placement);
-    call.take_logits(logits, mask, bias, ids, vocab);
-
-    /* The GPU's form of per-row parameters serves the host too. */
+/* The parameters of a call's rows, in the GPU's form, which serves the host too. */
+struct Parameters {
     lk_sample_params shared = LK_SAMPLE_PARAMS_INIT;
     lk_cuda_params own = LK_CUDA_PARAMS_INIT;
+    bool varies = false;
+
+    Parameters(Call &call, const nb::tuple &values, nb::handle top_k_exact, nb::handle history);
+    Parameters(const Parameters &) = delete;
+
+    /* Calls draw(params, count) with one entry for all rows, or one for each. */
+    template <class Draw> void run_on_host(size_t rows, const char *noun, Draw draw) const;
+    /* Checks them, and seeds the rows that lack a seed. */
+    void prepare_for_gpu(Call &call, bool capturing);
+};
+
+Parameters::Parameters(Call &call, const nb::tuple &values, nb::handle top_k_exact,
+                       nb::handle history)
+{
     own.shared = &shared;
     shared.top_k_exact = bool(nb::bool_(top_k_exact));
-    bool varies = false;
     size_t at = 0;
 #define X(field, array)                                                  \
     take_parameter(call, values[at++], #field, shared.field, own.array); \
@@ -136,7 +96,57 @@ nb::object sample(nb::handle placement, nb::handle logits, const nb::tuple &valu
         shared.history = static_cast<const int32_t *>(seen.data);
         shared.history_count = seen.width;
         own.history_stride = size_t(seen.stride);
+        varies |= own.history_stride != 0;
     }
+}
+
+template <class Draw> void Parameters::run_on_host(size_t rows, const char *noun, Draw draw) const
+{
+    std::vector<lk_sample_params> each(varies ? rows : 0, shared);
+    for (size_t row = 0; row < each.size(); row++) {
+#define X(field, array) \
+    if (own.array)      \
+        each[row].field = own.array[row];
+        PARAMETERS(X)
+#undef X
+        if (own.history_stride)
+            each[row].history += row * own.history_stride;
+        if (own.seeds)
+            check_seed(own.seeds[row]);
+    }
+    /* As on a GPU, a row with nothing to choose is no exception. But it may hide one. */
+    const lk_status status = draw(varies ? each.data() : &shared, varies ? rows : 1);
+    if (status != LK_ERR_EMPTY)
+        return check(status);
+    for (size_t row = 0; row < each.size(); row++)
+        if (lk_sample_params_check(&each[row]) != LK_OK)
+            refuse(PyExc_ValueError, "%s %zu: %s", noun, row, lk_last_error());
+}
+
+void Parameters::prepare_for_gpu(Call &call, bool capturing)
+{
+    check(lk_sample_params_check(&shared));
+    const bool draws = own.temperatures || shared.temperature > 0,
+               seeded = own.seeds || shared.seed != LK_SEED_RANDOM;
+    if (draws && capturing && !(seeded && own.positions))
+        refuse(PyExc_ValueError, "in a CUDA graph, sampling needs a seed, and a position that is a "
+                                 "tensor on the GPU; else every replay has the same random bits");
+    if (draws && !seeded) {
+        const nb::tuple fresh =
+            nb::cast<nb::tuple>(call_method(call.placement, INTERNED("entropy"), call.logits.rows));
+        shared.seed = nb::cast<uint64_t>(fresh[0]);
+        own.streams = static_cast<const uint32_t *>(call.hold(fresh[1], "stream").data);
+    }
+}
+
+nb::object sample(nb::handle placement, nb::handle logits, const nb::tuple &values,
+                  nb::handle top_k_exact, nb::handle history, nb::handle mask, nb::handle bias,
+                  nb::handle ids, nb::handle vocab, nb::object tokens, nb::object logprobs,
+                  nb::object kept)
+{
+    Call call(placement);
+    call.take_logits(logits, mask, bias, ids, vocab);
+    Parameters parameters(call, values, top_k_exact, history);
 
     lk_sample_output out = LK_SAMPLE_OUTPUT_INIT;
     out.tokens = call.output<int32_t>(tokens, "out");
@@ -146,11 +156,80 @@ nb::object sample(nb::handle placement, nb::handle logits, const nb::tuple &valu
         out.kept_capacity = Array(kept, "kept").width;
         out.kept_ids = call.output<int32_t>(kept, "kept", out.kept_capacity);
     }
-    if (call.logits.rows && call.gpu == HOST)
-        sample_on_host(call, own, varies || own.history_stride, out);
-    else if (call.logits.rows)
-        sample_on_gpu(call, shared, own, out);
+    if (call.logits.rows && call.gpu == HOST) {
+        parameters.run_on_host(call.logits.rows, "row", [&](auto *params, size_t count) {
+            return call.on_host([&](lk_sampler *sampler) {
+                return lk_sample_batch(sampler, &call.logits, params, count, &out);
+            });
+        });
+    } else if (call.logits.rows) {
+        const lk_cuda_queue queue = call.queue();
+        parameters.prepare_for_gpu(call, call.capturing);
+        check(lk_cuda_sample_batch(&queue, &call.logits, &parameters.own, &out));
+    }
     return tokens;
+}
+
+/* A list of 32-bit integers on the call's device. */
+const Array &list_in(Call &call, nb::handle value, const char *name)
+{
+    if (Array(value, name).ndim != 1)
+        call.hold(value, name).refuse_shape("one dimension");
+    return call.table(value, name, nb::dtype<int32_t>());
+}
+
+nb::tuple verify(nb::handle placement, nb::handle logits, nb::handle inputs, nb::handle starts,
+                 nb::handle eos, const nb::tuple &values, nb::handle top_k_exact,
+                 nb::handle history, nb::handle mask, nb::handle bias, nb::handle ids,
+                 nb::handle vocab, nb::object logprobs)
+{
+    Call call(placement), each(placement); /* the rows of `each` are the sequences */
+    call.take_logits(logits, mask, bias, ids, vocab);
+    const size_t rows = call.logits.rows;
+    if (!call.batched)
+        Array(logits, "logits").refuse_shape("(rows, vocab)");
+    lk_drafts drafts = LK_DRAFTS_INIT;
+    const Array &fed = list_in(call, inputs, "inputs");
+    if (fed.width != rows)
+        fed.refuse_shape("(" + std::to_string(rows) + ",)");
+    drafts.inputs = static_cast<const int32_t *>(fed.data);
+    const Array &bounds = list_in(call, starts, "starts");
+    if (bounds.width < (rows ? 2 : 1))
+        bounds.refuse_shape("one start for each sequence, and the end of the last");
+    drafts.starts = static_cast<const uint32_t *>(bounds.data);
+    drafts.sequences = each.logits.rows = bounds.width - 1;
+
+    Parameters parameters(each, values, top_k_exact, history);
+    if (!eos.is_none()) {
+        const Array &ends = list_in(call, eos, "eos");
+        parameters.shared.eos_ids = static_cast<const int32_t *>(ends.data);
+        parameters.shared.eos_count = ends.width;
+    }
+    nb::object tokens = nb::none(), counts = nb::none();
+    lk_sample_output out = LK_SAMPLE_OUTPUT_INIT;
+    out.tokens = call.output<int32_t>(tokens, "tokens");
+    if (!logprobs.is_none())
+        out.logprobs = call.output<float>(logprobs, "logprobs");
+    auto *counted = reinterpret_cast<uint32_t *>(each.output<int32_t>(counts, "counts"));
+
+    if (!rows) {
+        counts.attr("__setitem__")(nb::ellipsis(), 0);
+    } else if (call.gpu == HOST) {
+        parameters.run_on_host(drafts.sequences, "sequence", [&](auto *params, size_t count) {
+            return call.on_host([&](lk_sampler *sampler) {
+                return lk_verify(sampler, &call.logits, &drafts, params, count, &out, counted);
+            });
+        });
+    } else {
+        size_t size;
+        check(lk_cuda_verify_workspace_size(
+            nb::cast<Device &>(placement.attr(INTERNED("device"))).get(), drafts.sequences, rows,
+            call.logits.vocab, parameters.shared.history_count, &size));
+        const lk_cuda_queue queue = call.queue(size);
+        parameters.prepare_for_gpu(each, call.capturing);
+        check(lk_cuda_verify(&queue, &call.logits, &drafts, &parameters.own, &out, counted));
+    }
+    return nb::make_tuple(tokens, counts);
 }
 
 nb::tuple top_k(nb::handle placement, nb::handle logits, nb::handle k, nb::handle mask,
@@ -181,5 +260,6 @@ void bind_sample(nb::module_ &m)
 {
     const auto any = nb::arg().none();
     m.def("sample", sample, any, any, any, any, any, any, any, any, any, any, any, any);
+    m.def("verify", verify, any, any, any, any, any, any, any, any, any, any, any, any, any);
     m.def("top_k", top_k, any, any, any, any, any);
 }

@@ -39,6 +39,11 @@ lk_status sample(const lk_cuda_queue *queue, const lk_sample_job *job)
                   [&](const Launch &l) { launch_sample(*job, nullptr, l); });
 }
 
+lk_status verify(const lk_cuda_queue *queue, const lk_verify_job *job)
+{
+    return submit(queue, job->drafts.sequences, [&](const Launch &l) { launch_verify(*job, l); });
+}
+
 lk_status topk(const lk_cuda_queue *queue, const lk_topk_job *job)
 {
     return submit(queue, job->logits.rows, [&](const Launch &l) { launch_topk(*job, nullptr, l); });
@@ -81,7 +86,7 @@ lk_status gated(const lk_cuda_queue *queue, const lk_gated_op *given, const floa
 
 } // namespace
 
-const lk_cuda_calls cuda_calls = {rows_workspace, op_workspace, sample, topk, beam_step,
-                                  move_ids,       tile,         copy,   gated};
+const lk_cuda_calls cuda_calls = {rows_workspace, op_workspace, sample, topk,  beam_step,
+                                  move_ids,       tile,         copy,   gated, verify};
 
 } // namespace lk

@@ -57,6 +57,7 @@ Shape row_shape(const lk_logits &logits, const Gpu &gpu);
 
 /* `repeated_id` is optional, for a lone row. It gets the highest id that is listed twice, or -1. */
 void launch_sample(const lk_sample_job &given, int32_t *repeated_id, const Launch &l);
+void launch_verify(const lk_verify_job &job, const Launch &l);
 void launch_topk(const lk_topk_job &job, int32_t *repeated_id, const Launch &l);
 void launch_beam_step(const lk_beam_job &given, const Launch &l);
 /* Ranks the beam candidates of the first row alone, and selects nothing. */

@@ -2,6 +2,7 @@
  * the top-p bracket and the exact path. `advance` appends the tokens to their sequences. */
 #include "backend/cuda/sampling/outputs.cuh"
 #include "backend/cuda/sampling/top_p_bracket.cuh"
+#include "backend/cuda/sampling/verify.cuh"
 
 namespace lk
 {
@@ -141,14 +142,7 @@ __global__ void advance(Batch batch, size_t count, lk_cursor *cursors, int32_t *
     publish();
 }
 
-} // namespace
-
-cudaError_t prepare_sample(const Gpu &)
-{
-    return load_kernels(sample);
-}
-
-void launch_sample(const lk_sample_job &given, int32_t *repeated_id, const Launch &l)
+SampleJob job_of(const lk_sample_job &given, int32_t *repeated_id, const Launch &l)
 {
     const lk_cuda_params &own = given.params;
     const lk_sample_params &p = given.shared;
@@ -163,7 +157,31 @@ void launch_sample(const lk_sample_job &given, int32_t *repeated_id, const Launc
                 !needs_copy(logits) && (unsigned)logits.mask_mode <= LK_MASK_ALLOW;
     job.fast_path = FastPath::of(p, logits.vocab, !wants_kept(job.output));
     job.wanted = wanted_for(job.output);
-    enqueue(sample, row_shape(logits, l.gpu), l, job);
+    return job;
+}
+
+} // namespace
+
+cudaError_t prepare_sample(const Gpu &)
+{
+    return load_kernels(sample, spread, accept);
+}
+
+void launch_sample(const lk_sample_job &given, int32_t *repeated_id, const Launch &l)
+{
+    enqueue(sample, row_shape(given.logits, l.gpu), l, job_of(given, repeated_id, l));
+}
+
+void launch_verify(const lk_verify_job &job, const Launch &l)
+{
+    const Shape each_sequence = {(unsigned)job.drafts.sequences, 256};
+    lk_sample_job rows = {job.sample.logits, LK_SAMPLE_PARAMS_INIT, LK_CUDA_PARAMS_INIT,
+                          job.sample.output};
+    rows.params.rows = job.row_params;
+    enqueue(spread, each_sequence, l, job_of(job.sample, nullptr, l), job);
+    if (rows.logits.rows)
+        launch_sample(rows, nullptr, l);
+    enqueue(accept, each_sequence, l, job);
 }
 
 void launch_sample(const lk_op &general, const Launch &l)

@@ -77,6 +77,7 @@ static void add_task(mix *m, uint64_t seed)
     p.eos_ids = &(int32_t){7};
     p.eos_count = 1;
     const bool searches = one_in(random, 2), guarded = one_in(random, 3);
+    const bool lists_best = !searches && one_in(random, 2);
     const uint32_t count = searches ? add_search(m, random) : 1;
     for (uint32_t beam = 0; beam < count; beam++) {
         lk_sequence *s = &m->sequences[m->inputs];
@@ -84,9 +85,10 @@ static void add_task(mix *m, uint64_t seed)
         s->frontier = guarded ? 0 : LK_UNGUARDED;
         s->search = searches ? (uint32_t)m->tasks * SEARCH_WORDS : LK_NO_SEARCH;
         s->beam = beam;
+        s->lists_best = lists_best;
         s->finish = !searches && one_in(random, 5) ? LK_FINISH_LENGTH : LK_FINISH_NONE;
     }
-    m->drafts |= guarded && !searches;
+    m->drafts |= lists_best || (guarded && !searches);
     m->first[++m->tasks] = m->inputs;
 }
 
@@ -166,7 +168,8 @@ static outcome outcome_of(mix *m, size_t task)
         const lk_step_result *result = &m->step_results[step * m->inputs + m->first[task]];
         note(&o, result->finish);
         note_token(&o, result->token, result->logprob);
-        for (size_t rank = 0; step > s->frontier && rank < LK_DRAFT_TOP_K; rank++)
+        for (size_t rank = 0; (s->lists_best || step > s->frontier) && rank < LK_DRAFT_TOP_K;
+             rank++)
             note_token(&o, result->best_ids[rank], result->best_logprobs[rank]);
     }
     return o;

@@ -125,6 +125,7 @@ static lk_results *sample_many(lk_device *device)
     params.sampling = &sampling;
     params.samples = 48;
     params.max_tokens = 3;
+    params.flags = LK_GENERATE_NO_DRAFTS;
     CHECK_OK(lk_model_load(device, TEST_DATA "/vectors/models/llama", NULL, &model));
     CHECK_OK(lk_model_decoder(model, &decoder));
     CHECK_OK(lk_generate(decoder, &prompt, 1, &params, &results));

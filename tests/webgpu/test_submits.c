@@ -34,6 +34,7 @@ static cost generate(lk_decoder *decoder, lk_generate_params params, size_t toke
     const lk_prompt prompt = {sizeof prompt, (const int32_t[]){5, 6, 7}, .count = 3};
     lk_results *results;
     params.max_tokens = tokens;
+    params.flags = LK_GENERATE_NO_DRAFTS;
     submissions = mappings = 0;
     CHECK_OK(lk_generate(decoder, &prompt, 1, &params, &results));
     assert_int_equal(lk_results_timings(results)->steps, tokens);

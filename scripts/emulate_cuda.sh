@@ -1,6 +1,7 @@
 #!/bin/sh
 # emulate_cuda.sh BUILD: runs the CUDA back end's small tests on this CPU, as an H100 and as a GPU
-# with less shared memory. With LK_FULL=1 it adds the small vectors and the portable path.
+# with less shared memory. With LK_FULL=1 it adds the small vectors, a mix of requests and the
+# portable path.
 set -eu
 
 root=$(dirname "$0")/..
@@ -36,11 +37,15 @@ else
     export LK_ISA="${LK_ISA:-sm_90}"
     set -- small
 fi
+full=${LK_FULL-}
 unset LK_FULL
 export LD_PRELOAD="$build/libcuda-emulator.so"
 # The small cases leave this one out, for the sake of a GPU's sanitizers.
 passes "$build/tests/test_cuda" 'a_full_gpu*'
 "$root/scripts/gpu.sh" "$build" "$root/tests/data/vectors" "$@"
+if [ "$full" = 1 ]; then
+    LK_SMALL=1 "$root/scripts/gpu.sh" "$build" "$root/tests/data/vectors" mixes
+fi
 
 # With 99 KiB of shared memory the launches have other shapes, but a model's logits the same bits.
 export LK_DEVICE=cuda LK_SMALL=1 LK_ISA="${LK_ISA:-sm_90}"

@@ -14,7 +14,7 @@ fi
 root=$(dirname "$0")/..
 build=$1 vectors=$2
 shift 2
-failed=()
+failed=() more=()
 
 # A test program whose filter matches nothing, or that skips all, still exits with 0.
 checked_nothing() {
@@ -103,10 +103,11 @@ step_rows() {
 # step_small [COMMAND...]: the few cases that a sanitizer or the emulator can afford.
 step_small() {
     local before=(LK_DEVICE="$device" LK_SMALL=1 "$@")
-    on_each_isa "$device" transfers product_ops attention decoder window engine mixes
+    on_each_isa "$device" transfers product_ops attention decoder window engine "${more[@]}"
 }
 
 sanitize() {
+    local more=(mixes)
     step_small compute-sanitizer --tool "$1" --error-exitcode 1 --print-limit 10
 }
 

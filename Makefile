@@ -21,7 +21,7 @@ export MODEL PROMPT
 .PHONY: all configure setup run test ctest check check-full check-cuda conformance oracle
 .PHONY: vectors verify-vectors emulate emulate-cuda arm clang no-runtime sanitize
 .PHONY: check-webgpu lavapipe browser python install-check fuzz tsan surface
-.PHONY: bench-scaling bench-adapters bench-extraction bench-schemas
+.PHONY: bench-scaling bench-adapters bench-drafts bench-extraction bench-schemas
 .PHONY: bench-peers bench-peers-cuda bench bench-translate charts lint format clean
 .NOTPARALLEL:
 
@@ -174,6 +174,9 @@ charts:
 
 bench-adapters: python
 	$(ADAPTERS) $(BENCH_FLAGS)
+
+bench-drafts: setup .venv/ready all
+	$(BENCH_PYTHON) bench/drafts.py --build $(BUILD) --workloads "$(WORKLOADS)" $(BENCH_FLAGS)
 
 bench-extraction: python
 	PYTHONPATH=$(BUILD)/python $(BENCH_PYTHON) bench/extraction.py --build $(BUILD) $(BENCH_FLAGS)

@@ -17,6 +17,8 @@ if(LK_RUNTIME)
 
     add_executable(logitkit-beam-worker beam_worker.c)
     target_link_libraries(logitkit-beam-worker PRIVATE bench-support logitkit-model m)
+    add_executable(logitkit-draft-worker draft_worker.c)
+    target_link_libraries(logitkit-draft-worker PRIVATE bench-support logitkit-model m)
 
     target_sources(bench PRIVATE masks.c mask_corpus.c mask_suite.c peer_llguidance.c)
     target_link_libraries(bench PRIVATE logitkit-guard PkgConfig::LK_GUARD_DEPENDENCIES ${CMAKE_DL_LIBS})

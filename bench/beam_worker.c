@@ -37,10 +37,8 @@ static void answer(lk_decoder *decoder, const lk_generate_params *params, char *
     printf("[%.6f, [", now_seconds() - start);
     for (size_t i = 0; i < lk_results_count(results); i++) {
         const lk_result *result = lk_results_get(results, i);
-        fputs(i ? ", [" : "[", stdout);
-        for (size_t t = 0; t < result->count; t++)
-            printf("%s%d", t ? ", " : "", (int)result->tokens[t]);
-        putchar(']');
+        fputs(i ? ", " : "", stdout);
+        print_ids(result->tokens, result->count);
     }
     puts("]]");
     lk_results_destroy(results);

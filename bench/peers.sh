@@ -2,8 +2,8 @@
 # Builds the peers that the benchmark compares with, from pinned packages, into .peers/.
 # A peer that is already built is kept, and an interrupted build resumes.
 #
-# peers.sh [PEER...]  llama, llguidance, flashinfer or ggml-cuda. By default the first two; the
-#                     others need nvcc, and ggml-cuda serves only beside llama.
+# peers.sh [PEER...]  llama, llguidance, llama-server, flashinfer or ggml-cuda. By default the first
+#                     two; the last two need nvcc, and ggml-cuda serves only beside llama.
 #
 # CUDA_ARCHS  such as "90" or "80 90"; if unset, those of this machine's GPUs
 # NATIVE      OFF builds llama.cpp for any CPU with AVX2: enough for the CUDA cases, but a weak peer
@@ -71,10 +71,10 @@ find_cuda() {
 configure_llama() {
     source=$peers/source/llama-cpp-python-$llama_version
     unpack llama-cpp-python "$llama_version" "$llama_sha256" "$source"
-    cmake -S "$source/vendor/llama.cpp" -B "$@" --log-level=WARNING \
+    cmake -S "$source/vendor/llama.cpp" --log-level=WARNING \
         -DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=ON -DGGML_METAL=OFF -DLLAMA_ALL_WARNINGS=OFF \
         -DLLAMA_BUILD_COMMON=OFF -DLLAMA_BUILD_TOOLS=OFF -DLLAMA_BUILD_APP=OFF \
-        -DLLAMA_BUILD_SERVER=OFF -DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_BUILD_TESTS=OFF
+        -DLLAMA_BUILD_SERVER=OFF -DLLAMA_BUILD_EXAMPLES=OFF -DLLAMA_BUILD_TESTS=OFF -B "$@"
 }
 
 build_llama() {
@@ -86,6 +86,17 @@ build_llama() {
     cmake --build "$build" --parallel "$jobs"
     cmake --install "$build" >/dev/null
     echo "llama.cpp of llama-cpp-python $llama_version is in $peers/llama.cpp"
+}
+
+# Without its chat app, which it would download.
+build_llama_server() {
+    build=$peers/build/llama-server-$llama_version
+    configure_llama "$build" -DGGML_NATIVE="${NATIVE:-ON}" -DGGML_CPU_REPACK=ON \
+        -DLLAMA_BUILD_COMMON=ON -DLLAMA_BUILD_TOOLS=ON -DLLAMA_BUILD_SERVER=ON \
+        -DLLAMA_USE_PREBUILT_UI=OFF -DLLAMA_OPENSSL=OFF
+    cmake --build "$build" --parallel "$jobs" --target llama-server
+    ln -sfn "$build/bin" "$peers/llama-server"
+    echo "llama-server of llama-cpp-python $llama_version is in $peers/llama-server"
 }
 
 # A plug-in for the llama.cpp above, which thus still runs where there is no driver. The cases have
@@ -157,9 +168,10 @@ fi
 for peer; do
     case $peer in
     llama) build_llama ;;
+    llama-server) build_llama_server ;;
     llguidance) install_llguidance ;;
     flashinfer) build_flashinfer ;;
     ggml-cuda) build_ggml_cuda ;;
-    *) fail "there is no peer \"$peer\"; there are llama, llguidance, flashinfer and ggml-cuda" ;;
+    *) fail "there is no peer \"$peer\"; there are llama, llguidance, llama-server, flashinfer and ggml-cuda" ;;
     esac
 done

@@ -59,6 +59,14 @@ lk_device *open_cpu(const char *isa, size_t threads)
     return open_device("cpu", isa, threads);
 }
 
+void print_ids(const int32_t *ids, size_t count)
+{
+    putchar('[');
+    for (size_t i = 0; i < count; i++)
+        printf("%s%d", i ? ", " : "", (int)ids[i]);
+    putchar(']');
+}
+
 void *allocate(size_t count, size_t size)
 {
     void *memory = calloc(count, size);

@@ -16,6 +16,8 @@ double process_seconds(void); /* of CPU time */
 lk_device *open_device(const char *name, const char *isa, size_t threads);
 lk_device *open_cpu(const char *isa, size_t threads);
 
+void print_ids(const int32_t *ids, size_t count); /* as a list in JSON */
+
 /* Zeroed memory, to be given to free(). */
 void *allocate(size_t count, size_t size);
 /* Uninitialised memory in huge pages, as the library holds its weights; also for free(). */

@@ -116,7 +116,8 @@ void job_renew_guard(const subject *s, job *j)
 static void make_guards(const subject *s, job *j, uint64_t *random)
 {
     static const char *const patterns[] = {"([ab]{1,4},){1,4}c", "a{0,9}(b{7}|c{2,9})",
-                                           "[abc,]{3,60}", "([abc]+,){6}"};
+                                           "[abc,]{3,60}", "([abc]+,){6}",
+                                           "[ab]{1,3},cabbc,[ab]{0,9}ca,b"};
     size_t *count = &j->params.guard_count;
     j->params.guards = j->guards;
     if (ONE_IN(4)) {

@@ -10,7 +10,7 @@ const subject llama_f32 = {"llama-f32", MODELS "llama", .precision = LK_PRECISIO
               feeding_callbacks = {"feed", .abilities = HASH_FEEDS | HASH_TRIMS | HASH_COPIES},
               stepping_callbacks = {"step", .abilities = HASH_TRIMS | HASH_COPIES};
 
-static lk_vocabulary *spell_tokens(size_t count)
+static lk_text *spell_tokens(size_t count)
 {
     static const char letters[] = "abc,aabbccba,ca,,bcab";
     lk_text *pieces = must_alloc(count, sizeof *pieces);
@@ -19,10 +19,18 @@ static lk_vocabulary *spell_tokens(size_t count)
         pieces[id] = id < 5 ? (lk_text){letters + id - 1, 1}
                             : (lk_text){letters + random_below(&random, sizeof letters - 3),
                                         1 + random_below(&random, 3)};
-    lk_vocabulary *vocabulary;
-    expect_ok(lk_vocabulary_create(pieces, count, 0, &vocabulary));
-    free(pieces);
-    return vocabulary;
+    return pieces;
+}
+
+lk_model *subject_model(const subject *s, lk_device *device)
+{
+    lk_model_params params = LK_MODEL_PARAMS_INIT;
+    lk_model *model;
+    params.precision = s->precision;
+    params.quantize = s->quantize;
+    params.context = MODEL_CONTEXT;
+    expect_ok(lk_model_load(device, s->folder, &params, &model));
+    return model;
 }
 
 int subject_load(void **state)
@@ -30,11 +38,8 @@ int subject_load(void **state)
     subject *s = *state = memcpy(must_alloc(1, sizeof *s), *state, sizeof *s);
     s->device = open_tested(NULL, 1);
     if (s->folder) {
-        lk_model_params params = LK_MODEL_PARAMS_INIT;
-        params.precision = s->precision;
-        params.quantize = s->quantize;
-        params.context = s->context = MODEL_CONTEXT;
-        expect_ok(lk_model_load(s->device, s->folder, &params, &s->model));
+        s->model = subject_model(s, s->device);
+        s->context = MODEL_CONTEXT;
         s->vocab = lk_model_get_info(s->model)->vocab;
         s->encodes = lk_model_get_info(s->model)->start_token >= 0;
         s->searches = s->reuses = s->has_cache = true;
@@ -46,7 +51,8 @@ int subject_load(void **state)
         s->has_cache = s->abilities & HASH_FEEDS;
         s->reuses = s->has_cache && s->abilities & HASH_TRIMS;
     }
-    s->vocabulary = spell_tokens(s->vocab);
+    s->pieces = spell_tokens(s->vocab);
+    expect_ok(lk_vocabulary_create(s->pieces, s->vocab, 0, &s->vocabulary));
     return 0;
 }
 
@@ -54,6 +60,7 @@ int subject_unload(void **state)
 {
     subject *s = *state;
     lk_vocabulary_destroy(s->vocabulary);
+    free(s->pieces);
     lk_model_destroy(s->model);
     lk_device_close(s->device);
     free(s);
@@ -68,8 +75,11 @@ bool rig_try(const subject *s, rig_limits limits, rig *r)
     else
         r->callbacks = hash_model_open(s->device, s->abilities, limits.cache, &r->decoder);
     /* A measured cost would make the drafts, and so a failure, depend on the clock. */
-    const lk_engine_params params = {sizeof params, s->model ? limits.cache << 10 : 0,
-                                     limits.max_rows, limits.step_tokens, .draft_cost = 0.02};
+    lk_engine_params params = {sizeof params, .draft_cost = 0.02};
+    params = limits.drafting ? *limits.drafting : params;
+    params.cache_bytes = s->model ? limits.cache << 10 : 0;
+    params.max_rows = limits.max_rows;
+    params.step_tokens = limits.step_tokens;
     return lk_engine_create(r->decoder, &params, &r->engine) == LK_OK;
 }
 

@@ -20,8 +20,9 @@ typedef struct subject {
     bool encodes, searches, reuses, has_cache;
     lk_device *device;
     lk_model *model;
-    lk_vocabulary *vocabulary; /* each token has up to three of the letters "abc," */
-    size_t vocab;              /* the ids below this are harmless in a prompt */
+    lk_text *pieces; /* each token has up to three of the letters "abc," */
+    lk_vocabulary *vocabulary;
+    size_t vocab; /* the ids below this are harmless in a prompt */
     size_t context;
 } subject;
 
@@ -30,6 +31,9 @@ extern const subject llama_f32, llama_fast, t5_f32, t5_fast, feeding_callbacks, 
 /* cmocka's set-up and tear-down, whose state is a subject. */
 int subject_load(void **state);
 int subject_unload(void **state);
+
+/* Loads the model that a subject names. */
+lk_model *subject_model(const subject *s, lk_device *device);
 
 /* A new decoder with its engine. */
 typedef struct rig {
@@ -42,6 +46,7 @@ typedef struct rig {
 typedef struct rig_limits {
     size_t cache; /* in KiB for a model, and in tokens for callbacks */
     size_t max_rows, step_tokens;
+    const lk_engine_params *drafting; /* has the other parameters */
 } rig_limits;
 
 /* False if the limits are refused. The rig is to be closed either way. */

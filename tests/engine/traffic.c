@@ -10,12 +10,14 @@ typedef struct client {
     const job *job;
     lk_request *request; /* NULL before it arrives, and once it is destroyed */
     bool listens;        /* it has an on_result */
+    guesser guesser;
     bool cancelled;
     bool silent; /* no callback may come any more */
     size_t streamed[MAX_RESULTS], ended;
 } client;
 
 struct traffic {
+    const subject *subject;
     rig rig;
     client *clients;
     size_t count, arrived;
@@ -25,6 +27,20 @@ struct traffic {
     size_t cache_bytes;                             /* after the last step */
     traffic_counts *counts;
 };
+
+/* A guard may refuse the wrong first draft, and so leave the task's own row to the right ones. */
+static void check_passes(const client *c, const lk_result *result)
+{
+    traffic_counts *counts = c->traffic->counts;
+    const bool guarded = c->job->params.guard_count;
+    const size_t accepted = result->count - result->passes;
+    assert_in_range(result->passes, result->count > 0, result->count);
+    if (c->guesser == GUESS_NOTHING || c->guesser == GUESS_WRONG)
+        assert_int_equal(accepted, 0);
+    counts->accepted[c->guesser] += accepted;
+    counts->accepted_under_guards += guarded ? accepted : 0;
+    counts->accepted_in_branches += c->guesser == GUESS_BRANCH && !guarded ? accepted : 0;
+}
 
 static void check_results(const client *c, const lk_results *results)
 {
@@ -49,6 +65,8 @@ static void check_results(const client *c, const lk_results *results)
             expect_same_result(got, want);
         if (c->listens && !searches)
             assert_int_equal(c->streamed[i], got->count);
+        if (!searches)
+            check_passes(c, got);
         assert_int_equal(got->rank, want->rank);
         assert_true(got->cached <
                     c->job->input.prompt.count + c->job->input.prompt.forced_count + 2);
@@ -119,6 +137,18 @@ static int is_cancelled(void *user)
     return 1;
 }
 
+static size_t draft(void *user, const lk_result *result, int32_t *tokens, int32_t *parents,
+                    size_t most)
+{
+    const client *c = user;
+    const guess_context context = {c->traffic->subject, &c->job->input.sampling,
+                                   lk_results_get(c->job->want, result->rank), &c->traffic->random};
+    assert_false(c->silent);
+    assert_int_equal(c->job->params.beams, 1);
+    expect_prefix(result, context.want);
+    return guess(c->guesser, &context, result->count, tokens, parents, most);
+}
+
 static void arrive(traffic *t)
 {
     client *c = &t->clients[t->arrived++];
@@ -128,6 +158,9 @@ static void arrive(traffic *t)
     params.on_result = c->listens ? on_result : NULL;
     params.cancelled = ONE_IN(4) ? is_cancelled : NULL;
     params.user = c;
+    params.draft = c->guesser >= GUESS_RIGHT ? draft : NULL;
+    params.flags &= ~(uint64_t)LK_GENERATE_NO_DRAFTS;
+    params.flags |= c->guesser == GUESS_NOTHING ? LK_GENERATE_NO_DRAFTS : 0;
     if (j->kind != JOB_REQUEST && t->rig.callbacks)
         hash_model_fail_at(t->rig.callbacks, 0); /* that would end the call */
 
@@ -203,12 +236,26 @@ static void step(traffic *t, rig_limits limits)
         assert_in_range(after->cache_bytes, 0, limits.cache << 10);
 }
 
-void traffic_run(const subject *s, rig_limits limits, const job *jobs, size_t count,
-                 const job *oversized, bool rush, uint64_t random, traffic_counts *counts)
+/* Forced text takes a pattern, and check_passes() knows of a branch only without a guard. */
+static guesser choose_guesser(traffic *t, const job *j)
+{
+    if (ONE_IN(j->pattern ? 3 : 6))
+        return GUESS_ENGINE;
+    return !j->params.guard_count && ONE_IN(6) ? GUESS_BRANCH
+                                               : (guesser)random_below(&t->random, GUESSERS);
+}
+
+void traffic_run(const subject *s, rig_limits limits, draft_model_kind draft_model, const job *jobs,
+                 size_t count, const job *oversized, bool rush, uint64_t random,
+                 traffic_counts *counts)
 {
     if (!count)
         FAIL("%s", "there are no jobs");
-    traffic *t = &(traffic){rig_open(s, limits),
+    drafting own;
+    drafting_open(s, draft_model, &random, &own);
+    limits.drafting = &own.params;
+    traffic *t = &(traffic){s,
+                            rig_open(s, limits),
                             must_alloc(count, sizeof(client)),
                             count,
                             .oversized = oversized,
@@ -220,7 +267,7 @@ void traffic_run(const subject *s, rig_limits limits, const job *jobs, size_t co
     t->failure_odds = rush ? SIZE_MAX : ONE_IN(4) ? 60 : 4;
     t->cancel_odds = !rush && ONE_IN(2) ? 6 : 60;
     for (size_t i = 0; i < count; i++)
-        t->clients[i] = (client){t, .job = &jobs[i]};
+        t->clients[i] = (client){t, .job = &jobs[i], .guesser = choose_guesser(t, &jobs[i])};
 
     const size_t failed_before = counts->failed_steps;
     for (size_t steps = 0; t->arrived < count || !engine_is_idle(t->rig.engine); steps++) {
@@ -229,7 +276,10 @@ void traffic_run(const subject *s, rig_limits limits, const job *jobs, size_t co
         meddle(t, false);
         step(t, limits);
     }
-    counts->accepted_drafts += lk_engine_get_stats(t->rig.engine)->timings->accepted_drafts;
+    counts->drafts += lk_engine_get_stats(t->rig.engine)->timings->drafts;
+    counts->spellings += own.spellings;
+    if (own.rig.engine)
+        counts->draft_model_steps[own.kind] += lk_engine_get_stats(own.rig.engine)->timings->steps;
     if (counts->failed_steps == failed_before) /* a failure puts all sequences back */
         counts->preemptions += lk_engine_get_stats(t->rig.engine)->preemptions;
     for (client *c = t->clients; c < t->clients + count; c++)
@@ -238,5 +288,6 @@ void traffic_run(const subject *s, rig_limits limits, const job *jobs, size_t co
             destroy(c);
         }
     rig_close(&t->rig);
+    drafting_close(&own);
     free(t->clients);
 }

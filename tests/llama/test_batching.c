@@ -96,11 +96,18 @@ static void batching_reads_a_shared_prefix_once(void **state)
         lk_decoder *decoder = decoder_of(context);
         workload w = make_workload(PROMPTS, 90, 12, 6);
         w.params.beams = w.params.n_best = i / 2 ? 2 : 1;
-        assert_in_range(run(decoder, &w, PROMPTS).cached_tokens, (PROMPTS - 1) * 90, PROMPTS * 95);
+        for (int call = 0; call < 2; call++) /* each reads the prefix anew */
+            assert_in_range(run(decoder, &w, PROMPTS).cached_tokens, (PROMPTS - 1) * 90,
+                            PROMPTS * 90 - 1);
+
+        lk_engine *engine; /* the caller's own keeps its prefixes */
+        expect_ok(lk_engine_create(decoder, NULL, &engine));
+        (void)run(decoder, &w, PROMPTS);
         assert_in_range(run(decoder, &w, PROMPTS).cached_tokens, PROMPTS * 90, PROMPTS * 102);
         llama_memory_clear(llama_get_memory(context), true);
         w.count = 1;
         assert_int_equal(run(decoder, &w, PROMPTS).cached_tokens, 0);
+        lk_engine_destroy(engine);
         lk_decoder_destroy(decoder);
         llama_free(context);
     }
@@ -129,6 +136,36 @@ static void batching_goes_on_in_a_full_cache(void **state)
     }
 }
 
+/* With two tokens to choose from, many guesses are right and many are wrong. */
+static void batching_drafts_only_if_asked(void **state)
+{
+    (void)state;
+    lk_guard *guard;
+    expect_ok(lk_guard_from_ids(LK_MASK_ALLOW, (int32_t[]){97, 98}, 2, &guard));
+    lk_sample_params sampling = LK_SAMPLE_PARAMS_INIT;
+    sampling.temperature = 1;
+    sampling.seed = 1;
+    for (int unified = 0; unified < 2; unified++) {
+        struct llama_context *context = open_context(2, 2 * CELLS, unified);
+        lk_decoder *decoder = decoder_of(context);
+        lk_engine *engine;
+        const lk_engine_params cheap = {sizeof cheap, .draft_cost = 0.02};
+        expect_ok(lk_engine_create(decoder, &cheap, &engine));
+        workload w = make_workload(2, 0, 12, 40);
+        w.params.sampling = &sampling;
+        w.params.guards = &guard;
+        w.params.guard_count = 1;
+        assert_int_equal(run(decoder, &w, PROMPTS).drafts, 0);
+        w.params.flags |= LK_GENERATE_INEXACT_DRAFTS;
+        const lk_timings drafted = run(decoder, &w, PROMPTS);
+        assert_in_range(drafted.accepted_drafts, 1, drafted.drafts - 1);
+        lk_engine_destroy(engine);
+        lk_decoder_destroy(decoder);
+        llama_free(context);
+    }
+    lk_guard_destroy(guard);
+}
+
 /* Without swa_full, llama.cpp overwrites the tokens that have left a sliding window, but not while
  * sequences share them. The prompts are longer than that cache. */
 static void batching_with_a_sliding_windows_small_cache(void **state)
@@ -155,6 +192,7 @@ int run_batching_tests(void)
     const struct CMUnitTest batching[] = {
         cmocka_unit_test(batching_reads_a_shared_prefix_once),
         cmocka_unit_test(batching_goes_on_in_a_full_cache),
+        cmocka_unit_test(batching_drafts_only_if_asked),
         cmocka_unit_test(batching_with_a_sliding_windows_small_cache),
     };
     return cmocka_run_group_tests(batching, NULL, NULL);

@@ -79,3 +79,17 @@ def test_a_draft_model_that_does_not_fit_is_refused(cli, llama, tmp_path):
             logitkit.Model(llama, draft=draft)
     with pytest.raises(ValueError, match="expected a model"):
         logitkit.Model(llama, draft="none")
+
+
+def test_a_stop_string_ends_a_text_among_its_drafts(llama):
+    model = logitkit.Model(llama, threads=1, draft=llama)
+    options = {"allow_ids": [97, 98, 99], "temperature": 9, "repetition_penalty": 1.3}
+    saved = 0
+    for seed in range(20):
+        (plain,), (drafted,) = (
+            model.generate("a", stop=["abc", "cca"], seed=seed, draft=draft, **options)
+            for draft in ("none", "auto")
+        )
+        assert (drafted, drafted.finish) == (plain, "stop")
+        saved += plain.passes - drafted.passes
+    assert saved

@@ -82,7 +82,7 @@ def test_batching_under_a_sliding_window(build_dir, tmp_path):
     metadata = {"general.architecture": "gemma3"} | {f"gemma3.{k}": v for k, v in sizes.items()}
     model = write(tmp_path / "gemma.gguf", metadata, tensors)
     out = output_of(build_dir, "tests/test_llama", model, "batching_*")
-    assert out.count("OK ] batching_") == 3
+    assert out.count("OK ] batching_") == 4
 
 
 def test_suppressed_tokens(build_dir, tmp_path):

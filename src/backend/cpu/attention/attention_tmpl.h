@@ -1,5 +1,6 @@
 /* The attention kernels over a vec_<isa>.h, as the table ATTENTION. */
 #include "backend/cpu/runtime/kernels.h"
+#include "base/memory.h"
 
 static void to_f16(const float *values, size_t count, uint16_t *out)
 {
@@ -17,26 +18,58 @@ static void to_f16(const float *values, size_t count, uint16_t *out)
      : (count) == 3 ? SPECIALISE_TYPE(function, head, 3, __VA_ARGS__) \
                     : SPECIALISE_TYPE(function, head, 4, __VA_ARGS__))
 
+/* A row's pages lie anywhere, so the hardware cannot foresee them. */
+#define PREFETCH_POSITIONS 32
+
+LK_INLINE void prefetch_ahead(lk_type type, const lk_kv_head *head, size_t position)
+{
+    const size_t size = head->width * lk_float_size(type);
+    const char *vector =
+        (const char *)head->data +
+        head->slots[lk_min(position + PREFETCH_POSITIONS, head->length - 1)] * size;
+    for (size_t at = 0; at < size; at += LK_CACHE_LINE)
+        __builtin_prefetch(vector + at);
+}
+
+/* The keys that share each load of a query: their sums take half the registers. */
+#define KEYS_AT_ONCE (REGISTERS / 2 / LK_QUERIES / PARTS)
+
+/* Leaves a vector for each query and key, whose lanes are yet to be summed. */
+LK_INLINE void dot_some_keys(lk_type type, size_t count, lk_kv_head keys, size_t position,
+                             const float *queries, vf lanes[][LANES])
+{
+    vf sums[KEYS_AT_ONCE][LK_QUERIES][PARTS] = {0};
+    size_t starts[KEYS_AT_ONCE];
+    LK_UNROLL
+    for (size_t k = 0; k < KEYS_AT_ONCE; k++) {
+        starts[k] = keys.slots[lk_min(position + k, keys.length - 1)] * keys.width;
+        prefetch_ahead(type, &keys, position + k);
+    }
+    for (size_t i = 0; i < keys.width; i += 16) {
+        LK_UNROLL
+        for (size_t n = 0; n < (size_t)PARTS * KEYS_AT_ONCE; n++) {
+            const size_t part = n / KEYS_AT_ONCE, k = n % KEYS_AT_ONCE, at = i + part * LANES;
+            const vf key = vf_load_as(type, keys.data, starts[k] + at);
+            LK_UNROLL
+            for (size_t q = 0; q < count; q++)
+                sums[k][q][part] =
+                    vf_fma(vf_load(queries + q * keys.width + at), key, sums[k][q][part]);
+        }
+    }
+    LK_UNROLL
+    for (size_t n = 0; n < count * KEYS_AT_ONCE; n++)
+        lanes[n % count][position % LANES + n / count] = vf_fold_parts(sums[n / count][n % count]);
+}
+
 LK_INLINE void dot_keys_as(lk_type type, size_t count, lk_kv_head keys, const float *queries,
                            float *qk, size_t stride)
 {
-    for (size_t position = 0; position < keys.length; position++) {
-        const size_t start = keys.slots[position] * keys.width;
-        vf sums[LK_QUERIES][PARTS] = {0};
-        for (size_t i = 0; i < keys.width; i += 16) {
-            LK_UNROLL
-            for (size_t part = 0; part < PARTS; part++) {
-                const size_t at = i + part * LANES;
-                const vf key = vf_load_as(type, keys.data, start + at);
-                LK_UNROLL
-                for (size_t q = 0; q < count; q++)
-                    sums[q][part] =
-                        vf_fma(vf_load(queries + q * keys.width + at), key, sums[q][part]);
-            }
-        }
-        LK_UNROLL
-        for (size_t q = 0; q < count; q++)
-            qk[q * stride + position] = vf_sum16(sums[q]);
+    for (size_t first = 0; first < keys.length; first += LANES) {
+        vf lanes[LK_QUERIES][LANES];
+        _Pragma("GCC unroll 1") for (size_t i = 0; i < LANES; i += KEYS_AT_ONCE)
+            dot_some_keys(type, count, keys, first + i, queries, lanes);
+        _Pragma("GCC unroll 1") for (size_t q = 0; q < count; q++)
+            vf_store(qk + q * stride + first, vf_sum_each(lanes[q]));
     }
 }
 
@@ -75,6 +108,8 @@ LK_INLINE void sum_columns(lk_type type, size_t count, size_t vectors, const lk_
     vf sums[LK_QUERIES][SUM_VECTORS] = {0};
     for (size_t position = 0; position < values->length; position++) {
         const size_t start = values->slots[position] * values->width + first;
+        if (!first)
+            prefetch_ahead(type, values, position);
         LK_UNROLL
         for (size_t v = 0; v < vectors; v++) {
             const vf value = vf_load_as(type, values->data, start + v * LANES);

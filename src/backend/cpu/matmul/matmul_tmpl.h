@@ -245,8 +245,12 @@ LK_INLINE void matmul(lk_type type, int is_i8, const char *panel, size_t columns
 #define PASS(n) (pass(type, is_i8, n, panel, pairs, tile, first, count, out + row), first += (n))
             if (PASS_INPUTS > 4 && left >= PASS_INPUTS)
                 PASS(PASS_INPUTS);
+            else if (is_i8 && PASS_INPUTS > 6 && left >= 6) /* drafts come in any number */
+                PASS(PASS_INPUTS > 6 ? 6 : 4);
             else if (left >= 4)
                 PASS(4);
+            else if (is_i8 && left == 3)
+                PASS(3);
             else if (left >= 2)
                 PASS(2);
             else

@@ -96,14 +96,52 @@ LK_INLINE vf vf_add_scaled(vf sum, vf x, vf scale)
 
 #endif
 
-/* As lk_sum16(). */
-LK_INLINE float vf_sum16(vf parts[PARTS])
+/* The first steps of lk_sum16(), which leave one vector. */
+LK_INLINE vf vf_fold_parts(vf parts[PARTS])
 {
     LK_UNROLL
     for (int half = PARTS / 2; half; half /= 2)
         for (int i = 0; i < half; i++)
             parts[i] += parts[i + half];
-    return vf_sum(parts[0]);
+    return parts[0];
+}
+
+/* As lk_sum16(). */
+LK_INLINE float vf_sum16(vf parts[PARTS])
+{
+    return vf_sum(vf_fold_parts(parts));
+}
+
+/* Splits the lanes of `a` and then `b` into runs of `run`, and joins the even runs, or the odd. */
+LK_INLINE vf vf_unzip(vf a, vf b, int run, int odd)
+{
+    vi from;
+    LK_UNROLL
+    for (int lane = 0; lane < LANES; lane++)
+        from[lane] = (lane / run * 2 + odd) * run + lane % run;
+#ifdef __clang__
+    vf joined;
+    LK_UNROLL
+    for (int lane = 0; lane < LANES; lane++)
+        joined[lane] = from[lane] < LANES ? a[from[lane] % LANES] : b[from[lane] % LANES];
+    return joined;
+#else
+    return __builtin_shuffle(a, b, from);
+#endif
+}
+
+/* Lane i is vf_sum(vectors[i]). They are overwritten. */
+LK_INLINE vf vf_sum_each(vf vectors[LANES])
+{
+    LK_UNROLL
+    for (int level = 1; level <= __builtin_ctz(LANES); level++) {
+        const int half = LANES >> level;
+        LK_UNROLL
+        for (int i = 0; i < half; i++)
+            vectors[i] = vf_unzip(vectors[2 * i], vectors[2 * i + 1], half, 0) +
+                         vf_unzip(vectors[2 * i], vectors[2 * i + 1], half, 1);
+    }
+    return vectors[0];
 }
 
 #endif

@@ -202,6 +202,33 @@ static void test_random_grammars(void **unused)
     free_tokens(t);
 }
 
+/* Here a token that a shortest text needs may be missing, yet none that is allowed may be a dead
+ * end. */
+static void test_random_grammars_without_byte_tokens(void **unused)
+{
+    static const char *const words[] = {"a",  "b",  "q",  "aa", "ab",  "ba",
+                                        "bq", "qa", "qq", "eb", "abq", "bbb"};
+    (void)unused;
+    size_t walked = 0;
+    for (uint64_t round = 0; round < rounds(200); round++) {
+        uint64_t seed = round;
+        tokens *t = new_tokens(0, NULL);
+        while (t->count < 7) {
+            const char *word = ONE_OF(words, &seed);
+            add_token(t, word, strlen(word));
+        }
+        grammar g;
+        make_grammar(&g, &seed);
+        pair p = {index_tokens(t, 0), g.gbnf, .size = 0};
+        const lk_status status = compile_pair(&p, lk_guard_from_grammar);
+        for (size_t slack = 0; status == LK_OK && slack < 20; slack = 4 * slack + 1, walked++)
+            walk(&p, least_budget(t, p.guards[0]) + slack, 8, &seed);
+        destroy_pair(&p);
+        free_tokens(t);
+    }
+    assert_true(walked > rounds(200));
+}
+
 /* A stack for each reading would be 3 to the power of the depth. */
 static void test_ambiguity_does_not_multiply_stacks(void **unused)
 {
@@ -339,6 +366,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_random_grammars),
+        cmocka_unit_test(test_random_grammars_without_byte_tokens),
         cmocka_unit_test(test_ambiguity_does_not_multiply_stacks),
         cmocka_unit_test(test_too_many_readings_fail_one_sequence),
         cmocka_unit_test(test_counts_and_lengths),

@@ -8,6 +8,7 @@
 #include "grammar/automaton/dfa.h"
 
 #define ENDING_BYTES 48 /* how near that is */
+#define ENDING_FRAMES 4
 
 enum { BY_BYTES, BY_SUM, BY_ENDING };
 
@@ -73,7 +74,17 @@ static void fit_ending(const lk_dfa *dfa, const lk_state *states, const uint8_t 
     }
 }
 
-/* The ending stops before an open name, which the DFA cannot tell to be new. */
+/* An ending stops before an open name, which the DFA cannot tell to be new, and before a state of
+ * many readings, as each byte from there would make another. */
+static int may_be_in_ending(const lk_dfa *dfa, lk_state state)
+{
+    const lk_state_data *data = lk_dfa_at(dfa, state);
+    for (size_t i = 0; i < data->count; i++)
+        if (lk_stack_size(&dfa->stacks, lk_dfa_members(dfa, state)[i].stack) > ENDING_FRAMES)
+            return 0;
+    return !data->in_name;
+}
+
 static lk_status count_ending(lk_dfa *dfa, lk_state state)
 {
     lk_state states[ENDING_BYTES + 1] = {state};
@@ -83,7 +94,8 @@ static lk_status count_ending(lk_dfa *dfa, lk_state state)
         text[size] = next_byte(dfa, states[size]);
         LK_TRY(lk_dfa_step(dfa, states[size], text[size], &states[size + 1]));
         const lk_state_data *next = lk_dfa_at(dfa, states[size + 1]);
-        if (next->in_name || next->distance >= lk_dfa_at(dfa, states[size])->distance)
+        if (!may_be_in_ending(dfa, states[size + 1]) ||
+            next->distance >= lk_dfa_at(dfa, states[size])->distance)
             break;
     }
     for (size_t i = size + 1; i--;) {
@@ -106,7 +118,7 @@ lk_status lk_dfa_distance(lk_dfa *dfa, lk_state state, uint32_t limit, uint32_t 
         return LK_OK;
     LK_TRY(count_sum(dfa, state));
     if (data->tokens > limit && data->counted == BY_SUM && data->distance <= ENDING_BYTES &&
-        !data->in_name && dfa->nfa.has_calls)
+        dfa->nfa.has_calls && may_be_in_ending(dfa, state))
         LK_TRY(count_ending(dfa, state));
     *distance = lk_dfa_at(dfa, state)->tokens;
     return LK_OK;

@@ -332,6 +332,8 @@ void lk_scheduler_abandon(lk_engine *e, lk_status status, int too_large)
         retry_or_fail(e, e->running.first, status);
     else if (too_large)
         e->row_cap = e->rows_in_use / 2;
-    while (e->running.last)
-        put_back(e, e->running.last);
+    for (lk_task *task = e->running.last, *previous; task; task = previous) {
+        previous = task->previous;
+        put_back(e, task);
+    }
 }

@@ -74,17 +74,19 @@ static double prune(const lk_drafter *d, lk_task *tasks, size_t inputs, int wind
     size_t taken = 0, best = 0;
     double tokens = (double)inputs, rate = tokens / lk_cost_of(&d->cost, inputs, windowed);
     while (inputs + taken < d->max_inputs) {
+        lk_task *owner = NULL;
         float likeliest = 0;
         for (lk_task *task = tasks; task; task = task->next) {
             if (is_guessed_for(task) && task->drafted + 1 < task->draft->count &&
                 task->draft->nodes[task->drafted + 1].probability > likeliest) {
                 likeliest = task->draft->nodes[task->drafted + 1].probability;
-                owners[taken] = task;
+                owner = task;
             }
         }
-        if (!(likeliest > 0))
+        if (!owner)
             break;
-        owners[taken++]->drafted++;
+        owners[taken++] = owner;
+        owner->drafted++;
         tokens += likeliest;
         if (tokens > rate * lk_cost_of(&d->cost, inputs + taken, 0))
             rate = tokens / lk_cost_of(&d->cost, inputs + (best = taken), 0);

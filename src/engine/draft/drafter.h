@@ -47,7 +47,7 @@ void lk_guess_tree(lk_drafter *drafter, lk_task *task, double least);
 
 /* Learns from the choice that has just become the task's last token: that at a node, or for
  * SIZE_MAX that of a later step of a window. */
-void lk_guess_learn(const lk_task *task, size_t node, const lk_step_result *chosen);
+void lk_guess_learn(const lk_task *task, size_t index, const lk_step_result *chosen);
 
 /* Learns from the choices at all of its drafts, of which most are wrong. */
 void lk_guess_recycle(const lk_task *task, const lk_step_result *results);

@@ -157,6 +157,7 @@ static size_t plant_trees(lk_drafter *d, lk_task *tasks, size_t rows)
 void lk_drafter_plan(lk_drafter *d, lk_step *step, lk_task *tasks, uint32_t spare_row)
 {
     const size_t rows = step->inputs;
+    d->mask = step->mask;
     d->timed = 0;
     d->model_seconds = 0;
     for (const lk_task *task = tasks; task; task = task->next) {

@@ -16,6 +16,7 @@ typedef struct lk_drafter {
     lk_mixer mixers[2]; /* for greedy tasks, and for those that sample */
     lk_successors *successors;
     lk_draft_node *nodes; /* of all trees */
+    uint32_t *mask;       /* scratch space, which the step lends */
     lk_spell_fn *spell;   /* or NULL */
     void *spell_user;
 

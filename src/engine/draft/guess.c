@@ -2,6 +2,7 @@
  * them what came instead. */
 #include "base/memory.h"
 #include "engine/draft/drafter.h"
+#include "guard/state.h"
 
 #include <math.h>
 
@@ -10,6 +11,7 @@
         */
 /* The path to a wrong draft is no real text, so only the shortest n-grams learn from it. */
 #define WRONG_DRAFT_ORDERS 2
+#define MASK_GUESSES 4
 
 static lk_mixer *mixer_of(lk_drafter *d, const lk_task *task)
 {
@@ -28,18 +30,34 @@ static lk_context context_at(const lk_task *task, size_t node)
     return lk_context_of(last + first, LK_LONGEST_ORDER - first);
 }
 
-/* The guard drafter: the first token of the text that the guard forces. */
+/* The first token of the text that the guard forces. */
 static void guess_forced(const lk_drafter *d, lk_guard_state *guard, lk_guesses *guesses)
 {
     char text[FORCED_BYTES];
     int32_t token;
     size_t size;
-    if (!guard || !d->spell || lk_guard_forced_text(guard, text, sizeof text, &size) != LK_OK ||
-        !size)
+    if (!d->spell || lk_guard_forced_text(guard, text, sizeof text, &size) != LK_OK || !size)
         return;
     const size_t count = d->spell(d->spell_user, text, size, &token);
-    if (count)
+    if (count && (size_t)token < d->decoder->vocab)
         lk_guess_add(guesses, token, count > 1 ? LK_FEATURE_FORCED : LK_FEATURE_FORCED_END, 1);
+}
+
+/* What the model chose under the same mask before. A mask stands for a place in the syntax, such as
+ * the end of any key, so this carries over to other keys and schemas. */
+static void guess_by_mask(const lk_drafter *d, lk_draft_node *node)
+{
+    uint64_t hash = 0; /* a sum, as its terms do not wait for each other */
+    for (size_t i = 0; i < LK_MASK_WORDS(d->decoder->vocab); i++)
+        hash += lk_hash(NULL, (uint64_t)i << 32 | d->mask[i]);
+    node->mask_hashes[0] = hash;
+    node->mask_hashes[1] = lk_hash(NULL, hash + *node->context.hashes);
+    for (size_t kind = 0; kind < LK_COUNT(node->mask_hashes); kind++) {
+        const lk_successors *s = lk_successors_find(d->successors, node->mask_hashes[kind]);
+        for (size_t i = 0; s && i < MASK_GUESSES && s->shares[i]; i++)
+            lk_guess_add(&node->guesses, s->tokens[i], LK_FEATURE_MASK + kind,
+                         (float)s->shares[i] / UINT16_MAX);
+    }
 }
 
 static void guess_after(lk_drafter *d, const lk_task *task, size_t index)
@@ -53,12 +71,22 @@ static void guess_after(lk_drafter *d, const lk_task *task, size_t index)
         lk_guess_add(guesses, token, LK_FEATURE_SURE_MODEL,
                      fminf(expf(draft->model_logprobs[node->depth]), 1));
     }
-    guess_forced(d, lk_tree_guard(task, index), guesses);
+    lk_guard_state *guard = lk_tree_guard(task, index);
     node->context = context_at(task, index);
+    if (guard && lk_guard_fill(guard, d->mask) != LK_OK) {
+        guesses->count = 0;
+        return;
+    }
+    if (guard) {
+        guess_forced(d, guard, guesses);
+        guess_by_mask(d, node);
+    }
     lk_guess_from_tables(guesses, &node->context, &draft->suffixes, d->successors);
-    for (size_t i = guesses->count; i--;)
-        if (!lk_tree_allows(task, index, guesses->list[i].token))
+    for (size_t i = guesses->count; i--;) {
+        const int32_t token = guesses->list[i].token;
+        if ((size_t)token >= d->decoder->vocab || (guard && !lk_mask_has(d->mask, token)))
             guesses->list[i] = guesses->list[--guesses->count];
+    }
     lk_mixer_weigh(mixer_of(d, task), guesses);
 }
 
@@ -127,6 +155,8 @@ void lk_guess_learn(const lk_task *task, size_t index, const lk_step_result *cho
         return;
     const lk_draft_node *node = &draft->nodes[index];
     lk_mixer_learn(mixer_of(d, task), &node->guesses, chosen->token);
+    for (size_t i = 0; i < LK_COUNT(node->mask_hashes) && node->mask_hashes[i]; i++)
+        lk_successors_add(d->successors, node->mask_hashes[i], &chosen->token, &(float){1}, 1);
     if (node->follows_model && node->depth < draft->model_count) {
         d->model_tries++;
         d->model_hits += draft->model_tokens[node->depth] == chosen->token;

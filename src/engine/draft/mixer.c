@@ -9,7 +9,7 @@
 #define SURPRISE_MEMORY 0.998f
 
 /* The tables' weights start where they settled on 60 prompts of Spec-Bench with SmolLM2-360M. The
- * others say that forced text and a draft model are mostly right. They only change the speed. */
+ * others say that the guard and a draft model are mostly right. They only change the speed. */
 void lk_mixer_init(lk_mixer *mixer)
 {
     /* clang-format off */
@@ -23,6 +23,8 @@ void lk_mixer_init(lk_mixer *mixer)
         [LK_FEATURE_SURE_SUCCESSOR] = 1.4f, 0.3f, -0.1f, -0.2f, 0.0f,
         [LK_FEATURE_FORCED]         = 5.0f,
         [LK_FEATURE_FORCED_END]     = 2.0f,
+        [LK_FEATURE_MASK]           = 3.0f,
+        [LK_FEATURE_MASK_AND_TOKEN] = 2.0f,
         [LK_FEATURE_MODEL]          = 2.5f,
         [LK_FEATURE_SURE_MODEL]     = 3.0f}};
     /* clang-format on */

@@ -17,9 +17,11 @@ enum {
     LK_FEATURE_SURE_SUCCESSOR = LK_FEATURE_SUCCESSOR + LK_SUCCESSOR_ORDERS,
     LK_FEATURE_FORCED =
         LK_FEATURE_SURE_SUCCESSOR + LK_SUCCESSOR_ORDERS, /* it spells a guard's text */
-    LK_FEATURE_FORCED_END, /* the end of that text, which may join what follows in one token */
-    LK_FEATURE_MODEL,      /* the draft model chose it */
-    LK_FEATURE_SURE_MODEL, /* by its probability there */
+    LK_FEATURE_FORCED_END,     /* the end of that text, which may join what follows in one token */
+    LK_FEATURE_MASK,           /* by its share of the choices under this mask... */
+    LK_FEATURE_MASK_AND_TOKEN, /* ...and of those that also came after this token */
+    LK_FEATURE_MODEL,          /* the draft model chose it */
+    LK_FEATURE_SURE_MODEL,     /* by its probability there */
     LK_FEATURES
 };
 

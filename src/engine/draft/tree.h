@@ -15,9 +15,10 @@ typedef struct lk_draft_node {
     uint32_t row, output;  /* once the tree is placed; `output` counts from the task's first */
 
     lk_context context;
-    int follows_model;  /* its path is the start of the draft model's tokens */
-    uint32_t tried;     /* a bit for each guess */
-    lk_guesses guesses; /* at its children */
+    uint64_t mask_hashes[2]; /* under a guard: of its mask, and of that with its token */
+    int follows_model;       /* its path is the start of the draft model's tokens */
+    uint32_t tried;          /* a bit for each guess */
+    lk_guesses guesses;      /* at its children */
 } lk_draft_node;
 
 #define LK_MAX_MODEL_DRAFTS 8

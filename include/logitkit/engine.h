@@ -29,7 +29,9 @@ typedef struct lk_engine_params {
     /* The most bytes of the runtime's KV cache, which are taken as they are used. By default that
      * is a share of the free memory, and less of it is kept for prefixes that no request uses. */
     size_t cache_bytes;
-    size_t max_rows;    /* sequences and beams in one step. A wider search runs alone */
+    /* Sequences and beams in one step. A wide search can exceed it: on the runtime one starts once
+     * half of them are free, and on a decoder of callbacks once it fits or would run alone. */
+    size_t max_rows;
     size_t step_tokens; /* tokens in one step: one for each row, and the rest for prompts */
 
     /* Or NULL: a smaller model with the same tokens, which drafts. It serves this engine alone, and

@@ -55,7 +55,7 @@ LK_API void lk_text_engine_destroy(lk_text_engine *engine);
  * Requests take turns to start a prompt, which takes memory only from then on. A bad one fails
  * alone, and its results say why. The callbacks run in the four calls below, and in
  * lk_text_request_cancel(). They may add requests, but not step, cancel or destroy; one that
- * returns nonzero cancels its own request. */
+ * returns nonzero cancels its own request. `cancelled` is asked only once a prompt has started. */
 LK_API lk_status lk_text_engine_add(lk_text_engine *engine, const lk_completer_params *params,
                                     const lk_prompt *prompts, size_t count,
                                     lk_text_request **request);

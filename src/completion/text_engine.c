@@ -170,9 +170,10 @@ void lk_text_request_destroy(lk_text_request *r)
 
 /* ---- Steps ---- */
 
+/* Requests get their first turn in the order of the list, so those that wait for it are its end. */
 static void settle(const lk_text_engine *e)
 {
-    for (lk_text_request *r = e->first; r; r = r->next) {
+    for (lk_text_request *r = e->first; r && (r->admitted || r->jobs->started); r = r->next) {
         lk_text_request_settle(r);
         if (lk_text_request_done(r))
             dequeue(r);

@@ -246,6 +246,16 @@ static lk_status schedule(lk_engine *e, lk_task *task, size_t *budget)
 
 /* ---- The step ---- */
 
+/* The rows that must be free for a task to start. The runtime can exceed max_rows, so a wide search
+ * need not hold up the queue until the longest of a few results has ended. */
+static size_t rows_to_start(const lk_engine *e, const lk_task *task)
+{
+    const size_t width = lk_task_width(task);
+    if (!e->decoder->max_inputs) /* a static batch keeps a prompt's samples together */
+        return width + (task->sample ? 0 : task->request->task_count - 1);
+    return e->decoder->ops->forward ? width : lk_min(width, lk_div_up(e->stats.max_rows, 2));
+}
+
 /* Moves the head of the queue to the running tasks if the step has room for it. None passes a
  * prompt that is still being read, whose tokens it might share. */
 static lk_task *admit(lk_engine *e, size_t *budget)
@@ -254,13 +264,12 @@ static lk_task *admit(lk_engine *e, size_t *budget)
     const lk_task *last = e->running.last;
     if (!task)
         return NULL;
-    const size_t width = lk_task_width(task);
-    /* In a static batch the samples of a prompt stay together, as they share its prefill. */
-    const size_t others =
-        e->decoder->max_inputs || task->sample ? 0 : task->request->task_count - 1;
-    if (last && (e->rows_in_use + width + others > lk_min(e->stats.max_rows, e->row_cap) ||
-                 last->computed + last->chunk < lk_task_wanted(last) ||
-                 (*budget < width && e->step_tokens > e->rows_in_use)))
+    const size_t width = lk_task_width(task), needed = rows_to_start(e, task);
+    if (last &&
+        (e->rows_in_use + needed > e->stats.max_rows ||
+         e->rows_in_use + lk_max(width, needed) > lk_min(e->decoder->max_rows, e->row_cap) ||
+         last->computed + last->chunk < lk_task_wanted(last) ||
+         (*budget < needed && e->step_tokens > e->rows_in_use)))
         return NULL;
     *budget -= lk_min(*budget, width);
     unlink_task(e, task);

@@ -206,9 +206,12 @@ static void a_short_request_passes_a_long_one(void **state)
     (void)state;
     lk_text_engine *engine = open_engine(0, 0);
     call slow;
-    expect_ok(add(engine, "\"max_tokens\": 40, \"eos\": []", &slow));
+    expect_ok(
+        add(engine, "\"max_tokens\": 40, \"eos\": [], \"draft\": \"none\", \"window\": 1", &slow));
     expect_ok(lk_text_engine_step(engine));
     (void)run(engine, "\"max_tokens\": 3, \"beams\": 2");
+    assert_false(lk_text_request_done(slow.request));
+    (void)run(engine, lines[COUNT(lines) - 1]); /* with more beams than the engine has rows */
     assert_false(lk_text_request_done(slow.request));
     drop(&slow);
     lk_text_engine_destroy(engine);
@@ -235,6 +238,42 @@ static void a_request_passes_one_of_many_prompts(void **state)
     lk_text_request_cancel(many.request);
     assert_int_equal(many.finished, COUNT(prompts));
     drop(&many);
+    lk_text_engine_destroy(engine);
+}
+
+static int count_question(void *user)
+{
+    ++*(size_t *)user;
+    return 0;
+}
+
+static int ignore_completion(void *user, const lk_completion *c)
+{
+    (void)user, (void)c;
+    return 0;
+}
+
+static void a_step_does_not_visit_the_requests_that_wait(void **state)
+{
+    (void)state;
+    lk_text_engine *engine = open_engine(0, 2);
+    lk_text_request *requests[200];
+    const lk_prompt prompt = {sizeof prompt, &(int32_t){5}, .count = 1};
+    size_t questions = 0;
+    lk_completer_params params = LK_COMPLETER_PARAMS_INIT;
+    params.max_tokens = 1;
+    params.on_completion = ignore_completion;
+    params.cancelled = count_question;
+    params.user = &questions;
+    for (size_t i = 0; i < COUNT(requests); i++)
+        expect_ok(lk_text_engine_add(engine, &params, &prompt, 1, &requests[i]));
+    while (lk_text_engine_get_stats(engine)->requests)
+        expect_ok(lk_text_engine_step(engine));
+    assert_in_range(questions, COUNT(requests), 4 * COUNT(requests));
+    for (size_t i = 0; i < COUNT(requests); i++) {
+        expect_ok(lk_text_request_status(requests[i]));
+        lk_text_request_destroy(requests[i]);
+    }
     lk_text_engine_destroy(engine);
 }
 
@@ -284,11 +323,13 @@ static int tear_down(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(any_mix_gives_what_each_gives_alone),
-                                       cmocka_unit_test(the_least_recently_used_guard_goes),
-                                       cmocka_unit_test(a_cached_guard_is_refused_as_a_new_one_is),
-                                       cmocka_unit_test(a_short_request_passes_a_long_one),
-                                       cmocka_unit_test(a_request_passes_one_of_many_prompts),
-                                       cmocka_unit_test(sizes_are_read_as_users_write_them)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(any_mix_gives_what_each_gives_alone),
+        cmocka_unit_test(the_least_recently_used_guard_goes),
+        cmocka_unit_test(a_cached_guard_is_refused_as_a_new_one_is),
+        cmocka_unit_test(a_short_request_passes_a_long_one),
+        cmocka_unit_test(a_request_passes_one_of_many_prompts),
+        cmocka_unit_test(a_step_does_not_visit_the_requests_that_wait),
+        cmocka_unit_test(sizes_are_read_as_users_write_them)};
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

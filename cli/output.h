@@ -15,8 +15,7 @@ extern FILE *output;
 outcome output_open(void);
 void output_close(void);
 
-/* Writes to `output` go unchecked until this. It complains once, and not at all of a closed pipe.
- */
+/* Writes to `output` go unchecked until this. It complains once, but never of a closed pipe. */
 outcome flush_output(void);
 
 /* As fprintf() to stderr, for up to a few lines of our own text. */

@@ -41,8 +41,7 @@ typedef struct lk_completer_params {
      * is also as wide as n_best needs, and choices are all ranked, however many they are. Give 1 to
      * rule a search out. Under a guard on the text the default limit is the context, the default
      * length penalty is 0, and a list of JSON values has LK_GENERATE_GREEDY_FIRST unless one of the
-     * three rules of ranking is given.
-     */
+     * three rules of ranking is given. */
     size_t max_tokens, samples, beams, n_best, window;
     float length_penalty, diversity_rate;
     int32_t early_stopping; /* an lk_early_stopping */

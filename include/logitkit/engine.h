@@ -77,8 +77,7 @@ LK_API lk_status lk_engine_try_collect(lk_engine *engine, int *collected);
  *
  * These four calls run the requests' callbacks. A request's own fault, a lack of memory included,
  * ends only that request, and its results say why. So they fail only if the device or a decoder's
- * callback does. The requests then stay, and start again from their tokens if the caller goes on.
- */
+ * callback does. The requests then stay, and start again from their tokens at the next step. */
 LK_API lk_status lk_engine_step(lk_engine *engine);
 
 /* The engine owns these figures, and may add fields at the end. A request counts as one sequence

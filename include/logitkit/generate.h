@@ -1,5 +1,4 @@
-/* Generation: prompts in, token sequences out, on any decoder. engine.h takes requests one by one.
- */
+/* Generation: prompts in, token sequences out, on any decoder. engine.h takes them one by one. */
 #ifndef LOGITKIT_GENERATE_H
 #define LOGITKIT_GENERATE_H
 
@@ -101,8 +100,7 @@ typedef struct lk_generate_params {
      * device. It never changes a result. Sampling and beams take 1 under a guard, as do beams with
      * `ends`, and greedy decoding under a guard if the decoder cannot rewind. */
     size_t window;
-    /* Or NULL. Asked after each step, of which a long prompt takes several; nonzero ends the call.
-     */
+    /* Or NULL. Asked after each step, also within a long prompt; nonzero ends the call. */
     int (*cancelled)(void *user);
 
     /* Above 1: beam search, with the fields of lk_beam_params. It uses no filter and no random
@@ -147,8 +145,8 @@ typedef struct lk_generate_params {
 typedef struct lk_results lk_results;
 
 /* Figures for a whole call. The library owns them, and may add fields at the end. A step's time is
- * shared out by its tokens. A prompt's last token yields the first new one, so it counts in both.
- */
+ * shared out by its tokens. A prompt's last token yields the first new one, so it counts both as
+ * read and as generated. */
 typedef struct lk_timings {
     size_t prompt_tokens; /* those that were read, some perhaps again after a preemption */
     double prompt_seconds;

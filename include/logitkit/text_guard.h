@@ -54,8 +54,8 @@ typedef struct lk_text_guard_params {
  *
  * LK_ERR_FORMAT: the pattern or schema is malformed. LK_ERR_UNSUPPORTED: the message names what
  * cannot be enforced. LK_ERR_LIMIT: it is too large or too deep. LK_ERR_EMPTY, here or when a
- * sequence starts: nothing matches, the vocabulary cannot spell a match, or none fits the budget.
- */
+ * sequence starts: nothing matches, the vocabulary cannot spell a match, or none fits the token
+ * budget. */
 LK_API lk_status lk_guard_from_choices(const lk_vocabulary *vocabulary, const lk_text *choices,
                                        size_t count, const lk_text_guard_params *params,
                                        lk_guard **guard);
@@ -64,8 +64,7 @@ LK_API lk_status lk_guard_from_regex(const lk_vocabulary *vocabulary, lk_text pa
 LK_API lk_status lk_guard_from_schema(const lk_vocabulary *vocabulary, lk_text schema,
                                       const lk_text_guard_params *params, lk_guard **guard);
 
-/* `grammar` is GBNF, as in llama.cpp, and the text is one of its rule `root`. See docs/grammars.md.
- */
+/* `grammar` is GBNF, as in llama.cpp. The text matches its rule `root`. See docs/grammars.md. */
 LK_API lk_status lk_guard_from_grammar(const lk_vocabulary *vocabulary, lk_text grammar,
                                        const lk_text_guard_params *params, lk_guard **guard);
 

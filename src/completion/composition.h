@@ -10,8 +10,8 @@
 lk_status lk_plan_composition(const lk_completer_params *p, const lk_tokenizer *tokenizer,
                               lk_compose_params *params);
 
-/* Leaves out the choices that hold a banned phrase or a stop string, as labels have no other guard.
- */
+/* Leaves out the choices that hold a banned phrase or a stop string. Labels have no other guard
+ * that could. */
 lk_status lk_config_drop_choices(lk_text_config *c);
 
 #endif

@@ -212,8 +212,7 @@ static lk_status take_composed(lk_text_config *c)
     return take(c, &kind, &key);
 }
 
-/* The guard is started once here, so that a budget that is too small fails now, not in each prompt.
- */
+/* Starts the guard once, so that too small a budget fails now, and not in each prompt. */
 static lk_status add_text_guard(lk_text_config *c)
 {
     if (lk_guards_text(&c->given))

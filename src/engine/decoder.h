@@ -58,8 +58,7 @@ typedef struct lk_decoder_ops {
                         const uint32_t *positions, size_t count);
     void (*swap)(lk_decoder *decoder, uint32_t row, size_t position, size_t other);
 
-    /* Or NULL. With no row open: drops the cache, and limits it to `bytes`, or 0 for the default.
-     */
+    /* Or NULL. With no row open: drops the cache, and limits it to `bytes`; 0 is the default. */
     void (*limit_cache)(lk_decoder *decoder, size_t bytes);
     void (*destroy)(lk_decoder *decoder);
 } lk_decoder_ops;

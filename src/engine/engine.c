@@ -181,8 +181,7 @@ const lk_results *lk_request_results(const lk_request *r)
     return r->results;
 }
 
-/* A task in a step keeps its rows until that is collected. The last removal may free the request.
- */
+/* A task keeps its rows until its step is collected. The last removal may free the request. */
 void lk_request_cancel(lk_request *r)
 {
     lk_engine *e = r ? r->engine : NULL;

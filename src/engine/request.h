@@ -11,8 +11,7 @@
 typedef struct lk_task lk_task;
 typedef struct lk_step lk_step;
 
-/* What differs between sampling, searching and scoring. A fault ends the task with lk_task_fail().
- */
+/* What differs between sampling, searching and scoring. A fault goes to lk_task_fail(). */
 typedef struct lk_task_kind {
     /* Or NULL. Before each of its steps: allocates what it needs, such as its guard's state. */
     lk_status (*prepare)(lk_task *task);

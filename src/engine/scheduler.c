@@ -7,8 +7,7 @@
 #include "base/memory.h"
 #include "engine/engine.h"
 
-/* Enough scored tokens a step to share the reading of the weights, with 40 MiB of logits at most.
- */
+/* Enough scored tokens a step to share one read of the weights, within 40 MiB of logits. */
 #define MAX_SCORED 64
 #define MAX_SCORED_LOGITS ((size_t)10 << 20)
 
@@ -232,8 +231,7 @@ static lk_status schedule(lk_engine *e, lk_task *task, size_t *budget)
     const size_t end = task->computed + task->chunk;
     task->drafted = 0;
     task->outputs = end > wanted ? (end - wanted) * task->opened : 0;
-    /* A prompt's last token counts too, unless it is the start token of an encoder-decoder model.
-     */
+    /* A prompt's last token counts too, unless it is an encoder-decoder's start token. */
     const size_t last = end > wanted && !task->generated && decoder->start_token < 0 &&
                         (decoder->max_inputs || !opening.copies_last);
     count_prompt(e, task, lk_min(end, wanted) - task->computed + last, 0);

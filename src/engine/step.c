@@ -91,8 +91,7 @@ lk_status lk_step_await(lk_step *step, int waits, int *arrived)
     return LK_OK;
 }
 
-/* Samples again from the logits, which are still there, so the decoder need not be able to rewind.
- */
+/* Samples again from the logits, which are still there, so the decoder need not rewind. */
 static lk_status choose_again(lk_step *step, lk_task *tasks)
 {
     lk_sequence *sequences = (lk_sequence *)step->operands[LK_SEQUENCES].staged;

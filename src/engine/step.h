@@ -95,8 +95,7 @@ uint32_t lk_step_take(lk_step *step, lk_operand_name name, size_t size);
 uint32_t lk_step_stage(lk_step *step, lk_operand_name name, size_t size, const void *from,
                        size_t count);
 
-/* Stages the sequences of the task's rows, with their lists and histories, and returns the first.
- */
+/* Stages a sequence for each of the task's rows, with lists and history. Returns the first. */
 lk_sequence *lk_step_stage_sequences(lk_step *step, const lk_task *task);
 
 lk_status lk_step_write_mask(const lk_step *step, lk_operand_name name, size_t output,

@@ -1,5 +1,4 @@
-/* A safetensors file is a 64-bit length, that much JSON describing the tensors, then their bytes.
- */
+/* A safetensors file is a 64-bit length, that much JSON on the tensors, then their bytes. */
 #include "format/safetensors.h"
 
 #include "base/memory.h"

@@ -1,6 +1,5 @@
 /* Reading typed settings from a JSON object. A key that is missing or null gives the fallback. The
- * first fault is kept in `status`, and reads go on with a value in range: check once, at the end.
- */
+ * first fault is kept in `status`, and reads go on with a value in range: check it at the end. */
 #ifndef LK_FORMAT_SETTINGS_H
 #define LK_FORMAT_SETTINGS_H
 

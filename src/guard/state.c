@@ -170,8 +170,7 @@ static lk_status hand_over(lk_guard_state *state, lk_status status, lk_guard_sta
     return status;
 }
 
-/* The tokens that a guard may still use. One that knows a complete text leaves the EOS's reserve.
- */
+/* The tokens left to a guard. One that knows a complete text leaves the EOS's reserve. */
 static size_t budget_of(const lk_guard_state *state, const lk_guard_callbacks *c)
 {
     return state->left - (c->may_end ? lk_min(state->eos_reserve, state->left) : 0);

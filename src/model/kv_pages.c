@@ -10,8 +10,7 @@
 #define BLIND_BUDGET ((size_t)1 << 30)
 
 /* The pages that nobody holds are in a ring: the empty ones, then the least recently used first.
- * Entry 0 is the ring's head, and entry p is the page that starts at slot (p - 1) * LK_PAGE_SLOTS.
- */
+ * Entry 0 is the ring's head, and entry p is the page at slot (p - 1) * LK_PAGE_SLOTS. */
 typedef struct lk_page {
     uint32_t references; /* one for each of its slots in a list */
     uint32_t previous, next;

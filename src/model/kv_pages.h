@@ -48,8 +48,8 @@ lk_status lk_kv_extend(lk_kv_pages *kv, lk_slot_list *list, size_t length, int a
 /* Gives an empty list the first `count` slots of another. */
 lk_status lk_kv_share(lk_kv_pages *kv, lk_slot_list *list, const lk_slot_list *from, size_t count);
 
-/* Gives an empty list the slots of as many of `ids` as the index has below *node, which it moves.
- */
+/* Gives an empty list the slots of as many of `ids` as the index has below *node, and moves *node
+ * to the last of them. */
 lk_status lk_kv_match(lk_kv_pages *kv, lk_slot_list *list, uint64_t *node, const int32_t *ids,
                       size_t count);
 

@@ -1,6 +1,6 @@
 /* A runner's rows: their slots in the paged KV cache, the prefixes that they find there, and the
- * device's slot tables. An encoder's source takes slots too, for cross-attention's keys and values.
- */
+ * device's slot tables. An encoder's source takes slots too, for the keys and values of
+ * cross-attention. */
 #include "base/map.h"
 #include "base/memory.h"
 #include "model/runner.h"
@@ -63,8 +63,8 @@ static lk_status add_row(lk_runner *runner, uint32_t row)
 }
 
 /* Each token of a source depends on all the others, so it is reused whole or not at all. Its root
- * in the index has its length, and its path never branches; the hash only lets sources start alike.
- */
+ * in the index has its length, and its path never branches. The root also has a hash, so that
+ * sources which start alike need not replace each other. */
 static uint64_t source_root(const int32_t *ids, size_t count)
 {
     uint64_t hash = 0;

@@ -35,8 +35,7 @@ class SharedEngine
     SharedEngine(const Device &device, const lk_model *model, const lk_tokenizer *tokenizer,
                  const lk_text_engine_params &params);
 
-    /* Appends the finished results to `results`, also if it then raises. The callables may be None.
-     */
+    /* Appends the finished results to `results`, even if it raises. The callables may be None. */
     void generate(lk_completer_params params, const std::vector<lk_prompt> &prompts,
                   nb::handle on_text, nb::handle cancelled, nb::list results);
 };

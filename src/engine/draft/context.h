@@ -1,5 +1,4 @@
-/* The last tokens of a text, hashed as n-grams of several orders, by which the drafters look it up.
- */
+/* The last tokens of a text, hashed as n-grams of several orders: the drafters' keys. */
 #ifndef LK_ENGINE_DRAFT_CONTEXT_H
 #define LK_ENGINE_DRAFT_CONTEXT_H
 

@@ -2,8 +2,7 @@
 
 #include "base/memory.h"
 
-/* Where a draft must be likelier than this, the batch has taken the room, and nothing is guessed.
- */
+/* If a draft must be likelier than this, the batch has taken the room, so none is guessed. */
 #define HOPELESS 0.8
 /* Trees grow to twice the step's room together, and are then pruned. Roots and callers' drafts are
  * within that room, and a caller's tree is lent the most nodes before it is known. */

@@ -1,7 +1,6 @@
 /* Speculative decoding. Before a step, the drafters' guesses grow into a tree for each sampling
  * task, the likeliest first, and the controller keeps as many as give the most tokens a second. A
- * draft is accepted only where it equals the task's own choice, so none of this can change a
- * result. */
+ * draft is accepted only where it equals the task's own choice, so no result changes. */
 #ifndef LK_ENGINE_DRAFT_DRAFTER_H
 #define LK_ENGINE_DRAFT_DRAFTER_H
 

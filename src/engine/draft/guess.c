@@ -6,9 +6,8 @@
 
 #include <math.h>
 
-#define FORCED_BYTES                                                            \
-    48 /* of a guard's text: enough for the tokenizer to settle its first token \
-        */
+/* Enough of a guard's forced text for the tokenizer to settle its first token. */
+#define FORCED_BYTES 48
 /* The path to a wrong draft is no real text, so only the shortest n-grams learn from it. */
 #define WRONG_DRAFT_ORDERS 2
 #define MASK_GUESSES 4

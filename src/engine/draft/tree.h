@@ -11,7 +11,7 @@ typedef struct lk_draft_node {
     int32_t token; /* -1 if it may not be accepted after all */
     uint32_t parent, depth;
     float probability;     /* that the task gets this far */
-    lk_guard_state *guard; /* after its token, until its mask is written; NULL at the root */
+    lk_guard_state *guard; /* after its token, until the next step; NULL at the root */
     uint32_t row, output;  /* once the tree is placed; `output` counts from the task's first */
 
     lk_context context;

@@ -61,8 +61,7 @@ LK_API uint64_t lk_llama_sampler_seed(const struct llama_sampler *sampler);
 LK_API lk_status lk_llama_decoder(struct llama_context *context, lk_decoder **decoder);
 
 /* Writes the first `capacity` of the tokens at which llama.cpp ends a text, for `eos_ids`, and
- * returns how many there are. Models have several beside llama_vocab_eos(), such as <|file_sep|>.
- */
+ * returns how many there are. Models have more than llama_vocab_eos(), like <|file_sep|>. */
 LK_API size_t lk_llama_end_tokens(const struct llama_vocab *vocab, llama_token *ids,
                                   size_t capacity);
 

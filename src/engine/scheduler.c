@@ -191,8 +191,9 @@ static lk_status make_room(lk_engine *e, lk_task *task)
             return status;
         }
     }
-    /* A search that starts over waits until it can get further than before. */
-    const int waits = task->opened > 1 && !task->generated && !e->decoder->alone;
+    /* A search that starts over waits until it can get further than before. The oldest task never
+     * waits, and would be left with that room for only some of its rows. */
+    const int waits = task->opened > 1 && !task->generated && task != e->running.first;
     LK_TRY(reserve(e, task, waits ? lk_max(reach, task->lost_length + 1) : reach));
     const lk_status status =
         task->request->kind->prepare ? task->request->kind->prepare(task) : LK_OK;

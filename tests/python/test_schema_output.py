@@ -142,6 +142,24 @@ def test_random_texts_close_and_repeat_no_name(guard, name):
     assert len(sizes) > 1 or name == "one_name"
 
 
+FORMATS = ("date", "time", "date-time", "duration", "uuid", "uuid4", "email", "uri", "ipv4", "ipv6")
+RANGES = ((10, 99), (1900, 2100), (-20, -15), (-3, 2), (6.5, 12.5))
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        *({"type": "string", "format": name} for name in FORMATS),
+        *({"type": "integer", "minimum": low, "maximum": high} for low, high in RANGES),
+    ],
+    ids=dump,
+)
+def test_a_set_of_formatted_or_bounded_items_may_have_a_least_size(guard, items):
+    schema = set_of(items, minItems=6)
+    for text in guard(schema).random_texts(5):
+        check_text(validator(schema), text)
+
+
 @pytest.mark.parametrize("name", ["any", "pattern", "length", "union"])
 def test_the_cache_changes_no_text(guard, name):
     make = functools.partial(guard, MAPS[name], max_depth=2, tokens=BYTES + MERGES + EXTRAS)

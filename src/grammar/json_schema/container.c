@@ -1,6 +1,8 @@
 /* What arrays and objects share: punctuation, and series of elements that are alike. */
 #include "grammar/json_schema/build.h"
 
+#include <math.h>
+
 lk_node lk_build_spaces(lk_build *b, lk_node next)
 {
     if (b->params->max_spaces == LK_JSON_SPACES_AUTO)
@@ -62,13 +64,46 @@ static void try_reserve(const lk_series *s, reserves *r, size_t wanted, lk_formu
     r->others = lk_both(l, r->others, lk_atom_formula(l, negation));
 }
 
-/* The candidates are the constants of an enum, digits, and letters that may repeat. */
+static lk_formula *number_formula(lk_logic *l, const char *text)
+{
+    return lk_atom_formula(
+        l, (lk_atom){LK_ASSERT_CONST, .types = LK_JSON_NUMBER, .text = lk_span_of(text)});
+}
+
+/* The integers that are nearest to 0 within the bounds, for ranges that have too few digits. */
+static void try_integers(const lk_series *s, reserves *r, size_t wanted)
+{
+    lk_logic *l = s->b->logic;
+    const lk_bounds bounds = lk_bounds_of(l, s->values);
+    const double low = ceil(lk_decimal_to_double(&bounds.as[LK_AS_INTEGER].low));
+    const double high = floor(lk_decimal_to_double(&bounds.as[LK_AS_INTEGER].high));
+    const double first = fmax(low, fmin(0, high - (double)wanted + 1));
+    for (size_t i = 0; i < wanted && fabs(first) < 0x1p53; i++) {
+        json_t *text = json_sprintf("%lld", (long long)first + (long long)i);
+        if (json_array_append_new(l->tree->made, text))
+            lk_check(l, lk_schema_out_of_memory());
+        else
+            try_reserve(s, r, wanted, number_formula(l, json_string_value(text)));
+    }
+}
+
+#define SIX(before, after)                                                                    \
+    before "1" after, before "2" after, before "3" after, before "4" after, before "5" after, \
+        before "6" after
+
+/* The candidates are the constants of an enum, digits, letters that may repeat, strings of the
+ * usual formats, and integers at a bound. */
 static reserves find_reserves(const lk_series *s, size_t wanted)
 {
     static const char *const digits[] = {"1", "2", "3", "4", "5", "6", "7", "8", "9", "0"};
     static const char *const runs[] = {"aaaaaaaa", "bbbbbbbb", "cccccccc", "dddddddd",
                                        "eeeeeeee", "ffffffff", "AAAAAAAA", "BBBBBBBB",
                                        "CCCCCCCC", "DDDDDDDD", "EEEEEEEE", "FFFFFFFF"};
+    static const char *const formatted[] = {
+        SIX("2000-01-0", ""), SIX("00:00:0", "Z"), SIX("2000-01-0", "T00:00:00Z"),
+        SIX("P", "D"),        SIX("", "@a.test"),  SIX("http://", ".test"),
+        SIX("0.0.0.", ""),    SIX("::", ""),       SIX("00000000-0000-4000-8000-00000000000", ""),
+    };
     lk_logic *l = s->b->logic;
     reserves r = {.others = l->always};
     lk_formula *part;
@@ -76,15 +111,16 @@ static reserves find_reserves(const lk_series *s, size_t wanted)
         EACH_OPERAND (constant, part)
             try_reserve(s, &r, wanted, *constant);
     for (size_t i = 0; i < LK_COUNT(digits); i++) {
-        const lk_span text = {digits[i], 1};
-        try_reserve(
-            s, &r, wanted,
-            lk_atom_formula(l, (lk_atom){LK_ASSERT_CONST, .types = LK_JSON_NUMBER, .text = text}));
-        try_reserve(s, &r, wanted, lk_string_formula(l, text, LK_HOLDS));
+        try_reserve(s, &r, wanted, number_formula(l, digits[i]));
+        try_reserve(s, &r, wanted, lk_string_formula(l, lk_span_of(digits[i]), LK_HOLDS));
     }
     for (size_t size = 1; size <= strlen(*runs); size++)
         for (size_t i = 0; i < LK_COUNT(runs); i++)
             try_reserve(s, &r, wanted, lk_string_formula(l, (lk_span){runs[i], size}, LK_HOLDS));
+    for (size_t i = 0; i < LK_COUNT(formatted) && r.count < wanted; i++)
+        try_reserve(s, &r, wanted, lk_string_formula(l, lk_span_of(formatted[i]), LK_HOLDS));
+    if (r.count < wanted)
+        try_integers(s, &r, wanted);
     return r;
 }
 

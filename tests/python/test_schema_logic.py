@@ -87,6 +87,7 @@ COMPLETE = [
     {"items": {"enum": [1, "a", None, 1.0]}, "uniqueItems": True, "minItems": 2},
     {"items": {"type": ["integer", "string"]}, "uniqueItems": True},
     {"items": {"type": ["integer", "string"]}, "uniqueItems": True, "minItems": 3},
+    {"oneOf": [{"items": INTEGER, "uniqueItems": True}, {"items": INTEGER, "maxItems": 1}]},
     {"prefixItems": [NULL], "items": {"enum": [None, 1]}, "uniqueItems": True},
     {"allOf": [{"prefixItems": [INTEGER]}], "unevaluatedItems": STRING},
     {"allOf": [has(a={}), {"patternProperties": {"^x": {}}}], "unevaluatedProperties": NULL},

@@ -58,10 +58,9 @@ static lk_formula *steady_value(lk_logic *l, lk_formula *f)
 {
     const size_t first = lk_derive(l, f, (lk_element){0}), count = l->move_count - first;
     l->move_count = first;
-    if (!count)
-        return l->never;
-    return count == 1 && l->moves[first].rest == f && lk_may_close(l, f) ? l->moves[first].value
-                                                                         : NULL;
+    if (count > 1 || (count && l->moves[first].rest != f))
+        return NULL;
+    return count && lk_may_close(l, f) ? l->moves[first].value : l->never;
 }
 
 static lk_node build_items(array *a, state at)

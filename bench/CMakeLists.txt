@@ -20,7 +20,7 @@ if(LK_RUNTIME)
     add_executable(logitkit-draft-worker draft_worker.c)
     target_link_libraries(logitkit-draft-worker PRIVATE bench-support logitkit-model m)
 
-    target_sources(bench PRIVATE masks.c mask_corpus.c mask_suite.c peer_llguidance.c)
+    target_sources(bench PRIVATE masks.c mask_bans.c mask_corpus.c mask_suite.c peer_llguidance.c)
     target_link_libraries(bench PRIVATE logitkit-guard PkgConfig::LK_GUARD_DEPENDENCIES ${CMAKE_DL_LIBS})
     if(LK_HUB)
         target_sources(bench PRIVATE real_model.c)

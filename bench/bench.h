@@ -73,6 +73,7 @@ void bench_gate_up(const bench *b, const char *isa);
 void bench_models(const bench *b, const char *isa); /* only with the runtime */
 void bench_engine(const bench *b, const char *isa); /* the same */
 void bench_masks(const bench *b);                   /* the same; it has no levels */
+void bench_mask_bans(const bench *b);               /* the same */
 void bench_mask_corpus(const bench *b);             /* the same */
 void bench_llama_adapter(const bench *b);           /* only with llama.cpp */
 

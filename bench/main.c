@@ -61,6 +61,7 @@ static void bench_cpu(const bench *b, const char *isa)
     bench_other_rows(b, isa);
 #ifdef BENCH_MODELS
     bench_masks(b);
+    bench_mask_bans(b);
     bench_mask_corpus(b);
     bench_models(b, isa);
     bench_engine(b, isa);

@@ -22,9 +22,19 @@ static bool compile(void *self, const mask_rule *rule)
     mask_suite *s = self;
     s->state = NULL;
     s->budget = rule->budget;
-    return (rule->is_schema ? lk_guard_from_schema : lk_guard_from_regex)(
-               s->vocabulary, (lk_text){rule->text, strlen(rule->text)}, &s->params, &s->guard) ==
-           LK_OK;
+    s->guard = s->inner = NULL;
+    if (rule->text && (rule->is_schema ? lk_guard_from_schema : lk_guard_from_regex)(
+                          s->vocabulary, (lk_text){rule->text, strlen(rule->text)}, &s->params,
+                          &s->guard) != LK_OK)
+        return false;
+    if (!s->banned)
+        return true;
+    lk_compose_params bans = LK_COMPOSE_PARAMS_INIT;
+    bans.guard = s->inner = s->guard;
+    bans.banned = s->banned;
+    bans.banned_count = s->banned_count;
+    must(lk_guard_compose(s->vocabulary, &bans, &s->guard));
+    return true;
 }
 
 /* Starting makes the first mask, so it counts as part of the first step. */
@@ -44,6 +54,7 @@ static void release(void *self)
     mask_suite *s = self;
     lk_guard_release(s->state);
     lk_guard_destroy(s->guard);
+    lk_guard_destroy(s->inner);
 }
 
 static void close_ours(void *self)

@@ -15,8 +15,10 @@ typedef struct mask_suite {
     size_t count;
 
     lk_text_guard_params params;
+    const lk_text *banned; /* by our matcher, or NULL. With them a rule's text may be NULL */
+    size_t banned_count;
     lk_vocabulary *vocabulary;
-    lk_guard *guard;
+    lk_guard *guard, *inner; /* the latter is the rule's, inside a guard that bans */
     lk_guard_state *state;
     size_t budget;
 } mask_suite;

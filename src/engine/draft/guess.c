@@ -17,7 +17,7 @@ static lk_mixer *mixer_of(lk_drafter *d, const lk_task *task)
     return &d->mixers[task->request->sampling.temperature > 0];
 }
 
-static lk_context context_at(const lk_task *task, size_t node)
+static lk_ngrams ngrams_at(const lk_task *task, size_t node)
 {
     const lk_draft_node *nodes = task->draft->nodes;
     int32_t last[LK_LONGEST_ORDER];
@@ -26,7 +26,7 @@ static lk_context context_at(const lk_task *task, size_t node)
         last[--first] = nodes[node].token;
     for (size_t known = task->id_count; known && first;)
         last[--first] = task->ids[--known];
-    return lk_context_of(last + first, LK_LONGEST_ORDER - first);
+    return lk_last_ngrams(last + first, LK_LONGEST_ORDER - first);
 }
 
 /* The first token of the text that the guard forces. */
@@ -50,7 +50,7 @@ static void guess_by_mask(const lk_drafter *d, lk_draft_node *node)
     for (size_t i = 0; i < LK_MASK_WORDS(d->decoder->vocab); i++)
         hash += lk_hash(NULL, (uint64_t)i << 32 | d->mask[i]);
     node->mask_hashes[0] = hash;
-    node->mask_hashes[1] = lk_hash(NULL, hash + *node->context.hashes);
+    node->mask_hashes[1] = lk_hash(NULL, hash + *node->ngrams.hashes);
     for (size_t kind = 0; kind < LK_COUNT(node->mask_hashes); kind++) {
         const lk_successors *s = lk_successors_find(d->successors, node->mask_hashes[kind]);
         for (size_t i = 0; s && i < MASK_GUESSES && s->shares[i]; i++)
@@ -71,7 +71,7 @@ static void guess_after(lk_drafter *d, const lk_task *task, size_t index)
                      fminf(expf(draft->model_logprobs[node->depth]), 1));
     }
     lk_guard_state *guard = lk_tree_guard(task, index);
-    node->context = context_at(task, index);
+    node->ngrams = ngrams_at(task, index);
     if (guard && lk_guard_fill(guard, d->mask) != LK_OK) {
         guesses->count = 0;
         return;
@@ -80,7 +80,7 @@ static void guess_after(lk_drafter *d, const lk_task *task, size_t index)
         guess_forced(d, guard, guesses);
         guess_by_mask(d, node);
     }
-    lk_guess_from_tables(guesses, &node->context, &draft->suffixes, d->successors);
+    lk_guess_from_tables(guesses, &node->ngrams, &draft->suffixes, d->successors);
     for (size_t i = guesses->count; i--;) {
         const int32_t token = guesses->list[i].token;
         if ((size_t)token >= d->decoder->vocab || (guard && !lk_mask_has(d->mask, token)))
@@ -118,7 +118,7 @@ void lk_guess_tree(lk_drafter *d, lk_task *task, double least)
 }
 
 /* A step lists its best tokens before the mask, so under a guard only its choice counts. */
-static void add_successors(const lk_task *task, const lk_context *context, size_t first_order,
+static void add_successors(const lk_task *task, const lk_ngrams *ngrams, size_t first_order,
                            size_t end_order, const lk_step_result *result)
 {
     const int listed = lk_task_lists_best(task);
@@ -129,8 +129,8 @@ static void add_successors(const lk_task *task, const lk_context *context, size_
         return;
     for (; listed && count < LK_SUCCESSORS && tokens[count] >= 0; count++)
         probabilities[count] = fminf(expf(result->best_logprobs[count]), 1);
-    for (size_t i = first_order; i < lk_min(context->count, end_order); i++)
-        lk_successors_add(task->draft->drafter->successors, context->hashes[i], tokens,
+    for (size_t i = first_order; i < lk_min(ngrams->count, end_order); i++)
+        lk_successors_add(task->draft->drafter->successors, ngrams->hashes[i], tokens,
                           probabilities, count);
 }
 
@@ -139,7 +139,7 @@ void lk_guess_recycle(const lk_task *task, const lk_step_result *results)
     const lk_draft *draft = task->draft;
     for (const lk_draft_node *node = draft->nodes + 1; node < draft->nodes + draft->count; node++)
         if (node->token >= 0)
-            add_successors(task, &node->context, 0, WRONG_DRAFT_ORDERS, &results[node->output]);
+            add_successors(task, &node->ngrams, 0, WRONG_DRAFT_ORDERS, &results[node->output]);
 }
 
 void lk_guess_learn(const lk_task *task, size_t index, const lk_step_result *chosen)
@@ -147,8 +147,8 @@ void lk_guess_learn(const lk_task *task, size_t index, const lk_step_result *cho
     const lk_draft *draft = task->draft;
     lk_drafter *d = draft->drafter;
     const int is_node = index != SIZE_MAX;
-    const lk_context context = lk_context_of(task->ids, task->id_count - 1);
-    add_successors(task, &context, is_node && index ? WRONG_DRAFT_ORDERS : 0, LK_SUCCESSOR_ORDERS,
+    const lk_ngrams ngrams = lk_last_ngrams(task->ids, task->id_count - 1);
+    add_successors(task, &ngrams, is_node && index ? WRONG_DRAFT_ORDERS : 0, LK_SUCCESSOR_ORDERS,
                    chosen);
     if (!is_node)
         return;

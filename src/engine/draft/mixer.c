@@ -49,11 +49,11 @@ void lk_guess_add(lk_guesses *guesses, int32_t token, size_t feature, float valu
     guesses->list[at].features[feature] += value;
 }
 
-void lk_guess_from_tables(lk_guesses *guesses, const lk_context *context,
+void lk_guess_from_tables(lk_guesses *guesses, const lk_ngrams *ngrams,
                           const lk_suffix_table *suffixes, const lk_successors *successors)
 {
-    for (size_t order = context->count; order--;) {
-        const lk_suffix *s = lk_suffix_find(suffixes, context->hashes[order]);
+    for (size_t order = ngrams->count; order--;) {
+        const lk_suffix *s = lk_suffix_find(suffixes, ngrams->hashes[order]);
         if (!s)
             continue;
         lk_guess_add(guesses, s->token, LK_FEATURE_SUFFIX + order, 1);
@@ -62,8 +62,8 @@ void lk_guess_from_tables(lk_guesses *guesses, const lk_context *context,
         if (s->other >= 0)
             lk_guess_add(guesses, s->other, LK_FEATURE_SUFFIX_OTHER + order, 1);
     }
-    for (size_t order = lk_min(context->count, LK_SUCCESSOR_ORDERS); order--;) {
-        const lk_successors *s = lk_successors_find(successors, context->hashes[order]);
+    for (size_t order = lk_min(ngrams->count, LK_SUCCESSOR_ORDERS); order--;) {
+        const lk_successors *s = lk_successors_find(successors, ngrams->hashes[order]);
         for (size_t i = 0; s && i < LK_SUCCESSORS && s->shares[i]; i++) {
             const float share = (float)s->shares[i] / UINT16_MAX;
             lk_guess_add(guesses, s->tokens[i], LK_FEATURE_SUCCESSOR + order, sqrtf(sqrtf(share)));
@@ -71,7 +71,7 @@ void lk_guess_from_tables(lk_guesses *guesses, const lk_context *context,
         }
     }
     for (lk_guess *g = guesses->list; g < guesses->list + guesses->count; g++) {
-        const lk_suffix *s = lk_suffix_find(suffixes, *lk_context_of(&g->token, 1).hashes);
+        const lk_suffix *s = lk_suffix_find(suffixes, *lk_last_ngrams(&g->token, 1).hashes);
         g->features[LK_FEATURE_FREQUENCY] = s ? log1pf(s->count) / 3 : 0;
     }
 }

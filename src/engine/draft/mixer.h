@@ -57,7 +57,7 @@ void lk_mixer_init(lk_mixer *mixer);
 void lk_guess_add(lk_guesses *guesses, int32_t token, size_t feature, float value);
 
 /* Adds what the two tables know, the longest n-grams first. */
-void lk_guess_from_tables(lk_guesses *guesses, const lk_context *context,
+void lk_guess_from_tables(lk_guesses *guesses, const lk_ngrams *ngrams,
                           const lk_suffix_table *suffixes, const lk_successors *successors);
 
 /* Sets the probabilities, and fills the room that is left with the commonest surprises. */

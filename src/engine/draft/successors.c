@@ -7,7 +7,7 @@
 const lk_successors *lk_successors_find(const lk_successors *table, uint64_t hash)
 {
     const lk_successors *s = &table[hash % LK_SUCCESSOR_BUCKETS];
-    return s->check == lk_context_check(hash) ? s : NULL;
+    return s->check == lk_ngram_check(hash) ? s : NULL;
 }
 
 /* The token takes the last place if it has none and outweighs that, and then moves up. */
@@ -33,7 +33,7 @@ void lk_successors_add(lk_successors *table, uint64_t hash, const int32_t *token
 {
     lk_successors *s = &table[hash % LK_SUCCESSOR_BUCKETS];
     const float weight = lk_successors_find(table, hash) ? NEW_SHARE : 1;
-    s->check = lk_context_check(hash);
+    s->check = lk_ngram_check(hash);
     for (size_t i = 0; i < LK_SUCCESSORS; i++)
         s->shares[i] = (uint16_t)((float)s->shares[i] * (1 - weight));
     for (size_t i = 0; i < count; i++)

@@ -3,7 +3,7 @@
 #ifndef LK_ENGINE_DRAFT_SUCCESSORS_H
 #define LK_ENGINE_DRAFT_SUCCESSORS_H
 
-#include "engine/draft/context.h"
+#include "engine/draft/ngrams.h"
 
 #define LK_SUCCESSORS 10
 #define LK_SUCCESSOR_ORDERS 5

@@ -33,10 +33,10 @@ lk_status lk_suffix_update(lk_suffix_table *table, const int32_t *ids, size_t co
 {
     LK_TRY(make_room(table, table->used + (count - table->length) * LK_ORDERS));
     for (; table->length < count; table->length++) {
-        const lk_context context = lk_context_of(ids, table->length);
+        const lk_ngrams ngrams = lk_last_ngrams(ids, table->length);
         const int32_t token = ids[table->length];
-        for (size_t i = 0; i < context.count; i++) {
-            const uint32_t check = lk_context_check(context.hashes[i]);
+        for (size_t i = 0; i < ngrams.count; i++) {
+            const uint32_t check = lk_ngram_check(ngrams.hashes[i]);
             lk_suffix *s = bucket_of(table, check);
             table->used += !s->check;
             if (!s->check || s->token != token)
@@ -50,6 +50,6 @@ lk_status lk_suffix_update(lk_suffix_table *table, const int32_t *ids, size_t co
 
 const lk_suffix *lk_suffix_find(const lk_suffix_table *table, uint64_t hash)
 {
-    const lk_suffix *s = table->capacity ? bucket_of(table, lk_context_check(hash)) : NULL;
+    const lk_suffix *s = table->capacity ? bucket_of(table, lk_ngram_check(hash)) : NULL;
     return s && s->check ? s : NULL;
 }

@@ -2,7 +2,7 @@
 #ifndef LK_ENGINE_DRAFT_SUFFIX_H
 #define LK_ENGINE_DRAFT_SUFFIX_H
 
-#include "engine/draft/context.h"
+#include "engine/draft/ngrams.h"
 
 typedef struct lk_suffix {
     uint32_t check; /* 0 in a free bucket */

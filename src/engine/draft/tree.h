@@ -14,7 +14,7 @@ typedef struct lk_draft_node {
     lk_guard_state *guard; /* after its token, until the next step; NULL at the root */
     uint32_t row, output;  /* once the tree is placed; `output` counts from the task's first */
 
-    lk_context context;
+    lk_ngrams ngrams;
     uint64_t mask_hashes[2]; /* under a guard: of its mask, and of that with its token */
     int follows_model;       /* its path is the start of the draft model's tokens */
     uint32_t tried;          /* a bit for each guess */

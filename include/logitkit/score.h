@@ -26,8 +26,8 @@ typedef struct lk_score_params {
 
 /* Writes logprobs[count]: the natural logarithm of each token's probability after all that precedes
  * it. They are the bits that lk_generate() reports without penalties; a banned token has minus
- * infinity. The runtime takes many positions at once, and callbacks get a step for each token.
- * Drops the decoder's rows.
+ * infinity. The runtime and `feed` take many positions at once, and `step` takes one. Drops the
+ * rows of lk_decoder_prefill().
  *
  * LK_ERR_LIMIT: the context cannot hold all but the last token. LK_ERR_NAN: a logit was NaN. */
 LK_API lk_status lk_score(lk_decoder *decoder, const lk_score_params *params, float *logprobs);

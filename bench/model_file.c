@@ -16,8 +16,8 @@ const model_shape model_600m = {"600M", "qwen3", 151936, 1024, 3072, 28, 16, 8, 
 const model_shape model_8b = {"8B", "llama", 128256, 4096, 14336, 32, 32, 8, 128, false, 0.5f};
 const model_format format_q4_k_m = {"Q4_K_M", LK_TYPE_Q4_K, true};
 
-/* A block is random bits, but for `halves` at byte `at`. A float keeps only its sign and fraction.
- */
+/* A block is random bits, but for `halves` at byte `at`. A float keeps only its sign
+ * and fraction. */
 static const struct block {
     size_t values, size, at, half_count;
     uint16_t halves[2];

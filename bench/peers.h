@@ -1,6 +1,6 @@
 /* The peers. Each call does a task once to yield its output, and enters a contender that repeats
- * it. A build that lacks a peer takes its functions from peer_missing.c, where they enter nothing.
- */
+ * it. A build that lacks a peer takes its functions from peer_missing.c, where they
+ * enter nothing. */
 #ifndef BENCH_PEERS_H
 #define BENCH_PEERS_H
 
@@ -31,8 +31,8 @@ typedef struct gate_up_task {
     size_t inputs, threads;
 } gate_up_task;
 
-/* ggml has several layouts for weights, and which is the fastest depends on the CPU and the task.
- */
+/* ggml has several layouts for weights, and which is the fastest depends on the CPU and
+ * the task. */
 typedef enum peer_layout { LAYOUT_REPACKED, LAYOUT_PLAIN, LAYOUT_AMX, LAYOUT_COUNT } peer_layout;
 
 /* Fills y[inputs][rows] from the first layer. False if the peer or that layout is missing. */

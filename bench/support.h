@@ -1,5 +1,5 @@
-/* Failure, time, memory and random numbers for the suites. What cannot be set up ends the program.
- */
+/* Failure, time, memory and random numbers for the suites. What cannot be set up ends
+ * the program. */
 #ifndef BENCH_SUPPORT_H
 #define BENCH_SUPPORT_H
 

@@ -8,8 +8,8 @@
 
 #define PATTERNS 8
 
-/* Set `kind`, `type` and `vocab`, and zero the rest. It makes rows when they are first asked for.
- */
+/* Set `kind`, `type` and `vocab`, and zero the rest. It makes rows when they are first
+ * asked for. */
 typedef struct row_source {
     row_kind kind;
     lk_type type;

@@ -1,5 +1,5 @@
-/* The large model's cases, beside llama.cpp. They share one file, and one copy of it for each side.
- */
+/* The large model's cases, beside llama.cpp. They share one file, and one copy of it for
+ * each side. */
 #include "../engine.h"
 #include "../model_file.h"
 #include "../peers.h"

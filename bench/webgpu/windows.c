@@ -1,6 +1,6 @@
 /* Greedy generation with a real model, by the window and the guard. The time is that of a token, by
- * the host's clock. How often a draft holds depends on the model, so random weights would not do.
- */
+ * the host's clock. How often a draft holds depends on the model, so random weights would
+ * not do. */
 #include "../real_model.h"
 #include "../support.h"
 #include "gpu.h"

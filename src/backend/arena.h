@@ -26,8 +26,8 @@ void lk_arena_clear(lk_arena *arena);
 void lk_memory_free(lk_device *device, lk_memory *memory);
 lk_status lk_memory_replace(lk_device *device, lk_memory *memory, size_t size);
 
-/* Makes *wider, of `rows` rows of `size` bytes, whose first `old_rows` start with those of `old`.
- */
+/* Makes *wider, of `rows` rows of `size` bytes, whose first `old_rows` start with those
+ * of `old`. */
 lk_status lk_memory_widened(lk_device *device, lk_memory old, size_t old_rows, size_t rows,
                             size_t size, lk_memory *wider);
 

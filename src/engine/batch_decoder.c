@@ -68,7 +68,7 @@ static size_t common_copies(const batch_decoder *b, size_t count)
             other = rest;
         }
     }
-    return copies;
+    return lk_max(copies, 1);
 }
 
 static lk_status prefill(lk_decoder *decoder)

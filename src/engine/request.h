@@ -103,7 +103,7 @@ lk_status lk_request_params(lk_generate_params *params, const lk_generate_params
 
 /* Checks a prompt, and makes its request and tasks, but no results. If there are tokens in
  * `scored`, it scores `max_tokens` of them. Free it after a failure too. */
-lk_status lk_request_make(const lk_decoder *decoder, const lk_prompt *prompt,
+lk_status lk_request_make(const lk_decoder *decoder, const lk_prompt *given,
                           const lk_generate_params *params, const int32_t *scored,
                           lk_request **request);
 

@@ -29,8 +29,8 @@ static lk_span piece_of(const text_guard *g, int32_t token)
     return (size_t)token < pieces->count ? lk_strings_at(pieces, (size_t)token) : LK_SPAN("");
 }
 
-/* The state after some text; the matcher stays. `reader`, if not NULL, is fed the accepted bytes.
- */
+/* The state after some text; the matcher stays. `reader`, if not NULL, is fed the
+ * accepted bytes. */
 static lk_status follow(text_guard *g, const matcher *m, lk_span text, lk_json_reader *reader,
                         lk_state *state)
 {

@@ -1,5 +1,5 @@
-/* Reading a case's fields and tensors. Whatever is missing or has the wrong shape fails the case.
- */
+/* Reading a case's fields and tensors. Whatever is missing or has the wrong shape fails
+ * the case. */
 #include "trial.h"
 
 double to_number(trial *t, const json_t *value)

@@ -62,8 +62,8 @@ static void every_instruction_set_conforms(void **state)
     }
 }
 
-/* Runs a folder that holds one family under that name. The first `from` in its cases is replaced.
- */
+/* Runs a folder that holds one family under that name. The first `from` in its cases
+ * is replaced. */
 static report run_damaged(const char *family, const char *name, const char *from, const char *to)
 {
     static char text[1 << 20];

@@ -63,8 +63,8 @@ void at_end(void (*drop)(void *), void *handle)
     owner->free_twin = drop;
 }
 
-/* cudaMalloc() aligns to this, so a twin that starts less far in tells where its allocation does.
- */
+/* cudaMalloc() aligns to this, so a twin that starts less far in tells where its
+ * allocation does. */
 #define ALLOCATION_ALIGNMENT 256
 
 static void free_twin(void *memory)

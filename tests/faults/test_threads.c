@@ -1,5 +1,5 @@
-/* Threads with their own handles, on one model, tokenizer and device. `make tsan` looks for races.
- */
+/* Threads with their own handles, on one model, tokenizer and device. `make tsan` looks
+ * for races. */
 #include "session.h"
 
 #include "support/check.h"

@@ -1,5 +1,5 @@
-/* A GGUF file, as a model and as a tokenizer. With an odd first byte, zeros follow as its weights.
- */
+/* A GGUF file, as a model and as a tokenizer. With an odd first byte, zeros follow as
+ * its weights. */
 #include "support.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,6 +1,6 @@
 /* Writes, copies and read-backs through the back end's interface. A device may gather or delay
- * them, but they must take effect in the order of their calls, as they do in a mirror on the host.
- */
+ * them, but they must take effect in the order of their calls, as they do in a mirror on
+ * the host. */
 #include "backend/arena.h"
 #include "base/memory.h"
 #include "support/check.h"

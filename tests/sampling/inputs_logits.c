@@ -92,8 +92,8 @@ static uint16_t to_half(float value, lk_type type)
     return (uint16_t)(sign | (((bits & 0x7FFFFFFF) >> 13) - (112 << 10)));
 }
 
-/* Rows with gaps end at the last row's last element. The gaps hold NaN, to show if they are read.
- */
+/* Rows with gaps end at the last row's last element. The gaps hold NaN, to show if they
+ * are read. */
 static void *strided(size_t rows, size_t stride, size_t width, size_t size)
 {
     const size_t count = (rows - 1) * stride + width;

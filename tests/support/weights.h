@@ -17,8 +17,8 @@ static inline void put_float(lk_type type, void *array, size_t index, float x)
     memcpy((char *)array + index * size, size == 4 ? (const void *)&x : &narrow, size);
 }
 
-/* Quants are any bits, or with `extreme` all ones. Scales have both signs, and some are subnormal.
- */
+/* Quants are any bits, or with `extreme` all ones. Scales have both signs, and some
+ * are subnormal. */
 static inline void random_weights(uint64_t *state, lk_type type, int extreme, uint8_t *bytes,
                                   size_t size)
 {

@@ -134,8 +134,8 @@ static lk_results *sample_many(lk_device *device)
     return results;
 }
 
-/* 48 KiB hold the logits of 38 rows, the sampler's maxima of 24, and a layer's keys for 48 pages.
- */
+/* 48 KiB hold the logits of 38 rows, the sampler's maxima of 24, and a layer's keys for
+ * 48 pages. */
 static void a_batch_that_no_binding_holds_takes_turns(void **state)
 {
     (void)state;

@@ -1,6 +1,6 @@
 /* Knuth's generalisation of Dijkstra's algorithm to grammars, backwards from LK_NFA_MATCH. A node
- * is settled as soon as all that it needs is, so only splits, which have a choice, pass the heap.
- */
+ * is settled as soon as all that it needs is, so only splits, which have a choice, pass
+ * the heap. */
 #include "grammar/automaton/shortest.h"
 
 #include "base/utf8.h"
@@ -215,8 +215,7 @@ static void prune(const search *s)
     }
 }
 
-/* ---- Ranks: the order in which a depth-first search of the first calls finishes the rules. ----
- */
+/* ---- Ranks: the order in which a depth-first search of first calls finishes the rules ---- */
 
 #define OPEN UINT32_MAX /* the rank of a rule that the search is in */
 

@@ -12,8 +12,8 @@
 
 #define MANY_BYTES 24 /* a name that can go on with so many is taken to have unused ways */
 
-/* The bits of a key in the heap. Each step of a search adds at most one to a level, or takes one.
- */
+/* The bits of a key in the heap. Each step of a search adds at most one to a level, or
+ * takes one. */
 #define LEVEL_BITS 22
 #define DISTANCE_BITS 21
 #define SERIAL_BITS 21 /* for 256 * MAX_EXPANSIONS + MAX_VISITS */
@@ -289,8 +289,8 @@ static lk_status search_from(lk_witnesses *w, uint32_t first, uint32_t *found)
     return LK_OK;
 }
 
-/* Fills w->text and w->steps for the node's witness, as far as `most` bytes into its direct part.
- */
+/* Fills w->text and w->steps for the node's witness, as far as `most` bytes into its
+ * direct part. */
 static lk_status search_and_spell(lk_witnesses *w, uint32_t node, size_t most, uint32_t *count)
 {
     uint32_t found;

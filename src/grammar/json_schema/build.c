@@ -72,8 +72,8 @@ void lk_build_blame(lk_build *b, const lk_formula *atom, const char *message)
         explain(b->logic, atom, message);
 }
 
-/* A condition or a dependency declares names only where it is met, and a union in several branches.
- */
+/* A condition or a dependency declares names only where it is met, and a union in
+ * several branches. */
 static int is_union(const lk_build *b, const lk_formula *f)
 {
     size_t declaring = 0;

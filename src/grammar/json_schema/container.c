@@ -139,8 +139,8 @@ static lk_node series_with_reserves(const lk_series *s, lk_limits count, lk_node
     const reserves r = find_reserves(s, lk_min(count.least, LK_MAX_UNIQUE_LEAST));
     if (r.count < count.least)
         return LK_NFA_DEAD;
-    /* By the set of reserves that are used: what follows the element at `index`, and that element.
-     */
+    /* By the set of reserves that are used: what follows the element at `index`, and
+     * that element. */
     lk_node after[1u << LK_MAX_UNIQUE_LEAST] = {0}, elements[1u << LK_MAX_UNIQUE_LEAST] = {0};
     const lk_node rest = after_first(s, count, count.least, close);
     const unsigned sets = 1u << r.count;

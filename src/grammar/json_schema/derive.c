@@ -1,7 +1,7 @@
 /* Partial derivatives: from the formula of an array or an object, and one element, to what that
  * element's value must fit and what is left to ask of the others. That one idea enforces required,
- * counts, dependencies, contains, and any logic over them, without trying all their combinations.
- */
+ * counts, dependencies, contains, and any logic over them, without trying all
+ * their combinations. */
 #include "grammar/json_schema/formula.h"
 
 /* ---- What an atom asks of one element. ---- */
@@ -317,8 +317,8 @@ static void derive_all(deriver *d, const lk_formula *f)
     free(forks.data);
 }
 
-/* The moves that ask nothing of the value are joined, so that no choice is made before it must be.
- */
+/* The moves that ask nothing of the value are joined, so that no choice is made before it
+ * must be. */
 static void derive_any(deriver *d, const lk_formula *f)
 {
     lk_logic *l = d->l;

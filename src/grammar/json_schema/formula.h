@@ -110,8 +110,8 @@ typedef struct lk_logic {
 lk_status lk_logic_init(lk_logic *logic);
 void lk_logic_free(lk_logic *logic);
 
-/* Counts work in steps of a few nanoseconds. Returns 0 after a failure, for this reason or another.
- */
+/* Counts work in steps of a few nanoseconds. Returns 0 after a failure, for this reason
+ * or another. */
 int lk_spend(lk_logic *logic, size_t steps);
 
 /* Keeps a failure whose message is set. Returns whether all is still well. */
@@ -186,8 +186,8 @@ lk_formula *lk_pattern_formula(lk_logic *logic, const lk_schema *schema, const c
 
 /* ---- unevaluated.c ---- */
 
-/* Adds a schema's unevaluatedItems and unevaluatedProperties to the formula of its other keywords.
- */
+/* Adds a schema's unevaluatedItems and unevaluatedProperties to the formula of its
+ * other keywords. */
 lk_formula *lk_with_unevaluated(lk_logic *logic, lk_formula *formula, const lk_schema *schema,
                                 lk_polarity polarity, uint32_t path);
 
@@ -222,8 +222,8 @@ lk_formula *lk_without(lk_logic *logic, lk_formula *formula, const char *name);
 /* Whether the container may end here. */
 int lk_may_close(lk_logic *logic, const lk_formula *formula);
 
-/* What an atom of items or members asks of one. For an atom that fails: how this one can fail it.
- */
+/* What an atom of items or members asks of one. For an atom that fails: how this one can
+ * fail it. */
 lk_formula *lk_element_formula(lk_logic *logic, const lk_formula *atom, lk_element element);
 
 /* What all the atoms of a conjunction that hold ask of it. */

@@ -1,6 +1,6 @@
 /* Objects. The names that the formula mentions come in a fixed order, each present or absent, and a
- * state of the automaton is a place in that order with the derivative so far. Open names come last.
- */
+ * state of the automaton is a place in that order with the derivative so far. Open names
+ * come last. */
 #include "grammar/json_schema/build.h"
 
 #define NAME_STEPS 24

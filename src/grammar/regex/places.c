@@ -115,8 +115,8 @@ static lk_status take_character(resolver *r, lk_charset set, place after, lk_nod
     return LK_OK;
 }
 
-/* A graph counts only if it has no lookaround, so a condition can only be that the text has ended.
- */
+/* A graph counts only if it has no lookaround, so a condition can only be that the text
+ * has ended. */
 static lk_status take_repeat(resolver *r, const lk_nfa_node *node, place after, lk_node *entry)
 {
     lk_nfa *nfa = &r->result->nfa;

@@ -45,8 +45,8 @@ typedef struct lk_regex {
 /* The texts that do not match. With LK_REGEX_SCHEMA, those in which no validator finds a match. */
 #define LK_REGEX_NEGATED 2u
 
-/* Free `regex` even if this fails. Patterns can share `unicode`, which takes milliseconds to fill.
- */
+/* Free `regex` even if this fails. Patterns can share `unicode`, which takes milliseconds
+ * to fill. */
 lk_status lk_regex_parse(lk_text pattern, uint32_t flags, lk_unicode *unicode, lk_regex *regex);
 void lk_regex_free(lk_regex *regex);
 

@@ -1,5 +1,5 @@
-/* The emulator's state. One cluster exists at a time, and one of its threads runs until it waits.
- */
+/* The emulator's state. One cluster exists at a time, and one of its threads runs until
+ * it waits. */
 #ifndef TESTS_EMULATE_CUDA_MACHINE_H
 #define TESTS_EMULATE_CUDA_MACHINE_H
 
@@ -67,8 +67,8 @@ struct Thread {
     std::vector<AsyncCopy> copies;
 };
 
-/* __shared__ variables are the kernels' thread-local ones. Blocks take turns to have theirs there.
- */
+/* __shared__ variables are the kernels' thread-local ones. Blocks take turns to have
+ * theirs there. */
 struct SharedMemory {
     char statics[MAX_STATIC_BYTES];
     alignas(128) char dynamic[MAX_DYNAMIC_BYTES];

@@ -87,12 +87,14 @@ static void select_beams(const lk_beam_op *op, size_t first)
     if (!header || !header->selects || lk_input_sequence(&op->batch, first)->beam)
         return;
     const lk_search search = lk_search_at(&header->rules, header + 1);
-    const lk_beam_output output = {sizeof output,
-                                   .tokens = (int32_t *)lk_address(op->tokens) + first,
-                                   .parents = (uint32_t *)lk_address(op->parents) + first};
+    uint32_t parents[LK_MAX_BEAMS] = {0};
+    const lk_beam_output output = {
+        sizeof output, .tokens = (int32_t *)lk_address(op->tokens) + first, .parents = parents};
     lk_search_advance(&search, 0, candidates_of(op, header, 0), &output, 0);
     for (size_t beam = 0; beam < header->rules.beams; beam++)
-        output.parents[beam] += (uint32_t)first;
+        parents[beam] += (uint32_t)first;
+    memcpy(op->parents.buffer->data + first * sizeof *parents, parents,
+           header->rules.beams * sizeof *parents);
 }
 
 void lk_cpu_beam(const lk_op *general, const lk_job *job)

@@ -71,8 +71,8 @@ static void approx_top_set(const approximation *a, float threshold, top_set *s)
     *s = (top_set){threshold, s->sums, sum * a->unit};
 }
 
-/* Bounds on the exact mass. Each weight, `approx` and its error term are truncated by less than 1.
- */
+/* Bounds on the exact mass. Each weight, `approx` and its error term are truncated by less
+ * than 1. */
 static interval bounds(uint64_t approx, size_t tokens)
 {
     const uint64_t error = (approx >> ERROR_BITS) + tokens + 2;

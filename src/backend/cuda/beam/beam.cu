@@ -11,8 +11,8 @@ namespace
 {
 
 /* With a batch, a row's sequence has its parameters and names its search, which has the rules. Else
- * all rows are of `search`, and have the parameters of their item, or `params` if it has no state.
- */
+ * all rows are of `search`, and have the parameters of their item, or `params` if it has
+ * no state. */
 struct BeamJob : lk_beam_job {
     Batch batch;
     uint32_t *searches;
@@ -26,8 +26,8 @@ struct BeamJob : lk_beam_job {
         pointer = (T *)((uintptr_t)pointer + shift);
     }
 
-    /* With a batch: the header at a sequence's `search`, and where that puts a beam's candidates.
-     */
+    /* With a batch: the header at a sequence's `search`, and where that puts a
+     * beam's candidates. */
     __device__ lk_search_header *header_at(uint32_t at) const
     {
         return (lk_search_header *)(searches + at);

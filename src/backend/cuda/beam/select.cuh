@@ -196,8 +196,8 @@ __device__ void select_item(const lk_search &search, size_t index, void *candida
     }
 
     const auto list = [&](u64 least_alive, u64 least_ending) {
-        /* A beam's later candidates are worth no more, unless a diversity rate above 0 lifts them.
-         */
+        /* A beam's later candidates are worth no more, unless a diversity rate above 0
+         * lifts them. */
         const u64 hopeless =
             rules.diversity_rate > 0 ? 0 : min(least_alive, least_ending) >> Selection::VALUE_SHIFT;
         for (unsigned rank = own_rank; rank < rules.candidates; rank += stride) {

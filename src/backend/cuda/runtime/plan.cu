@@ -21,8 +21,8 @@ void evict(Chain &chain)
 }
 
 /* A capture costs about what a graph saves in ten runs of a small model, so a chain must first
- * prove that it lasts. One that makes a third of all runs, as a lone request's does, surely will.
- */
+ * prove that it lasts. One that makes a third of all runs, as a lone request's does,
+ * surely will. */
 bool is_worth_capturing(const Device &d, const Chain &chain)
 {
     constexpr size_t DIRECT_LAUNCHES = 16;

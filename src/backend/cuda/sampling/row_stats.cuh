@@ -61,8 +61,8 @@ __device__ inline float warp_best(float score)
     return lk_key_score(__reduce_max_sync(ALL_LANES, lk_score_key(score)));
 }
 
-/* The warp's sum of 2^((score - best) * scale_log2), for a finite best; infinity counts 1, NaN 0.
- */
+/* The warp's sum of 2^((score - best) * scale_log2), for a finite best; infinity counts 1,
+ * NaN 0. */
 __device__ inline float sum_exp(const Chunk &x, float best, float scale_log2)
 {
     if (best <= LK_BANNED)
@@ -267,8 +267,8 @@ constexpr unsigned IDLE_WARP = 3; /* the first warp that always runs idle_work()
 
 /* After the pass, warps 0 to 2 each merge one kind of partial result: on all 16 warps, which share
  * 4 schedulers, that would take 4 times as long. Warps without a merge call idle_work(), whose
- * writes all see on return. The threshold is minus infinity for a k of 0 or past THRESHOLD_MAX_K.
- */
+ * writes all see on return. The threshold is minus infinity for a k of 0 or
+ * past THRESHOLD_MAX_K. */
 template <class IdleWork>
 __device__ __forceinline__ RowStats row_stats(const Scores &scores, unsigned k, unsigned wanted,
                                               float scale_log2, IdleWork idle_work)

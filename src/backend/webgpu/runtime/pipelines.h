@@ -1,5 +1,5 @@
-/* The embedded shaders, and the pipelines that a device makes of them when they are first needed.
- */
+/* The embedded shaders, and the pipelines that a device makes of them when they are
+ * first needed. */
 #ifndef LK_WEBGPU_PIPELINES_H
 #define LK_WEBGPU_PIPELINES_H
 

@@ -24,13 +24,15 @@ static const layer layers[] = {
     {300, {9001}, {LK_TYPE_Q4_K}, 0},
     {2100, {1100, 70, 90}, {LK_TYPE_Q8_0, LK_TYPE_F16, LK_TYPE_Q6_K}, 0},
     {700, {2203, 2203}, {LK_TYPE_Q4_K, LK_TYPE_Q5_0}, 1},
+    {4200, {4000, 90}, {LK_TYPE_Q4_K, LK_TYPE_Q6_K}, 0},
     {513, {100}, {LK_TYPE_Q5_K}, 1},
 };
 
 /* The least that take a GPU through its kernel for many inputs. The second has the weights that
- * need most shared memory, and enough blocks in a row to fill it again. */
-static const layer small_layers[] = {{256, {1000}, {LK_TYPE_Q4_K}, 0},
-                                     {2304, {250}, {LK_TYPE_F16}, 0}};
+ * need most shared memory, and enough blocks in a row to fill it again, and to share out the row.
+ */
+static const layer small_layers[] = {{256, {6500}, {LK_TYPE_Q4_K}, 0},
+                                     {2304, {730}, {LK_TYPE_F16}, 0}};
 
 /* Makes a matrix of random weights, and puts their values in values[rows][columns]. */
 static lk_matrix *random_matrix(lk_arena *arena, uint64_t *state, lk_type type, size_t rows,
@@ -138,7 +140,7 @@ static void check_input(const trial *t, size_t input, const float *normed, const
 
 static void check_layer(lk_device *device, const layer *l, lk_precision precision)
 {
-    static const size_t counts[] = {1, 2, 3, 8, 9, 17, 64, 65, 256};
+    static const size_t counts[] = {1, 2, 9, 3, 8, 17, 32, 64, 65, 256};
     uint64_t state = l->columns;
     trial t = {l, precision, .arena.device = device};
     build(&t, &state);
@@ -149,7 +151,7 @@ static void check_layer(lk_device *device, const layer *l, lk_precision precisio
     expect_ok(lk_read(device, t.normed, normed, INPUTS * l->columns * sizeof *normed));
     for (size_t i = 0; i < INPUTS; i += 86)
         check_input(&t, i, normed + i * l->columns, all + i * t.width);
-    for (size_t i = 0; i < (is_small_run() ? 2 : LK_COUNT(counts)); i++) {
+    for (size_t i = 0; i < (is_small_run() ? 3 : LK_COUNT(counts)); i++) {
         const size_t first = INPUTS - counts[i];
         run_inputs(&t, first, counts[i], some);
         if (memcmp((char *)some, all + first * t.width, counts[i] * t.width * sizeof *some) != 0)

@@ -14,6 +14,7 @@ struct Kernels {
     lk_type type;
     unsigned width;
     void (*tiled)(Attention, unsigned, unsigned);
+    void (*narrow)(Attention, unsigned, unsigned); /* the same for SPLIT_QUERIES queries a block */
     unsigned tiled_queries;
     size_t tiled_bytes;
     void (*clustered)(Attention, SplitArgs), (*unclustered)(Attention, SplitArgs);
@@ -31,6 +32,7 @@ constexpr Kernels kernels_of()
     return {sizeof(T) == sizeof(float) ? LK_TYPE_F32 : LK_TYPE_F16,
             Tiled::WIDTH,
             attend_tiled<Tiled>,
+            attend_tiled<Split>,
             QUERIES,
             sizeof(typename Tiled::Shared),
             attend_split<Split, ClusterExchange>,
@@ -63,21 +65,29 @@ unsigned groups_of(const lk_attend_op &op, unsigned most)
 }
 
 /* The most inputs for split-KV attention: each of their head groups must have an SM to itself, and
- * one warp holds all their cursors. */
+ * one warp holds all their cursors. Past FEW inputs a group must have two, as with one it splits
+ * nothing, and unlike tiled attention it reads the keys anew for each draft of a sequence. */
 size_t split_limit(const lk_attend_op &op, const Gpu &gpu)
 {
-    return lk_min(gpu.multiprocessors / groups_of(op, SPLIT_QUERIES), WARP);
+    constexpr size_t FEW = 8;
+    const size_t fit = gpu.multiprocessors / groups_of(op, SPLIT_QUERIES);
+    return lk_min(fit <= FEW ? fit : lk_max(fit / 2, FEW), WARP);
 }
 
 void launch_tiled(const lk_attend_op &op, const Attention &job, const Launch &l)
 {
     const Kernels &k = kernels_for(op.cache);
-    const unsigned groups = groups_of(op, k.tiled_queries),
-                   per_block = (unsigned)lk_min(lk_max(k.tiled_queries / job.gqa_ratio, 1), WARP),
+    /* Blocks of fewer queries end sooner, as long as each has an SM. */
+    const bool narrow = (size_t)l.inputs * job.query_heads <= SPLIT_QUERIES * l.gpu.multiprocessors;
+    const unsigned queries = narrow ? SPLIT_QUERIES : k.tiled_queries;
+    const unsigned groups = groups_of(op, queries),
+                   per_block = (unsigned)lk_min(lk_max(queries / job.gqa_ratio, 1), WARP),
                    blocks = (unsigned)lk_div_up(l.inputs, per_block) * groups;
     /* Up to 8 blocks an SM in case all rows differ, but no more: in a prompt, y > 0 idles. */
     const unsigned runs = (unsigned)lk_min(per_block, lk_div_up(8 * l.gpu.multiprocessors, blocks));
-    enqueue(k.tiled, {{blocks, runs}, THREADS, k.tiled_bytes}, l, job, groups, per_block);
+    enqueue(narrow ? k.narrow : k.tiled,
+            {{blocks, runs}, THREADS, narrow ? k.split_bytes : k.tiled_bytes}, l, job, groups,
+            per_block);
 }
 
 bool fits_cluster(const Kernels &k, const Shape &shape, const Gpu &gpu)
@@ -152,10 +162,12 @@ cudaError_t prepare_attention(const Gpu &gpu)
     };
     for (const Kernels &k : KERNELS) {
         set(k.tiled, cudaFuncAttributeMaxDynamicSharedMemorySize, k.tiled_bytes);
+        set(k.narrow, cudaFuncAttributeMaxDynamicSharedMemorySize, k.split_bytes);
         set(k.clustered, cudaFuncAttributeMaxDynamicSharedMemorySize, gpu.shared_bytes);
         set(k.unclustered, cudaFuncAttributeMaxDynamicSharedMemorySize, k.split_bytes);
-        for (const void *kernel : {(const void *)k.tiled, (const void *)k.clustered,
-                                   (const void *)k.unclustered, (const void *)merge_splits})
+        for (const void *kernel :
+             {(const void *)k.tiled, (const void *)k.narrow, (const void *)k.clustered,
+              (const void *)k.unclustered, (const void *)merge_splits})
             set(kernel, cudaFuncAttributePreferredSharedMemoryCarveout,
                 cudaSharedmemCarveoutMaxShared);
         if (gpu.hopper)

@@ -1,4 +1,4 @@
-/* Turns LK_OP_MATMUL and LK_OP_GATED into two launches: packing the inputs, then the matmul. */
+/* Turns LK_OP_MATMUL and LK_OP_GATED into launches: packing the inputs, then the matmul. */
 #include "backend/cuda/matmul/matmul.cuh"
 
 namespace lk
@@ -74,8 +74,13 @@ size_t matmul_scratch(const lk_op &op, size_t inputs)
     if (!operands.matrices[0])
         return 0;
     const size_t k_tiles = k_tiles_of(operands.matrices[0]->columns);
-    return operands.uses_mma() ? lk_mul(lk_div_up(inputs, TILE_N), k_tiles * sizeof(InputTile<>))
-                               : lk_mul(inputs, k_tiles * TILE_K * sizeof(float));
+    if (!operands.uses_mma())
+        return lk_mul(inputs, k_tiles * TILE_K * sizeof(float));
+    const size_t n_tiles = lk_div_up(inputs, TILE_N);
+    size_t tiles = 0;
+    for (const lk_matrix *matrix : operands.matrices)
+        tiles += matrix ? lk_div_up(matrix->rows, TILE_M) : 0;
+    return lk_add(lk_mul(n_tiles, k_tiles * sizeof(InputTile<>)), split_sums_size(tiles, n_tiles));
 }
 
 void launch_matmul(const lk_op &op, const Launch &l)

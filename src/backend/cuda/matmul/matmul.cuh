@@ -96,20 +96,19 @@ struct Matmul {
         return clamp > 0 && fabsf(y) > clamp ? copysignf(clamp, y) : y;
     }
 
-    /* The block writes the outputs of up to TILES tiles and INPUTS inputs; a thread has one row and
+    /* The block writes the outputs of up to `rows` rows and INPUTS inputs; a thread has one row and
      * every STRIDE-th input. sum(tile, row, input) gives a dot product, by indices within those. */
-    template <unsigned TILES, unsigned INPUTS, class SumOf>
-    __device__ void epilogue(unsigned first_tile, unsigned end_tile, unsigned first_input,
-                             SumOf sum) const
+    template <unsigned STRIDE, unsigned INPUTS, class SumOf>
+    __device__ void epilogue(unsigned rows, unsigned first_tile, unsigned end_tile,
+                             unsigned first_input, SumOf sum) const
     {
-        constexpr unsigned ROWS = TILES * TILE_M, STRIDE = THREADS / ROWS,
-                           EACH = (INPUTS + STRIDE - 1) / STRIDE;
-        const unsigned own = threadIdx.x % ROWS / TILE_M, tile = first_tile + own;
+        constexpr unsigned EACH = (INPUTS + STRIDE - 1) / STRIDE;
+        const unsigned own = threadIdx.x % rows / TILE_M, tile = first_tile + own;
         const unsigned r = threadIdx.x % TILE_M, row = index_in_part(tile) * TILE_M + r;
         if (tile >= end_tile || (paired && tile % 2) || row >= part(tile).rows)
             return;
         const unsigned output = part(tile).first_output + row;
-        const unsigned count = min(INPUTS, inputs - first_input), first = threadIdx.x / ROWS;
+        const unsigned count = min(INPUTS, inputs - first_input), first = threadIdx.x / rows;
         float *to = out + (size_t)first_input * outputs + output;
         float before[EACH]; /* the residual, loaded up front so that the latencies overlap */
 #pragma unroll
@@ -131,15 +130,16 @@ struct Matmul {
     __device__ void reduce_splits(unsigned first_tile, unsigned end_tile, unsigned first_input,
                                   SumTile (*sums)[K_SPLITS]) const
     {
-        epilogue<TILES, TILE_N>(first_tile, end_tile, first_input,
-                                [&](unsigned tile, unsigned row, unsigned input) {
-                                    float total = 0;
+        constexpr unsigned ROWS = TILES * TILE_M;
+        epilogue<THREADS / ROWS, TILE_N>(ROWS, first_tile, end_tile, first_input,
+                                         [&](unsigned tile, unsigned row, unsigned input) {
+                                             float total = 0;
 #pragma unroll
-                                    for (unsigned s = 0; s < K_SPLITS; s++)
-                                        if (s < k_tiles)
-                                            total += sums[tile][s].at(row, input);
-                                    return total;
-                                });
+                                             for (unsigned s = 0; s < K_SPLITS; s++)
+                                                 if (s < k_tiles)
+                                                     total += sums[tile][s].at(row, input);
+                                             return total;
+                                         });
     }
 };
 
@@ -149,6 +149,9 @@ void launch_inputs(lk_memory in, size_t columns, const lk_norm_op *norm, bool fo
 
 /* Whether `op` is an RMSNorm that the matmul `next` applies itself. Either may be NULL. */
 bool norm_is_fused(const lk_op *op, const lk_op *next);
+
+/* The scratch that gemm() needs after the inputs, for up to that many n-tiles. */
+size_t split_sums_size(size_t tiles, size_t n_tiles);
 
 void launch_matmul_f32(const Matmul &p, const Launch &l);
 void launch_matmul_mma(const Matmul &p, const Launch &l);

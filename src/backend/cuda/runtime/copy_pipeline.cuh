@@ -16,13 +16,35 @@ __device__ inline unsigned uniform_warp()
     return __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0);
 }
 
+/* Adds a warp's copy to the phase of a barrier. Addresses and sizes are multiples of 16. */
+__device__ inline void copy_async(bool bulk, Mbarrier &barrier, char *to, const void *from,
+                                  unsigned size)
+{
+    if (!bulk) {
+#pragma unroll 1
+        for (unsigned i = 16 * (threadIdx.x % WARP); i < size; i += 16 * WARP)
+            cp_async(to + i, (const char *)from + i);
+    } else if (elect_one()) {
+        barrier.expect_tx(size);
+        barrier.cp_async_bulk(to, from, size);
+    }
+}
+
+/* The phase ends when the copies have arrived. It takes one arrival if `bulk`, else a warp's. */
+__device__ inline void commit_copies(bool bulk, Mbarrier &barrier)
+{
+    if (!bulk)
+        barrier.arrive_after_copies();
+    else if (elect_one())
+        barrier.arrive();
+}
+
 /* Shared memory starts with the barriers. The stages follow, as [stages][warps][stage_size]. */
 struct PipelineShape {
     unsigned stages, stage_size;
     bool bulk;
 
-    static constexpr unsigned MAX_STAGES = 8, MAX_WARPS = 8,
-                              BARRIERS_SIZE = MAX_STAGES * MAX_WARPS * sizeof(Mbarrier);
+    static constexpr unsigned BARRIERS = 64, BARRIERS_SIZE = BARRIERS * sizeof(Mbarrier);
 
     __host__ __device__ unsigned size(unsigned warps) const
     {
@@ -30,54 +52,36 @@ struct PipelineShape {
     }
 };
 
-template <unsigned WARPS> class CopyPipeline
+class CopyPipeline
 {
-    static_assert(WARPS <= PipelineShape::MAX_WARPS, "each has its barriers");
     const PipelineShape shape;
-    const unsigned warp = uniform_warp(), lane = threadIdx.x % WARP;
+    const unsigned warps, warp = uniform_warp();
     unsigned producing = 0, consuming = 0, parity = 0;
 
     __device__ char *data(unsigned stage) const
     {
         return dynamic_shared() + PipelineShape::BARRIERS_SIZE +
-               (stage * WARPS + warp) * shape.stage_size;
+               (stage * warps + warp) * shape.stage_size;
     }
 
     __device__ Mbarrier &barrier(unsigned stage) const
     {
-        return ((Mbarrier *)dynamic_shared())[stage * WARPS + warp];
+        return ((Mbarrier *)dynamic_shared())[stage * warps + warp];
     }
 
   public:
-    explicit __device__ CopyPipeline(PipelineShape given) : shape(given)
+    __device__ CopyPipeline(PipelineShape given, unsigned warps) : shape(given), warps(warps)
     {
-        if (lane < shape.stages)
-            barrier(lane).init(shape.bulk ? 1 : WARP);
+        if (threadIdx.x % WARP < shape.stages)
+            barrier(threadIdx.x % WARP).init(shape.bulk ? 1 : WARP);
         __syncwarp();
     }
 
-    /* Adds a copy to the stage being filled, which no thread may still be reading. Addresses and
-     * sizes are multiples of 16. */
-    __device__ void copy(unsigned offset, const void *from, unsigned size)
+    /* Fills the next stage, which no thread may still be reading. */
+    __device__ void fill(const void *from, unsigned size)
     {
-        char *const to = data(producing) + offset;
-        if (!shape.bulk) {
-#pragma unroll 1
-            for (unsigned i = 16 * lane; i < size; i += 16 * WARP)
-                cp_async(to + i, (const char *)from + i);
-        } else if (elect_one()) {
-            barrier(producing).expect_tx(size);
-            barrier(producing).cp_async_bulk(to, from, size);
-        }
-    }
-
-    /* Ends the filling of a stage. */
-    __device__ void commit()
-    {
-        if (!shape.bulk)
-            barrier(producing).arrive_after_copies();
-        else if (elect_one())
-            barrier(producing).arrive();
+        copy_async(shape.bulk, barrier(producing), data(producing), from, size);
+        commit_copies(shape.bulk, barrier(producing));
         producing = producing + 1 < shape.stages ? producing + 1 : 0;
     }
 

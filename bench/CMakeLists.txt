@@ -35,7 +35,8 @@ if(TARGET logitkit-cuda)
 
     target_sources(bench PRIVATE cuda/gpu.c cuda/batches.c cuda/choice.c cuda/flashinfer.c
                                  cuda/sampling.c cuda/beam_step.c cuda/gate_up.c
-                                 $<$<BOOL:${LK_RUNTIME}>:cuda/models.c>)
+                                 $<$<BOOL:${LK_RUNTIME}>:cuda/models.c>
+                                 $<$<BOOL:${LK_RUNTIME}>:cuda/step_costs.c>)
     target_compile_definitions(bench PRIVATE BENCH_CUDA)
     target_link_libraries(bench PRIVATE bench-read CUDA::cudart_static ${CMAKE_DL_LIBS})
     add_dependencies(bench logitkit-cuda)

@@ -43,34 +43,39 @@ lk_model *large_model_get(large_model *m)
 typedef struct ours {
     const int32_t *ids;
     lk_decoder *decoder;
-    size_t steps, beams; /* without steps, the prompt is timed */
+    size_t steps; /* without steps, the prompt is timed */
+    lk_generate_params params;
 } ours;
 
-static double time_generation(const ours *o, size_t tokens)
+/* Sets *generated to the tokens, of which a guard may allow fewer than max_tokens. */
+static double time_generation(const ours *o, const lk_generate_params *params, size_t *generated)
 {
     const lk_prompt prompt = {sizeof prompt, o->ids, .count = LARGE_PROMPT};
-    lk_generate_params params = LK_GENERATE_PARAMS_INIT;
-    params.max_tokens = tokens;
-    params.beams = o->beams;
-    params.flags = LK_GENERATE_NO_REUSE | LK_GENERATE_NO_DRAFTS;
     lk_results *results;
     const double start = now_seconds();
-    must(lk_generate(o->decoder, &prompt, 1, &params, &results));
+    must(lk_generate(o->decoder, &prompt, 1, params, &results));
     const double seconds = now_seconds() - start;
-    const size_t generated = lk_results_timings(results)->generated_tokens;
-    if (generated != tokens)
-        die("the model made %zu of %zu tokens", generated, tokens);
+    *generated = lk_results_timings(results)->generated_tokens;
     lk_results_destroy(results);
     return seconds;
 }
 
-/* The steps cost what they add to a call that yields only the first token. */
+/* The steps cost what they add to a plain call that yields only the first token. */
 static double time_ours(void *state)
 {
     const ours *o = state;
-    const double prompt_seconds = time_generation(o, 1);
-    return o->steps ? (time_generation(o, 1 + o->steps) - prompt_seconds) / (double)o->steps
-                    : prompt_seconds;
+    lk_generate_params first = LK_GENERATE_PARAMS_INIT;
+    first.max_tokens = 1;
+    first.beams = o->params.beams;
+    first.flags = LK_GENERATE_NO_REUSE | LK_GENERATE_NO_DRAFTS;
+    size_t tokens;
+    const double prompt_seconds = time_generation(o, &first, &tokens);
+    if (!o->steps)
+        return prompt_seconds;
+    const double seconds = time_generation(o, &o->params, &tokens);
+    if (tokens <= (o->params.guard_count ? o->steps / 2 : o->steps))
+        die("the model made %zu of %zu tokens", tokens, 1 + o->steps);
+    return (seconds - prompt_seconds) / (double)(tokens - 1);
 }
 
 static void destroy_ours(void *state)
@@ -80,15 +85,30 @@ static void destroy_ours(void *state)
     free(o);
 }
 
-void large_model_enter(bench_case *c, large_model *m, role part, const char *name, size_t steps,
-                       size_t beams)
+lk_generate_params large_model_params(size_t steps, size_t beams)
+{
+    lk_generate_params params = LK_GENERATE_PARAMS_INIT;
+    params.max_tokens = 1 + steps;
+    params.beams = beams;
+    params.flags = LK_GENERATE_NO_REUSE | LK_GENERATE_NO_DRAFTS;
+    return params;
+}
+
+void large_model_enter_with(bench_case *c, large_model *m, role part, const char *name,
+                            size_t steps, lk_generate_params params)
 {
     ours *o = allocate(1, sizeof *o);
-    *o = (ours){m->ids, NULL, steps, beams};
+    *o = (ours){m->ids, NULL, steps, params};
     must(lk_model_decoder(large_model_get(m), &o->decoder));
     c->max_rounds = ROUNDS;
     time_ours(o); /* to warm up */
     bench_enter(c, (contender){part, name, NULL, destroy_ours, o, time_ours});
+}
+
+void large_model_enter(bench_case *c, large_model *m, role part, const char *name, size_t steps,
+                       size_t beams)
+{
+    large_model_enter_with(c, m, part, name, steps, large_model_params(steps, beams));
 }
 
 void large_model_destroy(large_model *m)

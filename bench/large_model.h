@@ -27,6 +27,10 @@ lk_model *large_model_get(large_model *m);
 /* Times one of so many steps, or with 0 the prompt. */
 void large_model_enter(bench_case *c, large_model *m, role part, const char *name, size_t steps,
                        size_t beams);
+/* The same with other parameters, which start as those of large_model_params(). */
+lk_generate_params large_model_params(size_t steps, size_t beams);
+void large_model_enter_with(bench_case *c, large_model *m, role part, const char *name,
+                            size_t steps, lk_generate_params params);
 void large_model_destroy(large_model *m);
 
 #endif

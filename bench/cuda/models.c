@@ -5,6 +5,7 @@
 #include "../peers.h"
 #include "../support.h"
 #include "gpu.h"
+#include "step_costs.h"
 
 #include <stdlib.h>
 
@@ -73,6 +74,7 @@ void gpu_bench_models(const gpu *g)
     run_case(&s, LARGE_STEPS);
     run_beam_case(&s);
     run_case(&s, 0);
+    gpu_bench_step_costs(g, &s.ours);
     peer_llama_unload(s.peer);
     bench_engine_cases(&(engine_suite){g->bench, g->label, &s.ours, true, g->has_ggml});
     large_model_destroy(&s.ours);

@@ -162,7 +162,7 @@ size_t free_memory(lk_device *device)
 extern "C" LK_API const lk_backend *lk_plugin_backend(const char *version)
 {
     static const lk_backend backend = {8,     // window
-                                       8,     // guarded_window
+                                       1,     // guarded_window
                                        1024,  // step_tokens
                                        256,   // max_rows
                                        0.035, // draft_cost

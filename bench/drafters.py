@@ -36,7 +36,7 @@ OURS = {
     "auto": Form(),
     "new": Form(forgets=True),
     "model": Form(with_model=True),
-    "gpu-policy": Form(cost=0.016),
+    "gpu-policy": Form(cost=0.035),
 }
 
 # Its default n-grams are long, and suit a GPU, so there is also a short form.

@@ -2,8 +2,10 @@
 
 #include "base/memory.h"
 
-/* If a draft must be likelier than this, the batch has taken the room, so none is guessed. */
-#define HOPELESS 0.8
+/* Where a draft must be likelier than this, the batch has taken the room, and nothing is guessed.
+ * Likelier drafts exist, but gain little, and nothing if they only hurry a row that ends before the
+ * others. */
+#define HOPELESS 0.4
 /* Trees grow to twice the step's room together, and are then pruned. Roots and callers' drafts are
  * within that room, and a caller's tree is lent the most nodes before it is known. */
 #define TREE_NODES (3 * LK_MAX_DRAFT_INPUTS + LK_MAX_DRAFTS)
@@ -174,7 +176,7 @@ void lk_drafter_plan(lk_drafter *d, lk_step *step, lk_task *tasks, uint32_t spar
     if (d->timed) {
         const int windowed = step->window > 1 && inputs == rows;
         const double rate = guess_all(d, tasks, inputs, windowed);
-        const size_t length = d->model ? lk_draft_model_length(d, inputs, rate) : 0;
+        const size_t length = d->model ? lk_draft_model_length(d, tasks, inputs, rate) : 0;
         if (length) {
             lk_draft_model_run(d, tasks, length);
             guess_all(d, tasks, inputs, windowed);

@@ -56,7 +56,7 @@ void lk_guess_recycle(const lk_task *task, const lk_step_result *results);
 
 /* The tokens that the draft model should guess for each row, given the tokens for each unit of cost
  * that the step promises without it. Often 0. */
-size_t lk_draft_model_length(lk_drafter *drafter, size_t rows, double rate);
+size_t lk_draft_model_length(lk_drafter *drafter, const lk_task *tasks, size_t rows, double rate);
 
 /* Gives the tasks that have a tree that many of the draft model's tokens. */
 void lk_draft_model_run(lk_drafter *drafter, lk_task *tasks, size_t length);

@@ -10,26 +10,40 @@
 
 /* It runs for its first steps, and then now and again, even if it does not seem to pay. */
 #define TRIAL_RUNS 8
-#define TRIAL_INTERVAL 64
+#define TRIAL_SHARE 0.01 /* of the time, for those later trials */
 #define TRIAL_LENGTH 2
 #define MEMORY 0.95 /* of its cost and its hits, from one run to the next */
 
-size_t lk_draft_model_length(lk_drafter *d, size_t rows, double rate)
+#define PAYBACK_STEPS 32 /* in which catching up, as on a new prompt, must pay for itself */
+
+static double cost_to_catch_up(const lk_drafter *d, const lk_task *tasks)
 {
+    size_t unread = 0;
+    for (const lk_task *task = tasks; task; task = task->next)
+        if (task->draft && task->draft->drafter)
+            unread += task->id_count - task->draft->model_read;
+    return (double)unread * d->cost.slope * d->model_cost;
+}
+
+size_t lk_draft_model_length(lk_drafter *d, const lk_task *tasks, size_t rows, double rate)
+{
+    const double catch_up = cost_to_catch_up(d, tasks);
     const double hit = (d->model_hits + 1) / (d->model_tries + 2);
     double tokens = 1, reached = 1;
     size_t best = 0;
     for (size_t length = 1; length <= LK_MAX_MODEL_DRAFTS && rows * (length + 1) <= d->max_inputs;
          length++) {
-        const double cost =
-            lk_cost_of(&d->cost, rows * (length + 1), 0) + (double)length * d->model_cost;
+        const double cost = lk_cost_of(&d->cost, rows * (length + 1), 0) +
+                            (double)length * d->model_cost + catch_up / PAYBACK_STEPS;
         tokens += reached *= hit;
         if ((double)rows * tokens > rate * cost) {
             rate = (double)rows * tokens / cost;
             best = length;
         }
     }
-    if (d->model_runs < TRIAL_RUNS || (!best && ++d->steps_without_model >= TRIAL_INTERVAL))
+    const double trial = catch_up + TRIAL_LENGTH * d->model_cost;
+    if (d->model_runs < TRIAL_RUNS ||
+        (!best && (double)++d->steps_without_model * TRIAL_SHARE >= trial))
         best = TRIAL_LENGTH;
     return best;
 }
@@ -72,14 +86,16 @@ static lk_request *ask(lk_engine *engine, const lk_task *task, size_t length)
     return copy;
 }
 
-static void take_tokens(lk_draft *draft, const lk_request *request)
+static void take_tokens(const lk_task *task, const lk_request *request)
 {
+    lk_draft *draft = task->draft;
     const lk_result *result = lk_results_get(request->results, 0);
     for (size_t i = 0; i < result->count; i++) {
         draft->model_tokens[i] = result->tokens[i];
         draft->model_logprobs[i] = result->logprobs[i];
     }
     draft->model_count = result->count;
+    draft->model_read = task->id_count;
 }
 
 static void note_cost(lk_drafter *d, size_t length)
@@ -110,7 +126,7 @@ void lk_draft_model_run(lk_drafter *d, lk_task *tasks, size_t length)
         while (requests[i] && !lk_request_done(requests[i]) && status == LK_OK)
             status = lk_engine_step(engine);
         if (requests[i])
-            take_tokens(task->draft, requests[i]);
+            take_tokens(task, requests[i]);
         lk_request_destroy(requests[i]);
     }
     d->model_seconds = lk_seconds() - start;

@@ -32,6 +32,7 @@ typedef struct lk_draft {
     int32_t model_tokens[LK_MAX_MODEL_DRAFTS];
     float model_logprobs[LK_MAX_MODEL_DRAFTS];
     size_t model_count;
+    size_t model_read; /* the task's tokens when the draft model last ran */
 } lk_draft;
 
 /* Leaves a tree only its root, with no guesses. */

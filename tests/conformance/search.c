@@ -58,7 +58,7 @@ void check_search(trial *t, const id_list *sources, int32_t start_token, double 
     lk_generate_params params = LK_GENERATE_PARAMS_INIT;
     params.sampling = &sampling;
     params.max_tokens = get_count(t, "max_new_tokens");
-    params.flags = LK_GENERATE_LOGPROBS;
+    params.flags = LK_GENERATE_LOGPROBS | LK_GENERATE_NO_DRAFTS; /* the cases count plain steps */
     params.batch_rows = LK_MAX_ROWS;
     params.beams = get_count(t, "num_beams");
     params.n_best = get_count(t, "num_return_sequences");

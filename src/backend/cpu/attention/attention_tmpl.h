@@ -69,7 +69,13 @@ LK_INLINE void dot_keys_as(lk_type type, size_t count, lk_kv_head keys, const fl
         _Pragma("GCC unroll 1") for (size_t i = 0; i < LANES; i += KEYS_AT_ONCE)
             dot_some_keys(type, count, keys, first + i, queries, lanes);
         _Pragma("GCC unroll 1") for (size_t q = 0; q < count; q++)
-            vf_store(qk + q * stride + first, vf_sum_each(lanes[q]));
+        {
+            const vf sums = vf_sum_each(lanes[q]);
+            if (first + LANES <= keys.length)
+                vf_store(qk + q * stride + first, sums);
+            else
+                memcpy(qk + q * stride + first, &sums, (keys.length - first) * sizeof *qk);
+        }
     }
 }
 

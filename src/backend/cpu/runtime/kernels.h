@@ -132,7 +132,7 @@ typedef struct lk_kv_head {
 typedef struct lk_attention_kernels {
     /* lk_float_half() of each; `count` is a multiple of 16. */
     void (*to_f16)(const float *values, size_t count, uint16_t *out);
-    /* qk[count][stride] = queries[count][width] . keys. It may write on to a multiple of 16. */
+    /* qk[count][stride] = queries[count][width] . keys */
     void (*dot_keys)(const lk_kv_head *keys, const float *queries, size_t count, float *qk,
                      size_t stride);
     /* qk = exp(qk - their maximum); returns their sum. `count` is a multiple of 16. */

@@ -75,7 +75,9 @@ int main(int argc, char **argv)
     lk_generate_params params = LK_GENERATE_PARAMS_INIT;
     params.sampling = &sampling;
     params.max_tokens = MAX_TOKENS;
-    params.window = 1; /* one token a step, also on a GPU */
+    /* One token a step, so that the clients come and go at the same places in every run. */
+    params.window = 1;
+    params.flags = LK_GENERATE_NO_DRAFTS;
 
     const size_t count = (size_t)argc - 2;
     lk_request *requests[MAX_TEXTS] = {NULL};

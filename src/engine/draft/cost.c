@@ -31,6 +31,13 @@ double lk_cost_unit(const lk_step_cost *cost)
     return cost->has_level ? exp(cost->level) : 0;
 }
 
+void lk_cost_drift(lk_step_cost *cost)
+{
+    cost->slope = fmin(cost->slope * pow(cost->prior_slope / cost->slope, DRIFT), 1);
+    for (size_t i = 0; i <= LK_MAX_DRAFT_INPUTS; i++)
+        cost->residuals[i] *= 1 - DRIFT;
+}
+
 void lk_cost_observe(lk_step_cost *cost, size_t inputs, int windowed, double seconds)
 {
     if (!(seconds > 0))
@@ -49,9 +56,6 @@ void lk_cost_observe(lk_step_cost *cost, size_t inputs, int windowed, double sec
     if (!cost->learns)
         return;
     cost->slope *= exp(error * (leverage - cost->mean_leverage));
-    cost->slope = fmin(cost->slope * pow(cost->prior_slope / cost->slope, DRIFT), 1);
     cost->mean_leverage += LEVEL_RATE * (leverage - cost->mean_leverage);
     cost->residuals[windowed ? 0 : inputs] += RESIDUAL_RATE * error;
-    for (size_t i = 0; i <= LK_MAX_DRAFT_INPUTS; i++)
-        cost->residuals[i] *= 1 - DRIFT;
 }

@@ -30,6 +30,9 @@ double lk_cost_break_even(const lk_step_cost *cost, size_t rows);
 /* That unit in seconds; 0 until a step has been observed. */
 double lk_cost_unit(const lk_step_cost *cost);
 
+/* For every step, also one that is not observed because drafts seem too dear. */
+void lk_cost_drift(lk_step_cost *cost);
+
 void lk_cost_observe(lk_step_cost *cost, size_t inputs, int windowed, double seconds);
 
 #endif

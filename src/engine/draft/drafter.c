@@ -191,6 +191,7 @@ void lk_drafter_plan(lk_drafter *d, lk_step *step, lk_task *tasks, uint32_t spar
 
 void lk_drafter_time(lk_drafter *d, const lk_step *step, double seconds)
 {
+    lk_cost_drift(&d->cost);
     if (d->timed)
         lk_cost_observe(&d->cost, step->inputs, step->window > 1,
                         (seconds - d->model_seconds) / (double)step->window);

@@ -3,13 +3,16 @@
 import json
 import re
 
-import logitkit
 import pytest
 from cli_checks import assert_one_line, json_lines, succeeded
 from test_cli_guards import write_gguf
 from tiny_models import write_llama, write_t5
 
 TEXT = "the quick brown fox jumps over the lazy dog"  # no model could guess it from the prompt
+
+
+def open_model(*args, **kwargs):
+    return pytest.importorskip("package_tools").logitkit.Model(*args, **kwargs)
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +52,7 @@ def test_a_request_has_its_own_draft_option(cli, llama):
 
 
 def test_python_counts_passes(llama):
-    model = logitkit.Model(llama, threads=1)
+    model = open_model(llama, threads=1)
     (plain,), (drafted,) = (model.generate("a", regex=TEXT, draft=d) for d in ("none", "auto"))
     assert drafted == plain
     assert drafted.passes < plain.passes == len(plain.tokens)
@@ -64,7 +67,7 @@ def test_a_draft_model_changes_no_result(cli, tmp_path, write):
     got, passes, _ = run(cli, folder, *flags, "--draft=none", "--draft", folder)
     assert got == want
     assert passes < run(cli, folder, *flags)[1] <= plain_passes == 20
-    model = logitkit.Model(folder, threads=1, draft=folder)
+    model = open_model(folder, threads=1, draft=folder)
     (result,) = model.generate("a", temperature=9, seed=1, eos=[], max_tokens=20)
     assert result.tokens == want["tokens"]
     assert result.passes < 20
@@ -76,13 +79,13 @@ def test_a_draft_model_that_does_not_fit_is_refused(cli, llama, tmp_path):
     for draft, words in [(other, "draft model's tokenizer"), (tmp_path / "lost", "lost")]:
         assert_one_line(cli("generate", "-m", llama, "a", "--draft", draft), 1, "draft", words)
         with pytest.raises((ValueError, OSError), match=words):
-            logitkit.Model(llama, draft=draft)
+            open_model(llama, draft=draft)
     with pytest.raises(ValueError, match="expected a model"):
-        logitkit.Model(llama, draft="none")
+        open_model(llama, draft="none")
 
 
 def test_a_stop_string_ends_a_text_among_its_drafts(llama):
-    model = logitkit.Model(llama, threads=1, draft=llama)
+    model = open_model(llama, threads=1, draft=llama)
     options = {"allow_ids": [97, 98, 99], "temperature": 9, "repetition_penalty": 1.3}
     saved = 0
     for seed in range(20):

@@ -150,8 +150,7 @@ def test_faults_that_depend_on_the_model(cli, llama, args, words):
 
 
 def test_the_options_are_in_the_key_of_the_cache(llama):
-    import logitkit
-
+    logitkit = pytest.importorskip("package_tools").logitkit
     requests = [
         {"grammar": NESTED},
         {"grammar": NESTED.replace("cd", "ef")},

@@ -165,7 +165,7 @@ static lk_status verify_window(lk_task *task, lk_step *step, const lk_step_resul
         }
         LK_TRY(append(task, step, &chosen));
         lk_task_result(task)->result.passes++;
-        if (task->draft && task->draft->drafter)
+        if (lk_task_is_guessed_for(task))
             lk_guess_learn(task, i ? SIZE_MAX : 0, &chosen);
         lk_task_report(task);
     }
@@ -186,7 +186,7 @@ static lk_status verify_tree(lk_task *task, lk_step *step, const lk_step_result 
 {
     size_t node = 0, refused = 0;
     count_drafts(task, step, task->drafted, 0);
-    if (task->draft->drafter)
+    if (lk_task_is_guessed_for(task))
         lk_guess_recycle(task, results);
     do {
         lk_step_result chosen = results[task->draft->nodes[node].output];
@@ -197,7 +197,7 @@ static lk_status verify_tree(lk_task *task, lk_step *step, const lk_step_result 
         LK_TRY(append(task, step, &chosen));
         lk_task_result(task)->result.passes += !node;
         count_drafts(task, step, 0, node != 0);
-        if (task->draft->drafter)
+        if (lk_task_is_guessed_for(task))
             lk_guess_learn(task, node, &chosen);
         node = lk_tree_child(task->draft, node, chosen.token);
         lk_task_report(task);

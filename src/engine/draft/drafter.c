@@ -62,11 +62,6 @@ static void take_callers_drafts(const lk_drafter *d, lk_task *task)
     task->draft->room = task->draft->count;
 }
 
-static int is_guessed_for(const lk_task *task)
-{
-    return task->draft && task->draft->drafter;
-}
-
 /* Takes the likeliest of all trees' nodes, as many as give the best rate, and returns that rate.
  * The step has `inputs` without them, and each of those counts as a token. */
 static double prune(const lk_drafter *d, lk_task *tasks, size_t inputs, int windowed)
@@ -78,7 +73,7 @@ static double prune(const lk_drafter *d, lk_task *tasks, size_t inputs, int wind
         lk_task *owner = NULL;
         float likeliest = 0;
         for (lk_task *task = tasks; task; task = task->next) {
-            if (is_guessed_for(task) && task->drafted + 1 < task->draft->count &&
+            if (lk_task_is_guessed_for(task) && task->drafted + 1 < task->draft->count &&
                 task->draft->nodes[task->drafted + 1].probability > likeliest) {
                 likeliest = task->draft->nodes[task->drafted + 1].probability;
                 owner = task;
@@ -95,7 +90,7 @@ static double prune(const lk_drafter *d, lk_task *tasks, size_t inputs, int wind
     while (taken > best)
         owners[--taken]->drafted--;
     for (lk_task *task = tasks; task; task = task->next) {
-        if (is_guessed_for(task))
+        if (lk_task_is_guessed_for(task))
             lk_tree_truncate(task->draft, task->drafted + 1);
         task->drafted = 0;
     }
@@ -106,7 +101,7 @@ static double guess_all(lk_drafter *d, lk_task *tasks, size_t inputs, int window
 {
     const double least = lk_cost_break_even(&d->cost, inputs) * 3 / 4; /* a tile may have room */
     for (lk_task *task = tasks; task; task = task->next)
-        if (is_guessed_for(task))
+        if (lk_task_is_guessed_for(task))
             lk_guess_tree(d, task, least);
     return prune(d, tasks, inputs, windowed);
 }

@@ -20,7 +20,7 @@ static double cost_to_catch_up(const lk_drafter *d, const lk_task *tasks)
 {
     size_t unread = 0;
     for (const lk_task *task = tasks; task; task = task->next)
-        if (task->draft && task->draft->drafter)
+        if (lk_task_is_guessed_for(task))
             unread += task->id_count - task->draft->model_read;
     return (double)unread * d->cost.slope * d->model_cost;
 }
@@ -119,7 +119,7 @@ void lk_draft_model_run(lk_drafter *d, lk_task *tasks, size_t length)
     lk_status status = lk_engine_of(d->model, &engine);
     size_t count = 0;
     for (const lk_task *task = tasks; task && status == LK_OK; task = task->next, count++)
-        if (task->draft && task->draft->drafter)
+        if (lk_task_is_guessed_for(task))
             requests[count] = ask(engine, task, length);
     lk_task *task = tasks;
     for (size_t i = 0; i < count; i++, task = task->next) {

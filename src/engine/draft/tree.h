@@ -48,10 +48,16 @@ static inline lk_guard_state *lk_tree_guard(const lk_task *task, size_t node)
     return node ? task->draft->nodes[node].guard : task->guard;
 }
 
+/* Whether the engine's drafters guess for it in this step, and so learn from it. */
+static inline int lk_task_is_guessed_for(const lk_task *task)
+{
+    return task->draft && task->draft->drafter;
+}
+
 /* Whether its step results have their best tokens, for the successor drafter. */
 static inline int lk_task_lists_best(const lk_task *task)
 {
-    return task->draft && task->draft->drafter && !task->request->guard;
+    return lk_task_is_guessed_for(task) && !task->request->guard;
 }
 
 /* Whether the task could take that token after the node. */

@@ -15,7 +15,8 @@
 
 LK_BEGIN_DECLS
 
-/* Use a text engine and its requests from one thread at a time. */
+/* Use a text engine and its requests from one thread at a time, except for
+ * lk_text_engine_prepare(). */
 typedef struct lk_text_engine lk_text_engine;
 
 /* Prompts that share their parameters. */
@@ -59,6 +60,15 @@ LK_API void lk_text_engine_destroy(lk_text_engine *engine);
 LK_API lk_status lk_text_engine_add(lk_text_engine *engine, const lk_completer_params *params,
                                     const lk_prompt *prompts, size_t count,
                                     lk_text_request **request);
+
+/* The two halves of lk_text_engine_add(), so that a costly guard holds up no other request. The
+ * first compiles it. Any number of threads may call that at once, also while another steps, and may
+ * destroy a request that has not started. The second queues the request, or refuses a budget that
+ * is too small for its guard. Either way the request is the caller's to destroy. */
+LK_API lk_status lk_text_engine_prepare(lk_text_engine *engine, const lk_completer_params *params,
+                                        const lk_prompt *prompts, size_t count,
+                                        lk_text_request **request);
+LK_API lk_status lk_text_engine_start(lk_text_engine *engine, lk_text_request *request);
 
 /* As lk_engine_submit() and its kin. */
 LK_API lk_status lk_text_engine_submit(lk_text_engine *engine);

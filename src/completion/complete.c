@@ -19,6 +19,8 @@ lk_status lk_completer_create(const lk_model *model, const lk_tokenizer *tokeniz
     if (status == LK_OK)
         status = lk_text_engine_configure(c->engine, params, &c->config);
     if (status == LK_OK)
+        status = lk_config_check_budget(c->config);
+    if (status == LK_OK)
         *completer = c;
     else
         lk_completer_destroy(c);

@@ -94,9 +94,13 @@ size_t lk_choose_beams(const lk_completer_params *p, const lk_model_info *model)
 /* Fills in the model's defaults for all that was not given. */
 lk_status lk_config_apply_defaults(lk_text_config *c, const lk_model *model);
 
-/* Follows that. Fails if the model's tokens cannot satisfy the guards within the limit. */
+/* Follows that. Fails if the model's tokens cannot satisfy the guards. */
 lk_status lk_config_make_guards(lk_text_config *c);
 void lk_config_release_guards(lk_text_config *c);
+
+/* Starts the guard once, on the engine's thread, so that too small a budget fails now, and not in
+ * each prompt. */
+lk_status lk_config_check_budget(const lk_text_config *c);
 
 /* The guard of the schema, the grammar, the regex or the choices. */
 lk_status lk_compile_guard(const lk_completer_params *p, const lk_text_guard_params *limits,

@@ -1,5 +1,7 @@
 /* The guards that a request's parameters ask for. What is dear to make comes from the cache, so
- * whatever a `make` function here reads must be in its key. */
+ * whatever a `make` function here reads must be in its key. They may be made on any thread, while
+ * the engine's thread uses the cache's guards, so only lk_config_check_budget() may call one that
+ * another request could hold. */
 #include "base/span.h"
 #include "completion/composition.h"
 
@@ -116,6 +118,18 @@ static void add_choices(lk_lru_key *key, const lk_completer_params *p)
         lk_key_add(key, p->choices[i].data, p->choices[i].size);
 }
 
+static void add_composition(lk_lru_key *key, const lk_completer_params *p)
+{
+    const size_t facts[] = {p->think_tokens, p->banned_text_count};
+    lk_key_add(key, facts, sizeof facts);
+    lk_key_add(key, p->think_end.data, p->think_end.size);
+    lk_key_add(key, p->guard_after.data, p->guard_after.size);
+    for (size_t i = 0; i < p->banned_text_count; i++)
+        lk_key_add(key, p->banned_texts[i].data, p->banned_texts[i].size);
+    for (size_t i = 0; i < p->stop_count; i++)
+        lk_key_add(key, p->stops[i], strlen(p->stops[i]));
+}
+
 /* Gives each part the lists. */
 static lk_status make_parts(lk_text_config *c, size_t parts)
 {
@@ -163,6 +177,8 @@ static lk_status take_text_guard(lk_text_config *c)
     lk_key_add(&key, p->grammar.data, p->grammar.size);
     lk_key_add(&key, p->regex.data, p->regex.size);
     add_choices(&key, p);
+    if (lk_composes(p)) /* composing calls the guard, so each composition has its own */
+        add_composition(&key, p);
     return take(c, &kind, &key);
 }
 
@@ -199,20 +215,11 @@ static lk_status make_composed(const void *config, lk_span key, void **guard)
 static lk_status take_composed(lk_text_config *c)
 {
     static const lk_lru_kind kind = {make_composed, destroy_guard};
-    const lk_completer_params *p = &c->given;
-    const size_t facts[] = {p->think_tokens, p->banned_text_count};
     lk_lru_key key = {0};
-    lk_key_add(&key, facts, sizeof facts);
-    lk_key_add(&key, p->think_end.data, p->think_end.size);
-    lk_key_add(&key, p->guard_after.data, p->guard_after.size);
-    for (size_t i = 0; i < p->banned_text_count; i++)
-        lk_key_add(&key, p->banned_texts[i].data, p->banned_texts[i].size);
-    for (size_t i = 0; i < p->stop_count; i++)
-        lk_key_add(&key, p->stops[i], strlen(p->stops[i]));
+    add_composition(&key, &c->given);
     return take(c, &kind, &key);
 }
 
-/* Starts the guard once, so that too small a budget fails now, and not in each prompt. */
 static lk_status add_text_guard(lk_text_config *c)
 {
     if (lk_guards_text(&c->given))
@@ -221,7 +228,13 @@ static lk_status add_text_guard(lk_text_config *c)
         LK_TRY(take_composed(c));
     LK_TRY(make_parts(c, 1));
     c->guards[0][c->list_count] = c->cached->value;
+    return LK_OK;
+}
 
+lk_status lk_config_check_budget(const lk_text_config *c)
+{
+    if (!lk_reads_text(&c->given) || lk_classifies(&c->given))
+        return LK_OK;
     lk_guard_params limits = limits_of(c);
     lk_guard_state *state;
     limits.guards = &c->guards[0][c->list_count];

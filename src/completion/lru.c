@@ -19,40 +19,6 @@ static lk_lru_entry *find(const lk_lru *cache, const lk_lru_kind *kind, const lk
     return e;
 }
 
-/* The new entry takes over the key's bytes, and the caller's hold on its base. */
-static lk_status insert(lk_lru *cache, const lk_lru_kind *kind, lk_bytes *key, const void *context,
-                        lk_lru_entry **held)
-{
-    void *value = NULL;
-    cache->misses++;
-    const lk_status status = kind->make(context, lk_bytes_span(key), &value);
-    lk_lru_entry *e = status == LK_OK ? lk_alloc(1, sizeof *e) : NULL;
-    if (!e) {
-        kind->destroy(value);
-        return status == LK_OK ? LK_ERR_MEMORY : status;
-    }
-    *e = (lk_lru_entry){value, kind, *held, *key, .users = 1, .next = cache->entries};
-    *key = (lk_bytes){0};
-    *held = cache->entries = e;
-    return LK_OK;
-}
-
-lk_status lk_lru_take(lk_lru *cache, const lk_lru_kind *kind, lk_lru_key *key, const void *context,
-                      lk_lru_entry **held)
-{
-    lk_status status = key->status;
-    lk_lru_entry *e = status == LK_OK ? find(cache, kind, *held, lk_bytes_span(&key->bytes)) : NULL;
-    if (e) {
-        cache->idle -= !e->users++;
-        lk_lru_release(cache, *held);
-        *held = e;
-    } else if (status == LK_OK) {
-        status = insert(cache, kind, &key->bytes, context, held);
-    }
-    free(key->bytes.data);
-    return status;
-}
-
 static void leave(lk_lru *cache, lk_lru_entry *e, uint64_t time)
 {
     if (e && !--e->users) {
@@ -80,14 +46,78 @@ static void evict(lk_lru *cache)
     }
 }
 
-void lk_lru_release(lk_lru *cache, lk_lru_entry *entry)
+static void release(lk_lru *cache, lk_lru_entry *entry)
 {
     leave(cache, entry, ++cache->clock);
     evict(cache);
+}
+
+/* Lets go of the lock meanwhile. The new entry takes over the key's bytes, and the caller's hold on
+ * its base. */
+static lk_status insert(lk_lru *cache, const lk_lru_kind *kind, lk_bytes *key, const void *context,
+                        lk_lru_entry **held)
+{
+    lk_lru_entry *e = lk_alloc(1, sizeof *e);
+    if (!e)
+        return LK_ERR_MEMORY;
+    *e = (lk_lru_entry){NULL, kind, *held, *key, .users = 1, .next = cache->entries};
+    cache->entries = e;
+    cache->misses++;
+
+    void *value = NULL;
+    pthread_mutex_unlock(&cache->lock);
+    const lk_status status = kind->make(context, lk_bytes_span(key), &value);
+    if (status != LK_OK)
+        kind->destroy(value);
+    pthread_mutex_lock(&cache->lock);
+    pthread_cond_broadcast(&cache->made);
+
+    if (status == LK_OK) {
+        e->value = value;
+        *key = (lk_bytes){0};
+        *held = e;
+        return LK_OK;
+    }
+    lk_lru_entry **link = &cache->entries;
+    while (*link != e)
+        link = &(*link)->next;
+    *link = e->next;
+    free(e);
+    return status;
+}
+
+lk_status lk_lru_take(lk_lru *cache, const lk_lru_kind *kind, lk_lru_key *key, const void *context,
+                      lk_lru_entry **held)
+{
+    lk_status status = key->status;
+    lk_lru_entry *e = NULL;
+    pthread_mutex_lock(&cache->lock);
+    while (status == LK_OK && (e = find(cache, kind, *held, lk_bytes_span(&key->bytes))) &&
+           !e->value)
+        pthread_cond_wait(&cache->made, &cache->lock);
+    if (e) {
+        cache->idle -= !e->users++;
+        release(cache, *held);
+        *held = e;
+    } else if (status == LK_OK) {
+        status = insert(cache, kind, &key->bytes, context, held);
+    }
+    pthread_mutex_unlock(&cache->lock);
+    free(key->bytes.data);
+    return status;
+}
+
+void lk_lru_release(lk_lru *cache, lk_lru_entry *entry)
+{
+    pthread_mutex_lock(&cache->lock);
+    release(cache, entry);
+    pthread_mutex_unlock(&cache->lock);
 }
 
 void lk_lru_free(lk_lru *cache)
 {
     cache->capacity = 0;
     evict(cache);
+    pthread_cond_destroy(&cache->made);
+    pthread_mutex_destroy(&cache->lock);
 }

@@ -1,10 +1,14 @@
 /* An LRU cache, with reference counts, of what is dear to compile: the vocabulary's index, guards
  * and labels. An entry is found by its kind, the entry that it was built on, and a key that holds
- * all else that it depends on. Keys are compared whole. */
+ * all else that it depends on. Keys are compared whole. Threads may share the cache: an entry is
+ * made outside its lock, and only those who want that same entry wait for it. */
 #ifndef LK_COMPLETION_LRU_H
 #define LK_COMPLETION_LRU_H
 
 #include "base/span.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
 
 /* Starts zeroed. A failure to grow it shows in lk_lru_take(). */
 typedef struct lk_lru_key {
@@ -22,7 +26,7 @@ typedef struct lk_lru_kind {
 } lk_lru_kind;
 
 typedef struct lk_lru_entry {
-    void *value;
+    void *value; /* NULL while it is being made */
     const lk_lru_kind *kind;
     struct lk_lru_entry *base; /* or NULL. This entry is one of its users */
     lk_bytes key;
@@ -33,10 +37,18 @@ typedef struct lk_lru_entry {
 
 typedef struct lk_lru {
     size_t capacity; /* the most entries without a user */
-    size_t idle, misses;
+    size_t idle;
+    atomic_size_t misses;
     uint64_t clock;
     lk_lru_entry *entries;
+    pthread_mutex_t lock;
+    pthread_cond_t made; /* an entry has got its value, or has failed and is gone */
 } lk_lru;
+
+#define LK_LRU_INIT(most)                                                                       \
+    {                                                                                           \
+        .capacity = (most), .lock = PTHREAD_MUTEX_INITIALIZER, .made = PTHREAD_COND_INITIALIZER \
+    }
 
 /* Finds or makes the entry that is built on *held, which may be NULL. On success the caller holds
  * that one in place of *held. Frees the key. */

@@ -71,7 +71,7 @@ lk_status lk_text_engine_create(const lk_model *model, const lk_tokenizer *token
     lk_text_engine *e = lk_alloc(1, sizeof *e);
     if (!e)
         return LK_ERR_MEMORY;
-    *e = (lk_text_engine){model, tokenizer, .cache.capacity = params.idle_guards};
+    *e = (lk_text_engine){model, tokenizer, .cache = LK_LRU_INIT(params.idle_guards)};
     const lk_status status = open_engine(e, &params);
     if (status == LK_OK)
         *engine = e;
@@ -107,33 +107,60 @@ lk_status lk_text_engine_configure(lk_text_engine *e, const lk_completer_params 
     return lk_config_create(e->model, e->tokenizer, &e->cache, params, config);
 }
 
-lk_status lk_text_engine_queue(lk_text_engine *e, const lk_text_config *config,
-                               const lk_prompt *prompts, size_t count, lk_text_request **request)
+static void enqueue(lk_text_engine *e, lk_text_request *r)
 {
-    LK_TRY(lk_text_request_create(config, prompts, count, request));
-    lk_text_request *r = *request;
-    if (!count)
-        return LK_OK;
+    if (!r->count)
+        return;
     r->engine = e;
     r->previous = e->last;
     *(e->last ? &e->last->next : &e->first) = r;
     e->last = r;
     e->stats.requests++;
+}
+
+lk_status lk_text_engine_queue(lk_text_engine *e, const lk_text_config *config,
+                               const lk_prompt *prompts, size_t count, lk_text_request **request)
+{
+    LK_TRY(lk_text_request_create(config, prompts, count, request));
+    enqueue(e, *request);
+    return LK_OK;
+}
+
+lk_status lk_text_engine_prepare(lk_text_engine *engine, const lk_completer_params *params,
+                                 const lk_prompt *prompts, size_t count, lk_text_request **request)
+{
+    lk_text_config *config;
+    LK_TRY(LK_CLEAR(request));
+    LK_TRY(LK_NEED(engine));
+    LK_TRY(lk_text_engine_configure(engine, params, &config));
+    const lk_status status = lk_text_request_create(config, prompts, count, request);
+    if (status == LK_OK)
+        (*request)->own_config = config;
+    else
+        lk_config_destroy(config);
+    return status;
+}
+
+lk_status lk_text_engine_start(lk_text_engine *engine, lk_text_request *request)
+{
+    LK_TRY(LK_NEED(engine));
+    LK_TRY(LK_NEED(request));
+    if (request->config->cache != &engine->cache || request->engine || request->closed)
+        return lk_fail(LK_ERR_ARGUMENT, "the request has started or ended, or is another engine's");
+    LK_TRY(lk_config_check_budget(request->config));
+    enqueue(engine, request);
     return LK_OK;
 }
 
 lk_status lk_text_engine_add(lk_text_engine *engine, const lk_completer_params *params,
                              const lk_prompt *prompts, size_t count, lk_text_request **request)
 {
-    lk_text_config *config;
-    LK_TRY(LK_CLEAR(request));
-    LK_TRY(LK_NEED(engine));
-    LK_TRY(lk_text_engine_configure(engine, params, &config));
-    const lk_status status = lk_text_engine_queue(engine, config, prompts, count, request);
-    if (status == LK_OK)
-        (*request)->own_config = config;
-    else
-        lk_config_destroy(config);
+    LK_TRY(lk_text_engine_prepare(engine, params, prompts, count, request));
+    const lk_status status = lk_text_engine_start(engine, *request);
+    if (status != LK_OK) {
+        lk_text_request_destroy(*request);
+        *request = NULL;
+    }
     return status;
 }
 

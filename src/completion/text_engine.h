@@ -6,7 +6,8 @@
 
 #include <logitkit/text_engine.h>
 
-/* The two halves of lk_text_engine_add(). The configuration stays the caller's. */
+/* With lk_config_check_budget() between them, these do what lk_text_engine_add() does. The
+ * configuration stays the caller's. */
 lk_status lk_text_engine_configure(lk_text_engine *engine, const lk_completer_params *params,
                                    lk_text_config **config);
 lk_status lk_text_engine_queue(lk_text_engine *engine, const lk_text_config *config,

@@ -236,10 +236,23 @@ static lk_status read_number(parser *p, json_t **value)
 /* NOLINTBEGIN(misc-no-recursion): LK_JSON_MAX_NESTING deep at the most */
 static lk_status read_value(parser *p, json_t **value);
 
+/* A value in an object or an array. It is NULL if memory ran out for its text. */
+static lk_status read_item(parser *p, json_t **item)
+{
+    skip_spaces(p);
+    const char *text = p->at;
+    LK_TRY(read_value(p, item));
+    if (p->flags & LK_JSON_MEMBER_TEXTS && p->depth == 1) {
+        json_decref(*item);
+        *item = json_stringn_nocheck(text, (size_t)(p->at - text));
+    }
+    return LK_OK;
+}
+
 static lk_status read_element(parser *p, json_t *array)
 {
     json_t *element;
-    LK_TRY(read_value(p, &element));
+    LK_TRY(read_item(p, &element));
     return lk_allocated(json_array_append_new(array, element) == 0);
 }
 
@@ -258,15 +271,9 @@ static lk_status read_member(parser *p, json_t *object)
         return malformed(p, "':' expected");
 
     json_t *member;
-    skip_spaces(p);
-    const char *text = p->at;
     p->scratch += size;
-    LK_TRY(read_value(p, &member));
+    LK_TRY(read_item(p, &member));
     p->scratch -= size;
-    if (p->flags & LK_JSON_MEMBER_TEXTS && p->depth == 1) {
-        json_decref(member);
-        member = json_stringn_nocheck(text, (size_t)(p->at - text));
-    }
     return lk_allocated(json_object_setn_new_nocheck(object, key, size, member) == 0);
 }
 

@@ -19,7 +19,7 @@ enum {
     LK_JSON_ANY_STRING = 0x200,
     /* A number is not converted. It becomes an integer that holds its offset in the text. */
     LK_JSON_NUMBER_OFFSETS = 0x400,
-    /* Each member of the outermost object is checked, and becomes a string that holds its text. */
+    /* Each member of the outermost value is checked, and becomes a string that holds its text. */
     LK_JSON_MEMBER_TEXTS = 0x800,
 };
 

@@ -94,6 +94,8 @@ outcome check_combination(const options *o, unsigned command, const char *name)
     TRY(check_usage(lk_options_check(o->generation, 0)));
     if (o->requests_file)
         return check_seeds(o);
+    if (!o->jsonl && lk_options_get(o->generation, "--top-logprobs", NULL))
+        return wrong_usage("--top-logprobs needs --jsonl, which prints them");
     if (!o->schema_file && (lk_options_get(o->generation, "--json-spaces", NULL) ||
                             lk_options_get(o->generation, "--json-depth", NULL) ||
                             lk_options_get(o->generation, "--json-keys", NULL)))

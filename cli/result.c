@@ -11,6 +11,22 @@ static const char *const finish_names[] = {
     [LK_FINISH_CANCELLED] = "cancelled", [LK_FINISH_ERROR] = "error",
 };
 
+/* For each token, a list of [id, log-probability]. */
+static void print_alternatives(FILE *out, const lk_result *result)
+{
+    fputs(",\"top_logprobs\":[", out);
+    for (size_t i = 0, at = 0; i < result->count; i++, at += result->top_count) {
+        fputs(i ? ",[" : "[", out);
+        for (size_t j = 0; j < result->top_count && result->top_ids[at + j] >= 0; j++) {
+            fprintf(out, "%s[%" PRId32 ",", j ? "," : "", result->top_ids[at + j]);
+            print_json_number(out, result->top_logprobs[at + j]);
+            fputc(']', out);
+        }
+        fputc(']', out);
+    }
+    fputc(']', out);
+}
+
 void print_result(FILE *out, const lk_completion *c, size_t prompt, const char *date,
                   const char *error)
 {
@@ -21,7 +37,10 @@ void print_result(FILE *out, const lk_completion *c, size_t prompt, const char *
         fputs(i ? "," : "", out);
         print_json_number(out, result->logprobs[i]);
     }
-    fputs("],\"score\":", out);
+    fputc(']', out);
+    if (result->top_count)
+        print_alternatives(out, result);
+    fputs(",\"score\":", out);
     print_json_number(out, result->score);
     fputs(",\"total\":", out);
     print_json_number(out, result->total);

@@ -31,6 +31,8 @@ typedef int lk_completion_fn(void *user, const lk_completion *completion);
 /* The prompts are chats: a result starts a text of its own. If the EOS ids are the model's own
  * list, the token that ends a turn in its chat template joins them. */
 #define LK_COMPLETE_CHAT 2u
+#define LK_COMPLETE_SCORE \
+    4u /* as LK_GENERATE_SCORE: only `top_logprobs` and the callbacks are read */
 
 /* All that this points to must outlive the completer. */
 typedef struct lk_completer_params {
@@ -85,13 +87,17 @@ typedef struct lk_completer_params {
     lk_text guard_after;
 
     size_t no_drafts; /* nonzero: as LK_GENERATE_NO_DRAFTS */
+
+    size_t top_logprobs;               /* as in lk_generate_params */
+    const lk_logit_bias *logit_biases; /* they join the biases of `sampling` */
+    size_t logit_bias_count;
 } lk_completer_params;
 
 #define LK_COMPLETER_PARAMS_INIT                                                                 \
     {                                                                                            \
         sizeof(lk_completer_params), NULL, 0, 0, 0, 0, 0, NAN, 0, -1, 0, NULL, 0, NULL, 0, NULL, \
             0, NULL, 0, {NULL, 0}, {NULL, 0}, NULL, NULL, NULL, NULL, NULL, 0, NULL, {NULL, 0},  \
-            NULL, 0, SIZE_MAX, {NULL, 0}, {NULL, 0}, 0                                           \
+            NULL, 0, SIZE_MAX, {NULL, 0}, {NULL, 0}, 0, 0, NULL, 0                               \
     }
 
 /* What the parameters and the model's defaults came to. The library may add fields at the end. */

@@ -12,7 +12,8 @@ typedef struct lk_prompt {
     size_t size;
     const int32_t *ids; /* at least one. If the model has an encoder, this is its input */
     size_t count;
-    const int32_t *forced; /* only with an encoder: the decoder's input after its start token */
+    /* With an encoder, the decoder's input after its start token. Or see LK_GENERATE_SCORE. */
+    const int32_t *forced;
     size_t forced_count;
     const lk_sample_params *sampling; /* NULL: those of lk_generate_params */
     lk_guard *const *guards;          /* likewise */
@@ -54,6 +55,10 @@ typedef struct lk_result {
     int32_t forced;
     size_t cached; /* tokens of its prompt that were found in the cache, and not read again */
     size_t passes; /* forward passes that gave it tokens; with drafts, fewer than `count` */
+    /* [count][top_count]: the alternatives to each token, as in lk_sample_output; or NULL. */
+    size_t top_count;
+    const int32_t *top_ids;
+    const float *top_logprobs;
 } lk_result;
 
 typedef enum lk_action {
@@ -79,6 +84,7 @@ typedef size_t lk_draft_fn(void *user, const lk_result *result, int32_t *tokens,
                            size_t most);
 
 #define LK_MAX_WINDOW 256
+#define LK_MAX_TOP_LOGPROBS 20
 
 typedef struct lk_generate_params {
     size_t size;
@@ -117,6 +123,10 @@ typedef struct lk_generate_params {
     size_t max_length;
 
     lk_draft_fn *draft; /* or NULL: in place of the engine's drafters. Beams have no drafts */
+
+    /* Alternatives to each token, up to LK_MAX_TOP_LOGPROBS. Any imply LK_GENERATE_LOGPROBS. Beams
+     * have none. */
+    size_t top_logprobs;
 } lk_generate_params;
 
 #define LK_GENERATE_LOGPROBS 1u   /* fill `logprobs`, `total` and `score` */
@@ -135,11 +145,15 @@ typedef struct lk_generate_params {
 #define LK_GENERATE_NO_DRAFTS 64u   /* one token a pass; see docs/drafts.md */
 /* Drafts also on a decoder of callbacks that is not `exact`, where they can change a token. */
 #define LK_GENERATE_INEXACT_DRAFTS 128u
+/* Generates nothing. A prompt's one result has its `forced` ids as tokens, with the
+ * log-probabilities that lk_score() gives them after its `ids`. Sampling parameters, guards and
+ * limits of length are not read; `beams` and `samples` must be 1. */
+#define LK_GENERATE_SCORE 256u
 
 #define LK_GENERATE_PARAMS_INIT                                                                   \
     {                                                                                             \
         sizeof(lk_generate_params), NULL, 256, 1, 0, NULL, NULL, 0, NULL, 0, 0, NULL, 1, 1, NULL, \
-            1, 0, LK_EARLY_STOPPING_FALSE, 0, 0, NULL                                             \
+            1, 0, LK_EARLY_STOPPING_FALSE, 0, 0, NULL, 0                                          \
     }
 
 typedef struct lk_results lk_results;

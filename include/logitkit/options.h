@@ -15,7 +15,7 @@ typedef enum lk_option_style {
     LK_STYLE_FLAG = 2   /* --top-p, --choice */
 } lk_option_style;
 
-/* With the C type of a value. The last three are lists. */
+/* With the C type of a value. Those from LK_OPTION_TEXTS on are lists. */
 typedef enum lk_option_type {
     LK_OPTION_INTEGER = 0, /* int64_t */
     LK_OPTION_NUMBER = 1,  /* double */
@@ -23,8 +23,14 @@ typedef enum lk_option_type {
     LK_OPTION_TEXT = 3,    /* lk_text */
     LK_OPTION_TEXTS = 4,   /* lk_text */
     LK_OPTION_IDS = 5,     /* int32_t */
-    LK_OPTION_SEEDS = 6    /* uint64_t */
+    LK_OPTION_SEEDS = 6,   /* uint64_t */
+    LK_OPTION_BIASES = 7   /* lk_logit_bias */
 } lk_option_type;
+
+typedef struct lk_logit_bias {
+    int32_t id;
+    float bias; /* added to that token's logit; minus infinity bans it */
+} lk_logit_bias;
 
 /* A row of the table. The library may add fields at the end. */
 typedef struct lk_option {

@@ -9,6 +9,8 @@ static lk_status check(const lk_text_config *c)
     LK_TRY(LK_NEED(p->on_completion));
     if (p->choice_count)
         LK_TRY(LK_NEED(p->choices));
+    if (p->logit_bias_count)
+        LK_TRY(LK_NEED(p->logit_biases));
     if (p->ignored_count)
         LK_TRY(LK_NEED(p->ignored_settings));
     if (p->banned_text_count)
@@ -21,9 +23,26 @@ static lk_status check(const lk_text_config *c)
                        "give just one of these: choices, regex, schema or grammar");
     if ((p->stop_count || lk_reads_text(p)) && !c->tokenizer)
         return lk_fail(LK_ERR_ARGUMENT, "stops and guards on the text need a tokenizer");
-    if (p->flags & ~(LK_COMPLETE_LOGPROBS | LK_COMPLETE_CHAT))
+    if (p->flags & ~(LK_COMPLETE_LOGPROBS | LK_COMPLETE_CHAT | LK_COMPLETE_SCORE))
         return lk_fail(LK_ERR_ARGUMENT, "flags has bits that this version does not know");
     return LK_OK;
+}
+
+/* Scoring takes nothing from the model's defaults, and has no guards. */
+static void set_up_scoring(lk_text_config *c)
+{
+    const lk_completer_params given = c->given;
+    c->given = (lk_completer_params)LK_COMPLETER_PARAMS_INIT;
+    c->given.on_completion = given.on_completion;
+    c->given.cancelled = given.cancelled;
+    c->given.user = given.user;
+    c->seed_count = 0;
+    c->info.results = c->info.beams = 1;
+    c->params = (lk_generate_params)LK_GENERATE_PARAMS_INIT;
+    c->params.flags = LK_GENERATE_SCORE;
+    c->params.top_logprobs = given.top_logprobs;
+    c->stream = (lk_text_stream_params)LK_TEXT_STREAM_PARAMS_INIT;
+    c->stream.flags = c->model->start_token < 0 ? LK_STREAM_CONTINUES : 0;
 }
 
 static lk_status set_up(lk_text_config *c, const lk_model *model, const lk_completer_params *params)
@@ -43,7 +62,10 @@ static lk_status set_up(lk_text_config *c, const lk_model *model, const lk_compl
     c->seeds = f.seeds;
     c->seed_count = f.seed_count;
     LK_TRY(check(c));
-    LK_TRY(lk_config_apply_defaults(c, model));
+    if (c->given.flags & LK_COMPLETE_SCORE)
+        set_up_scoring(c);
+    else
+        LK_TRY(lk_config_apply_defaults(c, model));
     return lk_config_make_guards(c);
 }
 
@@ -71,5 +93,6 @@ void lk_config_destroy(lk_text_config *c)
     lk_config_release_guards(c);
     free(c->own_choices);
     free(c->own_eos_ids);
+    free(c->own_biases);
     free(c);
 }

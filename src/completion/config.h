@@ -22,6 +22,7 @@ typedef struct lk_text_config {
     lk_completer_info info;
     lk_sample_params sampling;
     int32_t *own_eos_ids;      /* those of `sampling`, if any had to join them */
+    void *own_biases;          /* likewise */
     lk_text *own_choices;      /* those of `given`, if any may have been dropped */
     lk_generate_params params; /* has no guards or callbacks */
     lk_text_stream_params stream;

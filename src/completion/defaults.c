@@ -2,7 +2,7 @@
 #include "base/memory.h"
 #include "completion/composition.h"
 #include "model/model.h"
-#include "rules/row.h"
+#include "rules/lists.h"
 
 static lk_status add_eos(lk_text_config *c, int32_t id)
 {
@@ -84,6 +84,37 @@ static void lift_penalties(lk_text_config *c, const lk_sample_params *model)
         sampling->banned.count = 0;
 }
 
+/* Each logit bias joins the biased sequences, as one of a single token. */
+static lk_status add_logit_biases(lk_text_config *c)
+{
+    const lk_completer_params *p = &c->given;
+    const lk_sequences old = c->sampling.biased;
+    const size_t old_ids = lk_sequences_id_count(&old), count = old.count + p->logit_bias_count;
+    float *biases = c->own_biases = lk_alloc(3 * count - old.count + old_ids, sizeof *biases);
+    if (!biases)
+        return LK_ERR_MEMORY;
+    uint32_t *lengths = (uint32_t *)(biases + count);
+    int32_t *ids = (int32_t *)(lengths + count);
+    for (size_t i = 0; i < old_ids; i++)
+        ids[i] = old.ids[i];
+    for (size_t i = 0; i < old.count; i++) {
+        biases[i] = c->sampling.biases[i];
+        lengths[i] = old.lengths[i];
+    }
+    for (size_t i = 0; i < p->logit_bias_count; i++) {
+        const lk_logit_bias b = p->logit_biases[i];
+        if ((size_t)b.id >= c->model->vocab)
+            return lk_fail(LK_ERR_ARGUMENT, "a logit bias is for token %d; expected 0 to %zu", b.id,
+                           c->model->vocab - 1);
+        biases[old.count + i] = b.bias;
+        lengths[old.count + i] = 1;
+        ids[old_ids + i] = b.id;
+    }
+    c->sampling.biased = (lk_sequences){ids, lengths, count};
+    c->sampling.biases = biases;
+    return LK_OK;
+}
+
 static lk_status set_up_sampling(lk_text_config *c, const lk_sample_params *model)
 {
     const lk_completer_params *p = &c->given;
@@ -92,7 +123,8 @@ static lk_status set_up_sampling(lk_text_config *c, const lk_sample_params *mode
     /* A model's configuration may list only the end of a text, and leave out that of a turn. */
     if (p->flags & LK_COMPLETE_CHAT && c->tokenizer && c->sampling.eos_ids == model->eos_ids)
         LK_TRY(add_eos(c, lk_tokenizer_turn_end(c->tokenizer)));
-    return lk_sample_params_check(&c->sampling);
+    LK_TRY(lk_sample_params_check(&c->sampling));
+    return p->logit_bias_count ? add_logit_biases(c) : LK_OK;
 }
 
 static lk_status set_up_stream(lk_text_config *c)
@@ -200,6 +232,7 @@ lk_status lk_config_apply_defaults(lk_text_config *c, const lk_model *model)
     params->flags = p->flags & LK_COMPLETE_LOGPROBS ? LK_GENERATE_LOGPROBS : 0;
     params->flags |= p->no_drafts ? LK_GENERATE_NO_DRAFTS : 0;
     params->window = p->window;
+    params->top_logprobs = p->top_logprobs;
     params->samples = lk_max(p->samples, 1);
     set_up_lengths(c, model->config.context);
     params->beams = lk_choose_beams(p, c->model);
@@ -207,6 +240,10 @@ lk_status lk_config_apply_defaults(lk_text_config *c, const lk_model *model)
     if (!lk_classifies(p))
         LK_TRY(lk_check_count("n_best", lk_max(p->n_best, 1), params->beams));
     LK_TRY(lk_check_count("samples", params->samples, LK_MAX_ROWS));
+    if (params->top_logprobs && params->beams > 1)
+        return lk_fail(LK_ERR_ARGUMENT, "%s does not go with a beam search or ranked choices",
+                       p->options ? lk_options_name(p->options, LK_FIELD(params.top_logprobs))
+                                  : "top_logprobs");
     c->info.beams = params->beams;
     (params->beams > 1 ? set_up_beams : set_up_samples)(c);
 

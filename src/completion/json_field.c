@@ -64,6 +64,28 @@ static lk_status set_texts(lk_options *o, const lk_json_field *f)
     return status;
 }
 
+static lk_status set_biases(lk_options *o, const lk_json_field *f)
+{
+    lk_logit_bias *biases = lk_alloc(json_object_size(f->value), sizeof *biases);
+    if (!biases)
+        return LK_ERR_MEMORY;
+    bool good = json_is_object(f->value);
+    size_t count = 0;
+    const char *key;
+    json_t *value;
+    json_object_foreach ((json_t *)f->value, key, value) {
+        const size_t digits = strspn(key, "0123456789");
+        good &= digits && digits < 10 && !key[digits] && json_is_number(value);
+        biases[count++] =
+            (lk_logit_bias){(int32_t)strtol(key, NULL, 10), (float)lk_json_number(value)};
+    }
+    const lk_status status =
+        good ? lk_options_set(o, f->name, LK_OPTION_BIASES, biases, count)
+             : lk_json_field_refuse(f, "an object of token ids and numbers, such as {\"42\": -5}");
+    free(biases);
+    return status;
+}
+
 /* Jansson's integers are too small for a seed, so its digits are read from the text. */
 static lk_status set_seed(lk_options *o, const lk_json_field *f)
 {
@@ -107,6 +129,8 @@ lk_status lk_options_set_json(lk_options *o, const lk_json_field *f)
         return set_ids(o, f);
     case LK_OPTION_SEEDS:
         return set_seed(o, f);
+    case LK_OPTION_BIASES:
+        return set_biases(o, f);
     default:
         return set_text(o, f, option->type);
     }

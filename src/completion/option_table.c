@@ -92,6 +92,12 @@ const lk_option_row lk_option_rows[] = {
      INTEGER(sampling.penalty_window, 0, LK_MAX_HISTORY), .flags = LK_ROW_MINUS_ONE_OFF},
     {"no_repeat_ngram", "N", "let no run of N tokens occur twice; 0 is off",
      INTEGER(sampling.no_repeat_ngram, 0, LK_MAX_HISTORY)},
+    {"logit_bias", "ID=X", "add X to that token's logit; may be repeated",
+     LIST(BIASES, params.logit_biases), .flags = LK_ROW_ADDS,
+     .expected = "a token id and a number that is not infinity, such as 42=-5"},
+
+    {"top_logprobs", "N", "report the N likeliest tokens at each step, up to 20",
+     INTEGER(params.top_logprobs, 0, LK_MAX_TOP_LOGPROBS), .group = "Alternatives"},
 
     {"ignore_settings", "KEY", "go without one that logitkit lacks; may be repeated",
      LIST(TEXTS, params.ignored_settings), .flags = LK_ROW_ADDS | LK_ROW_C_STRINGS,

@@ -164,6 +164,12 @@ static lk_status append_text(const entry *e, value_list *list, lk_text text)
     return status;
 }
 
+static lk_status append_bias(const entry *e, value_list *list, lk_logit_bias b)
+{
+    return b.id >= 0 && b.bias < INFINITY ? append(list, &b, sizeof b)
+                                          : refuse(e, "%" PRId32 "=%g", b.id, (double)b.bias);
+}
+
 static lk_status append_typed(const entry *e, value_list *list, const void *values, size_t i)
 {
     const lk_option_row *row = e->row;
@@ -184,6 +190,8 @@ static lk_status append_typed(const entry *e, value_list *list, const void *valu
         return seed != LK_SEED_RANDOM ? append(list, &seed, sizeof seed)
                                       : refuse(e, "%" PRIu64, seed);
     }
+    if (row->type == LK_OPTION_BIASES)
+        return append_bias(e, list, ((const lk_logit_bias *)values)[i]);
     return row->type == LK_OPTION_IDS ? append(list, (const int32_t *)values + i, sizeof(int32_t))
                                       : append_text(e, list, ((const lk_text *)values)[i]);
 }
@@ -239,17 +247,44 @@ static lk_status parse_integers(const entry *e, value_list *list, const char *te
 }
 
 /* The decimal point is a full stop, whatever locale the program has set. */
-static lk_status parse_number(const entry *e, value_list *list, const char *text)
+static lk_status read_float(const char *text, char **end, float *x)
 {
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     if (!plain)
         return lk_fail(LK_ERR_MEMORY, "out of memory");
     locale_t before = uselocale(plain);
-    char *end;
-    const double x = strtof(text, &end);
+    *x = strtof(text, end);
     freelocale(uselocale(before));
+    return LK_OK;
+}
+
+static lk_status parse_number(const entry *e, value_list *list, const char *text)
+{
+    char *end;
+    float x;
+    LK_TRY(read_float(text, &end, &x));
     const bool good = end != text && !*end && in_range(e->row, x);
-    return good ? append(list, &x, sizeof x) : refuse(e, "\"%.100s\"", text);
+    return good ? append(list, &(double){x}, sizeof(double)) : refuse(e, "\"%.100s\"", text);
+}
+
+/* ID=X, with commas between several. */
+static lk_status parse_biases(const entry *e, value_list *list, const char *text)
+{
+    char *sign, *end;
+    for (const char *next = text; *next >= '0' && *next <= '9';
+         next = end + 1 + strspn(end + 1, " ")) {
+        const uint64_t id = strtoull(next, &sign, 10);
+        float bias;
+        if (id > INT32_MAX || *sign != '=')
+            break;
+        LK_TRY(read_float(sign + 1, &end, &bias));
+        if (end == sign + 1 || (*end && *end != ','))
+            break;
+        LK_TRY(append_bias(e, list, (lk_logit_bias){(int32_t)id, bias}));
+        if (!*end)
+            return LK_OK;
+    }
+    return refuse(e, "\"%.100s\"", text);
 }
 
 static lk_status parse_into(const entry *e, value_list *list, const char *text)
@@ -258,6 +293,8 @@ static lk_status parse_into(const entry *e, value_list *list, const char *text)
     const size_t size = strlen(text);
     if (type == LK_OPTION_NUMBER)
         return parse_number(e, list, text);
+    if (type == LK_OPTION_BIASES)
+        return parse_biases(e, list, text);
     if (type == LK_OPTION_INTEGER || type == LK_OPTION_IDS || type == LK_OPTION_SEEDS)
         return parse_integers(e, list, text);
     if (type == LK_OPTION_TEXT && e->values.items) /* a second would look like an addition */

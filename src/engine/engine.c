@@ -139,28 +139,11 @@ void lk_engine_queue(lk_engine *e, lk_request *r)
         lk_scheduler_queue(e, &r->tasks[i]);
 }
 
-lk_status lk_engine_add_checked(lk_engine *e, const lk_prompt *prompt,
-                                const lk_generate_params *params, const int32_t *scored,
-                                lk_request **request)
-{
-    lk_request *r;
-    lk_status status = lk_request_make(e->decoder, prompt, params, scored, &r);
-    if (status == LK_OK && !(r->results = lk_results_create(1, params)))
-        status = LK_ERR_MEMORY;
-    if (status != LK_OK) {
-        lk_request_trim(r);
-        return status;
-    }
-    r->owns_results = 1;
-    r->dropped = 0;
-    lk_engine_queue(e, *request = r);
-    return LK_OK;
-}
-
 lk_status lk_engine_add(lk_engine *engine, const lk_prompt *prompt, const lk_generate_params *given,
                         lk_request **request)
 {
     lk_generate_params p;
+    lk_request *r;
     LK_TRY(LK_CLEAR(request));
     LK_TRY(LK_NEED(engine));
     LK_TRY(LK_NEED(prompt));
@@ -168,7 +151,17 @@ lk_status lk_engine_add(lk_engine *engine, const lk_prompt *prompt, const lk_gen
     if (p.batch_rows)
         return lk_fail(LK_ERR_ARGUMENT, "batch_rows is %zu; expected 0, as the engine has max_rows",
                        p.batch_rows);
-    return lk_engine_add_checked(engine, prompt, &p, NULL, request);
+    lk_status status = lk_request_make(engine->decoder, prompt, &p, &r);
+    if (status == LK_OK && !(r->results = lk_results_create(1, &p)))
+        status = LK_ERR_MEMORY;
+    if (status != LK_OK) {
+        lk_request_trim(r);
+        return status;
+    }
+    r->owns_results = 1;
+    r->dropped = 0;
+    lk_engine_queue(engine, *request = r);
+    return LK_OK;
 }
 
 int lk_request_done(const lk_request *r)

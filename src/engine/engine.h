@@ -35,11 +35,6 @@ lk_status lk_engine_of(lk_decoder *decoder, lk_engine **engine);
 /* Queues the tasks of a request whose results are set. */
 void lk_engine_queue(lk_engine *engine, lk_request *request);
 
-/* lk_engine_add(), with the arguments of lk_request_make(). */
-lk_status lk_engine_add_checked(lk_engine *engine, const lk_prompt *prompt,
-                                const lk_generate_params *params, const int32_t *scored,
-                                lk_request **request);
-
 /* lk_engine_of(), at the start of lk_generate() or lk_score(). */
 lk_status lk_engine_enter(lk_decoder *decoder, lk_engine **engine);
 

@@ -7,7 +7,7 @@ static void add(lk_engine *e, const lk_prompt *prompt, const lk_generate_params 
                 lk_results *results, size_t index)
 {
     lk_request *request;
-    const lk_status status = lk_request_make(e->decoder, prompt, params, NULL, &request);
+    const lk_status status = lk_request_make(e->decoder, prompt, params, &request);
     if (status == LK_OK) {
         request->results = results;
         request->prompt = index;

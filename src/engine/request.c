@@ -44,7 +44,7 @@ lk_status lk_request_params(lk_generate_params *p, const lk_generate_params *giv
     if (p->flags &
         ~(uint64_t)(LK_GENERATE_LOGPROBS | LK_GENERATE_NORMALIZED | LK_GENERATE_GREEDY_FIRST |
                     LK_GENERATE_ANY_EOS | LK_GENERATE_RESERVE_EOS | LK_GENERATE_NO_REUSE |
-                    LK_GENERATE_NO_DRAFTS | LK_GENERATE_INEXACT_DRAFTS))
+                    LK_GENERATE_NO_DRAFTS | LK_GENERATE_INEXACT_DRAFTS | LK_GENERATE_SCORE))
         return lk_fail(LK_ERR_ARGUMENT, "flags has bits that this version does not know");
     if (p->flags & LK_GENERATE_GREEDY_FIRST && (p->length_penalty != 0 || p->diversity_rate != 0))
         return lk_fail(LK_ERR_ARGUMENT,
@@ -54,6 +54,14 @@ lk_status lk_request_params(lk_generate_params *p, const lk_generate_params *giv
     if (p->beams > 1 && p->samples > 1)
         return lk_fail(LK_ERR_ARGUMENT, "samples is %zu; expected 1, as beam search draws none",
                        p->samples);
+    if (p->flags & LK_GENERATE_SCORE && p->beams * p->samples > 1)
+        return lk_fail(LK_ERR_ARGUMENT, "LK_GENERATE_SCORE needs beams and samples to be 1");
+    if (p->top_logprobs) {
+        LK_TRY(lk_check_count("top_logprobs", p->top_logprobs, LK_MAX_TOP_LOGPROBS));
+        if (p->beams > 1)
+            return lk_fail(LK_ERR_ARGUMENT, "top_logprobs does not go with a beam search");
+        p->flags |= LK_GENERATE_LOGPROBS;
+    }
     return adopt_sampling(&sampling, p->sampling, p);
 }
 
@@ -164,9 +172,25 @@ static size_t choose_window(const lk_request *r, const lk_decoder *decoder)
                             : backend->window;
 }
 
+/* Leaves of the request only what scoring reads. Its length is that of the prompt's `forced`. */
+static lk_status set_up_scoring(lk_request *r, const lk_decoder *decoder, lk_prompt *prompt)
+{
+    const size_t count = prompt->forced_count,
+                 before = decoder->start_token < 0 ? prompt->count : 1;
+    if (!count)
+        return lk_fail(LK_ERR_ARGUMENT, "there is no token to score");
+    if (lk_add(before - 1, count) > decoder->context)
+        return lk_fail(LK_ERR_LIMIT, "the sequence has %zu tokens, but the context holds %zu",
+                       lk_add(before, count), decoder->context);
+    *prompt = (lk_prompt){sizeof *prompt, prompt->ids, .count = prompt->count};
+    r->params.sampling = NULL;
+    r->params.guard_count = r->params.max_length = 0;
+    r->params.max_tokens = count;
+    return LK_OK;
+}
+
 lk_status lk_request_make(const lk_decoder *decoder, const lk_prompt *given,
-                          const lk_generate_params *params, const int32_t *scored,
-                          lk_request **request)
+                          const lk_generate_params *params, lk_request **request)
 {
     lk_prompt prompt = LK_PROMPT_INIT;
     lk_request *r = *request = lk_alloc(1, sizeof *r);
@@ -175,14 +199,18 @@ lk_status lk_request_make(const lk_decoder *decoder, const lk_prompt *given,
     r->dropped = 1;
     r->params = *params;
     r->vocab = decoder->vocab;
-    r->kind = scored ? &lk_scoring_kind : params->beams > 1 ? &lk_search_kind : &lk_sampling_kind;
+    const int scores = (params->flags & LK_GENERATE_SCORE) != 0;
+    r->kind = scores ? &lk_scoring_kind : params->beams > 1 ? &lk_search_kind : &lk_sampling_kind;
     LK_TRY(lk_adopt(&prompt, given, "lk_prompt"));
     if (!prompt.count)
         return lk_fail(LK_ERR_ARGUMENT, "the prompt is empty");
     LK_TRY(lk_decoder_check_ids(decoder, prompt.ids, prompt.count));
     LK_TRY(lk_decoder_check_ids(decoder, prompt.forced, prompt.forced_count));
-    LK_TRY(
-        adopt_sampling(&r->sampling, prompt.sampling ? prompt.sampling : params->sampling, params));
+    const int32_t *scored = scores ? prompt.forced : NULL;
+    if (scores)
+        LK_TRY(set_up_scoring(r, decoder, &prompt));
+    LK_TRY(adopt_sampling(&r->sampling, prompt.sampling ? prompt.sampling : r->params.sampling,
+                          params));
     LK_TRY(set_seed(&r->sampling, prompt.seed));
     LK_TRY(copy_ids(r, decoder, &prompt, scored));
     LK_TRY(set_budget(r, decoder, &prompt));

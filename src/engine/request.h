@@ -101,11 +101,9 @@ static inline lk_owned_result *lk_task_result(const lk_task *task)
 /* Checks the parameters that hold for all prompts of a call. */
 lk_status lk_request_params(lk_generate_params *params, const lk_generate_params *given);
 
-/* Checks a prompt, and makes its request and tasks, but no results. If there are tokens in
- * `scored`, it scores `max_tokens` of them. Free it after a failure too. */
+/* Checks a prompt, and makes its request and tasks, but no results. Free it after a failure too. */
 lk_status lk_request_make(const lk_decoder *decoder, const lk_prompt *given,
-                          const lk_generate_params *params, const int32_t *scored,
-                          lk_request **request);
+                          const lk_generate_params *params, lk_request **request);
 
 /* Frees all but its results, and those too if it is dropped. It may be NULL. */
 void lk_request_trim(lk_request *request);

@@ -14,8 +14,10 @@ lk_results *lk_results_create(size_t prompts, const lk_generate_params *params)
     results->room = count;
     results->per_prompt = per_prompt;
     for (size_t i = 0; i < count; i++)
-        results->owned[i].result =
-            (lk_result){.index = i, .prompt = i / per_prompt, .rank = (uint32_t)(i % per_prompt)};
+        results->owned[i].result = (lk_result){.index = i,
+                                               .prompt = i / per_prompt,
+                                               .rank = (uint32_t)(i % per_prompt),
+                                               .top_count = params->top_logprobs};
     return results;
 }
 
@@ -68,6 +70,12 @@ static lk_status reserve(lk_owned_result *owned, size_t count, int logprobs)
         LK_TRY(
             lk_reserve(&owned->logprobs, &owned->logprob_capacity, count, sizeof *owned->logprobs));
     owned->result.logprobs = owned->logprobs;
+    if (!(count *= owned->result.top_count))
+        return LK_OK;
+    LK_TRY(lk_reserve(&owned->top_ids, &owned->top_id_capacity, count, sizeof(int32_t)));
+    owned->result.top_ids = owned->top_ids;
+    LK_TRY(lk_reserve(&owned->top_logprobs, &owned->top_logprob_capacity, count, sizeof(float)));
+    owned->result.top_logprobs = owned->top_logprobs;
     return LK_OK;
 }
 
@@ -78,15 +86,19 @@ lk_status lk_result_resize(lk_owned_result *owned, size_t count)
     return status;
 }
 
-lk_status lk_result_append(lk_owned_result *owned, int32_t token, const float *logprob)
+lk_status lk_result_append(lk_owned_result *owned, const lk_step_result *chosen, int logprobs)
 {
     lk_result *result = &owned->result;
-    LK_TRY(reserve(owned, lk_max(result->count + 1, 64), logprob != NULL));
-    if (logprob) {
-        owned->logprobs[result->count] = *logprob;
-        result->score = result->total += *logprob;
+    LK_TRY(reserve(owned, lk_max(result->count + 1, 64), logprobs));
+    if (logprobs) {
+        owned->logprobs[result->count] = chosen->logprob;
+        result->score = result->total += chosen->logprob;
     }
-    owned->tokens[result->count++] = token;
+    for (size_t i = 0; i < result->top_count; i++) {
+        owned->top_ids[result->count * result->top_count + i] = chosen->best_ids[i];
+        owned->top_logprobs[result->count * result->top_count + i] = chosen->best_logprobs[i];
+    }
+    owned->tokens[result->count++] = chosen->token;
     return LK_OK;
 }
 
@@ -139,6 +151,8 @@ void lk_results_destroy(lk_results *results)
     for (size_t i = 0; results && i < results->room; i++) {
         free(results->owned[i].tokens);
         free(results->owned[i].logprobs);
+        free(results->owned[i].top_ids);
+        free(results->owned[i].top_logprobs);
         free(results->owned[i].message);
     }
     free(results);

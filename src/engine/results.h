@@ -2,14 +2,16 @@
 #ifndef LK_ENGINE_RESULTS_H
 #define LK_ENGINE_RESULTS_H
 
-#include <logitkit/generate.h>
+#include "rules/sequence.h"
 
 /* A public result with the arrays that it owns. */
 typedef struct lk_owned_result {
     lk_result result;
     int32_t *tokens;
     float *logprobs;
-    size_t token_capacity, logprob_capacity;
+    int32_t *top_ids;
+    float *top_logprobs;
+    size_t token_capacity, logprob_capacity, top_id_capacity, top_logprob_capacity;
     char *message;
 } lk_owned_result;
 
@@ -44,8 +46,8 @@ void lk_results_report(lk_results *results, lk_result *result, const lk_generate
 /* Gives a result `count` tokens and log-probabilities, to be filled in. */
 lk_status lk_result_resize(lk_owned_result *owned, size_t count);
 
-/* `logprob` is NULL if log-probabilities are not kept. */
-lk_status lk_result_append(lk_owned_result *owned, int32_t token, const float *logprob);
+/* Appends the token, as many alternatives as the result keeps, and if `logprobs` its own. */
+lk_status lk_result_append(lk_owned_result *owned, const lk_step_result *chosen, int logprobs);
 
 /* Ends a result with `status` and the thread's message. */
 void lk_result_fail(lk_owned_result *owned, lk_status status);

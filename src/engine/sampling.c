@@ -27,14 +27,13 @@ static void release(lk_task *task, int resumes)
 static void stage(lk_task *task, lk_step *step)
 {
     lk_sequence *sequences = lk_step_stage_sequences(step, task);
-    sequences->lists_best = (uint32_t)lk_task_lists_best(task);
+    sequences->lists_best = lk_task_lists_best(task) || task->request->params.top_logprobs;
     if (sequences->lists_best)
         step->needs |= LK_STEP_DRAFTS | LK_STEP_LOGPROBS;
     if (task->drafted)
         lk_tree_stage(task, step, sequences);
-    if (!(step->needs & LK_STEP_SAMPLES))
-        lk_step_take(step, LK_STEP_RESULTS, step->window * step->outputs * sizeof(lk_step_result));
-    step->needs |= LK_STEP_SAMPLES | (task->guard && step->window > 1 ? LK_STEP_DRAFTS : 0) |
+    lk_step_need_samples(step);
+    step->needs |= (task->guard && step->window > 1 ? LK_STEP_DRAFTS : 0) |
                    (task->request->params.flags & LK_GENERATE_LOGPROBS ? LK_STEP_LOGPROBS : 0);
 }
 
@@ -101,7 +100,7 @@ static lk_status append(lk_task *task, const lk_step *step, lk_step_result *chos
 
     const int logprobs = (task->request->params.flags & LK_GENERATE_LOGPROBS) != 0;
     LK_TRY(lk_reserve(&task->ids, &task->id_room, task->id_count + 1, sizeof *task->ids));
-    LK_TRY(lk_result_append(owned, chosen->token, logprobs ? &chosen->logprob : NULL));
+    LK_TRY(lk_result_append(owned, chosen, logprobs));
     task->ids[task->id_count++] = chosen->token;
     task->generated++;
     owned->result.finish = chosen->finish;
@@ -115,23 +114,24 @@ static int goes_on(const lk_task *task)
 }
 
 /* Finds the rank of the token that a draft step would have chosen under its mask; 0 confirms the
- * draft. Gives LK_DRAFT_TOP_K if the step must run again as a frontier: none of its best tokens is
- * allowed, it met a NaN that the mask may block, or the budget has ruled out a better token. */
+ * draft. Gives LK_MAX_TOP_LOGPROBS if the step must run again as a frontier: none of its best
+ * tokens is allowed, it met a NaN that the mask may block, or the budget has ruled out a better
+ * token. */
 static lk_status verify_draft(const lk_task *task, const lk_step *step,
                               const lk_step_result *chosen, size_t *rank)
 {
-    *rank = LK_DRAFT_TOP_K;
+    *rank = LK_MAX_TOP_LOGPROBS;
     if (chosen->flags & LK_FLAG_NAN)
         return LK_OK;
-    LK_TRY(lk_guard_find(task->guard, chosen->best_ids, LK_DRAFT_TOP_K, rank));
-    if (!*rank || *rank == LK_DRAFT_TOP_K || !ignores_budget(task))
+    LK_TRY(lk_guard_find(task->guard, chosen->best_ids, LK_MAX_TOP_LOGPROBS, rank));
+    if (!*rank || *rank == LK_MAX_TOP_LOGPROBS || !ignores_budget(task))
         return LK_OK;
     LK_TRY(lk_guard_fill_unbudgeted(task->guard, step->mask));
     int ruled_out = 0;
     for (size_t i = 0; i < *rank; i++)
         ruled_out |= lk_mask_has(step->mask, chosen->best_ids[i]);
     if (ruled_out)
-        *rank = LK_DRAFT_TOP_K;
+        *rank = LK_MAX_TOP_LOGPROBS;
     return LK_OK;
 }
 
@@ -158,7 +158,7 @@ static lk_status verify_window(lk_task *task, lk_step *step, const lk_step_resul
         lk_step_result chosen = results[i * step->outputs];
         if (i && task->guard) {
             LK_TRY(verify_draft(task, step, &chosen, &rank));
-            if (rank == LK_DRAFT_TOP_K)
+            if (rank == LK_MAX_TOP_LOGPROBS)
                 break;
             chosen.token = chosen.best_ids[rank];
             chosen.logprob = chosen.best_logprobs[rank];

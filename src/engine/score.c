@@ -6,6 +6,19 @@
 
 #include <math.h>
 
+/* The alternatives to a token are those that greedy decoding would list in its place. */
+static void stage_alternatives(const lk_task *task, lk_step *step)
+{
+    lk_sequence *sequences = lk_step_stage_sequences(step, task);
+    sequences->lists_best = 1;
+    for (uint32_t i = 1; i < task->outputs; i++) {
+        sequences[i] = *sequences;
+        sequences[i].step_result += i;
+    }
+    lk_step_need_samples(step);
+    step->needs |= LK_STEP_DRAFTS | LK_STEP_LOGPROBS;
+}
+
 /* The op scores all outputs, so the other tasks' have the token 0. */
 static void stage(lk_task *task, lk_step *step)
 {
@@ -19,14 +32,21 @@ static void stage(lk_task *task, lk_step *step)
     if (step->status == LK_OK)
         memcpy((int32_t *)targets->staged + task->first_output,
                task->request->ids + lk_task_wanted(task) + 1, task->outputs * sizeof(int32_t));
+    if (task->request->params.top_logprobs)
+        stage_alternatives(task, step);
 }
 
-static lk_status append(lk_task *task, float logprob)
+static lk_status append(lk_task *task, const lk_step *step, size_t output)
 {
-    if (isnan(logprob))
+    lk_step_result scored;
+    if (task->request->params.top_logprobs)
+        scored = ((const lk_step_result *)step->operands[LK_STEP_RESULTS].read)[output];
+    scored.token = task->request->ids[lk_task_wanted(task) + 1];
+    scored.logprob = ((const float *)step->operands[LK_SCORES].read)[output];
+    if (isnan(scored.logprob))
         return lk_fail(LK_ERR_NAN, "the model gave a NaN logit at step %zu", task->generated + 1);
     lk_owned_result *owned = lk_task_result(task);
-    LK_TRY(lk_result_append(owned, task->request->ids[lk_task_wanted(task) + 1], &logprob));
+    LK_TRY(lk_result_append(owned, &scored, 1));
     if (++task->generated == task->request->max_tokens)
         owned->result.finish = LK_FINISH_LENGTH;
     return LK_OK;
@@ -34,10 +54,9 @@ static lk_status append(lk_task *task, float logprob)
 
 static void take(lk_task *task, lk_step *step)
 {
-    const float *logprobs = (const float *)step->operands[LK_SCORES].read + task->first_output;
     lk_status status = LK_OK;
     for (size_t i = 0; i < task->outputs && status == LK_OK; i++)
-        status = append(task, logprobs[i]);
+        status = append(task, step, task->first_output + i);
     if (status == LK_OK)
         lk_task_report(task);
     else
@@ -45,20 +64,6 @@ static void take(lk_task *task, lk_step *step)
 }
 
 const lk_task_kind lk_scoring_kind = {.stage = stage, .take = take};
-
-static lk_status check_params(const lk_decoder *decoder, const lk_score_params *p)
-{
-    if (!p->prompt_count)
-        return lk_fail(LK_ERR_ARGUMENT, "the prompt is empty");
-    if (!p->count)
-        return lk_fail(LK_ERR_ARGUMENT, "there is no token to score");
-    const size_t before = decoder->start_token < 0 ? p->prompt_count : 1;
-    if (lk_add(before - 1, p->count) > decoder->context)
-        return lk_fail(LK_ERR_LIMIT, "the sequence has %zu tokens, but the context holds %zu",
-                       lk_add(before, p->count), decoder->context);
-    LK_TRY(lk_decoder_check_ids(decoder, p->prompt, p->prompt_count));
-    return lk_decoder_check_ids(decoder, p->tokens, p->count);
-}
 
 static lk_status run(lk_engine *e, const lk_score_params *p, const lk_results *results,
                      float *logprobs)
@@ -79,7 +84,7 @@ static lk_status run(lk_engine *e, const lk_score_params *p, const lk_results *r
 lk_status lk_score(lk_decoder *decoder, const lk_score_params *params, float *logprobs)
 {
     lk_score_params p = LK_SCORE_PARAMS_INIT;
-    lk_generate_params lengths = LK_GENERATE_PARAMS_INIT;
+    lk_generate_params scoring = LK_GENERATE_PARAMS_INIT;
     lk_prompt prompt = LK_PROMPT_INIT;
     lk_engine *e;
     lk_request *request;
@@ -87,12 +92,13 @@ lk_status lk_score(lk_decoder *decoder, const lk_score_params *params, float *lo
     LK_TRY(LK_NEED(params));
     LK_TRY(LK_NEED(logprobs));
     LK_TRY(lk_adopt(&p, params, "lk_score_params"));
-    LK_TRY(check_params(decoder, &p));
     LK_TRY(lk_engine_enter(decoder, &e));
     prompt.ids = p.prompt;
     prompt.count = p.prompt_count;
-    lengths.max_tokens = p.count;
-    LK_TRY(lk_engine_add_checked(e, &prompt, &lengths, p.tokens, &request));
+    prompt.forced = p.tokens;
+    prompt.forced_count = p.count;
+    scoring.flags = LK_GENERATE_SCORE;
+    LK_TRY(lk_engine_add(e, &prompt, &scoring, &request));
     const lk_status status = run(e, &p, request->results, logprobs);
     lk_request_destroy(request);
     return status;

@@ -98,6 +98,9 @@ uint32_t lk_step_stage(lk_step *step, lk_operand_name name, size_t size, const v
 /* Stages a sequence for each of the task's rows, with lists and history. Returns the first. */
 lk_sequence *lk_step_stage_sequences(lk_step *step, const lk_task *task);
 
+/* Makes the step sample, and takes room for the results. */
+void lk_step_need_samples(lk_step *step);
+
 lk_status lk_step_write_mask(const lk_step *step, lk_operand_name name, size_t output,
                              const uint32_t *mask);
 

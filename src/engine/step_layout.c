@@ -94,6 +94,13 @@ lk_sequence *lk_step_stage_sequences(lk_step *step, const lk_task *task)
     return first;
 }
 
+void lk_step_need_samples(lk_step *step)
+{
+    if (!(step->needs & LK_STEP_SAMPLES))
+        lk_step_take(step, LK_STEP_RESULTS, step->window * step->outputs * sizeof(lk_step_result));
+    step->needs |= LK_STEP_SAMPLES;
+}
+
 lk_status lk_step_write_mask(const lk_step *step, lk_operand_name name, size_t output,
                              const uint32_t *mask)
 {

@@ -1,15 +1,5 @@
 #include "rules/lists.h"
 
-#include "base/memory.h"
-
-size_t lk_sequences_id_count(const lk_sequences *sequences)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < sequences->count; i++)
-        count = lk_add(count, sequences->lengths[i]);
-    return count;
-}
-
 size_t lk_params_list_words(const lk_sample_params *p)
 {
     return p->eos_count + lk_sequences_id_count(&p->biased) + 2 * p->biased.count +

@@ -2,9 +2,16 @@
 #ifndef LK_RULES_LISTS_H
 #define LK_RULES_LISTS_H
 
+#include "base/memory.h"
 #include "rules/sequence.h"
 
-size_t lk_sequences_id_count(const lk_sequences *sequences);
+static inline size_t lk_sequences_id_count(const lk_sequences *sequences)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < sequences->count; i++)
+        count = lk_add(count, sequences->lengths[i]);
+    return count;
+}
 
 /* The words that all lists but the history take. */
 size_t lk_params_list_words(const lk_sample_params *params);

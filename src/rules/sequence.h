@@ -20,7 +20,6 @@
 
 #define LK_UNGUARDED UINT32_MAX
 #define LK_NO_SEARCH UINT32_MAX
-#define LK_DRAFT_TOP_K 16 /* the best tokens that a draft step records, for the host to verify */
 
 typedef struct lk_packed_list {
     uint32_t ids, lengths, count; /* as in lk_sequences, with offsets for pointers */
@@ -50,10 +49,11 @@ typedef struct lk_sequence {
 typedef struct lk_step_result {
     int32_t token; /* -1: nothing was left */
     float logprob;
-    uint32_t flags;                   /* LK_FLAG_ bits */
-    lk_finish finish;                 /* set by LK_OP_ADVANCE */
-    int32_t best_ids[LK_DRAFT_TOP_K]; /* these two only past the frontier, or for lists_best */
-    float best_logprobs[LK_DRAFT_TOP_K];
+    uint32_t flags;   /* LK_FLAG_ bits */
+    lk_finish finish; /* set by LK_OP_ADVANCE */
+    /* Only past the frontier, where the host verifies a draft by them, or for lists_best. */
+    int32_t best_ids[LK_MAX_TOP_LOGPROBS];
+    float best_logprobs[LK_MAX_TOP_LOGPROBS];
 } lk_step_result;
 
 /* An input that is only scored counts as finished. */
@@ -93,7 +93,7 @@ LK_HD_INLINE lk_sample_output lk_step_result_output(const lk_sequence *sequence,
     output.flags = &result->flags;
     output.logprobs = logprobs ? &result->logprob : NULL;
     if (sequence->lists_best || sequence->generated > sequence->frontier) {
-        output.top_count = LK_DRAFT_TOP_K;
+        output.top_count = LK_MAX_TOP_LOGPROBS;
         output.top_ids = result->best_ids;
         output.top_logprobs = logprobs ? result->best_logprobs : NULL;
     }

@@ -169,6 +169,8 @@ static void make_params(const subject *s, job *j, uint64_t *random)
         make_search(p, random);
     else if (ONE_IN(4))
         p->samples = 2 + random_below(random, MAX_RESULTS - 1);
+    if (p->beams == 1 && ONE_IN(5))
+        p->top_logprobs = 1 + random_below(random, LK_MAX_TOP_LOGPROBS);
     j->stop_after = ONE_IN(5) ? 1 + random_below(random, p->max_tokens) : 0;
     make_guards(s, j, random);
 }
@@ -290,6 +292,9 @@ void expect_prefix(const lk_result *got, const lk_result *want)
             FAIL("log-probability %zu is %a; alone it is %a", i, got->logprobs[i],
                  want->logprobs[i]);
     }
+    const size_t alternatives = got->count * want->top_count;
+    assert_memory_equal(got->top_ids, want->top_ids, alternatives * sizeof(int32_t));
+    assert_memory_equal(got->top_logprobs, want->top_logprobs, alternatives * sizeof(float));
 }
 
 void expect_same_results(const lk_results *got, const lk_results *want)

@@ -71,6 +71,24 @@ static void text_adds_and_typed_values_replace(void **state)
     lk_options_destroy(o);
 }
 
+static void biases_are_pairs(void **state)
+{
+    (void)state;
+    static const char *const bad[] = {"",     "7",    "7=",    "=1",   "-7=1",
+                                      "7=1,", "7=1x", "7=inf", "7=nan"};
+    lk_options *o = create(LK_STYLE_FLAG);
+    expect_ok(lk_options_parse(o, "--logit-bias", "7=-1.5, 0=2"));
+    for (size_t i = 0; i < sizeof bad / sizeof *bad; i++)
+        assert_int_equal(lk_options_parse(o, "--logit-bias", bad[i]), LK_ERR_ARGUMENT);
+    expect_ok(lk_options_parse(o, "--logit-bias", "9=-inf"));
+    size_t count;
+    const lk_logit_bias *got = lk_options_get(o, "--logit-bias", &count),
+                        want[] = {{7, -1.5f}, {0, 2}, {9, -INFINITY}};
+    assert_int_equal(count, 3);
+    assert_memory_equal(got, want, sizeof want);
+    lk_options_destroy(o);
+}
+
 static void a_bad_value_changes_nothing(void **state)
 {
     (void)state;
@@ -114,7 +132,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_style_spells_names_and_messages),
-        cmocka_unit_test(text_adds_and_typed_values_replace),
+        cmocka_unit_test(text_adds_and_typed_values_replace), cmocka_unit_test(biases_are_pairs),
         cmocka_unit_test(a_bad_value_changes_nothing),
         cmocka_unit_test(a_temperature_stops_choices_from_being_ranked)};
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -54,6 +54,31 @@ static int watch(void *user, const char *what, uint64_t done, uint64_t total)
     return ++w->calls == w->cancel_at;
 }
 
+/* Scores the result's tokens as a request, whose alternatives must be those of generation. */
+static void expect_alternatives(const fixture *f, lk_prompt prompt, const lk_result *want)
+{
+    lk_generate_params params = LK_GENERATE_PARAMS_INIT;
+    params.flags = LK_GENERATE_SCORE;
+    params.top_logprobs = want->top_count;
+    prompt.forced = want->tokens;
+    prompt.forced_count = want->count;
+    lk_results *results;
+    expect_ok(lk_generate(f->decoder, &prompt, 1, &params, &results));
+    const lk_result *got = lk_results_get(results, 0);
+    const size_t count = want->count * want->top_count;
+    assert_int_equal(got->count, want->count);
+    assert_memory_equal(got->logprobs, want->logprobs, want->count * sizeof(float));
+    assert_memory_equal(got->top_ids, want->top_ids, count * sizeof(int32_t));
+    assert_memory_equal(got->top_logprobs, want->top_logprobs, count * sizeof(float));
+    for (size_t i = 0; i < count; i++) {
+        if (want->top_ids[i] == want->tokens[i / want->top_count])
+            assert_true(want->top_logprobs[i] == want->logprobs[i / want->top_count]);
+        if (i % want->top_count)
+            assert_true(want->top_logprobs[i] <= want->top_logprobs[i - 1]);
+    }
+    lk_results_destroy(results);
+}
+
 static void expect_as_generated(const fixture *f, size_t prompt_count, size_t count)
 {
     int32_t ids[CONTEXT];
@@ -67,7 +92,7 @@ static void expect_as_generated(const fixture *f, size_t prompt_count, size_t co
     lk_generate_params generate = LK_GENERATE_PARAMS_INIT;
     generate.sampling = &sampling;
     generate.max_tokens = count;
-    generate.flags = LK_GENERATE_LOGPROBS;
+    generate.top_logprobs = 1 + (count + 18) % LK_MAX_TOP_LOGPROBS;
     lk_results *results;
     expect_ok(lk_generate(f->decoder, &prompt, 1, &generate, &results));
     const lk_result *result = lk_results_get(results, 0);
@@ -82,6 +107,7 @@ static void expect_as_generated(const fixture *f, size_t prompt_count, size_t co
     assert_memory_equal(logprobs, result->logprobs, count * sizeof *logprobs);
     assert_int_equal(w.done, count);
     assert_int_equal(w.calls, (count + 63) / 64);
+    expect_alternatives(f, prompt, result);
     lk_results_destroy(results);
 }
 

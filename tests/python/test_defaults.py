@@ -112,6 +112,16 @@ def test_stop_strings_yield_to_an_option(cli, llama):
     assert_one_line(run(cli, llama, "a", "--ignore-setting", "sequence_bias"), 1, "sequence_bias")
 
 
+def test_a_logit_bias_joins_those_of_the_model(cli, llama):
+    configure(llama, sequence_bias=[[[120], 50], [[120, 121], 99]])
+    assert generated(cli, llama, "a", "--logit-bias", "122=70")[0]["text"] == "z" * 12
+    assert generated(cli, llama, "a", "--logit-bias", "121=-inf")[0]["text"] == "x" * 12
+    line = '{"prompt": "a", "max_tokens": 4, "logit_bias": {"120": -50, "97": 40}}'
+    [result] = json_lines(cli("generate", "-m", llama, "--requests=-", input=line).stdout)
+    assert result["text"] == "aaaa"
+    assert_one_line(run(cli, llama, "a", "--logit-bias", "99999=1"), 1, "99999")
+
+
 def test_a_suppressed_token_is_no_way_out_for_a_guard(cli, llama):
     configure(llama, suppress_tokens=[ord("y")])
     [result] = generated(cli, llama, "a", "--regex", "a*(y|zzzz)", "--max-tokens", 5)
@@ -173,6 +183,18 @@ def test_settings_mean_what_they_mean_in_transformers(cli, tmp_path, write, ids,
         want, _ = their_output(folder, ids)
         assert want != plain or "suppress_tokens" in case
         assert json_lines(run(cli, folder, *prompt).stdout)[0]["tokens"] == want, case
+
+
+@pytest.mark.oracle
+def test_top_logprobs_are_those_of_transformers(cli, llama):
+    configure(llama, eos_token_id=IM_END)
+    _, out = their_output(llama, IDS, max_new_tokens=12, output_scores=True)
+    [got] = generated(cli, llama, *PROMPT, "--top-logprobs", 20)
+    for pairs, scores in zip(got["top_logprobs"], out.scores, strict=True):
+        values, ids = scores[0].double().log_softmax(-1).topk(20)
+        assert [token for token, _ in pairs] == ids.tolist()
+        assert [value for _, value in pairs] == pytest.approx(values.tolist(), abs=1e-4)
+    assert_one_line(run(cli, llama, *PROMPT, "--top-logprobs", 2, *SEARCH), 1, "--top-logprobs")
 
 
 @pytest.mark.oracle

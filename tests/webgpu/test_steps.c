@@ -168,7 +168,7 @@ static outcome outcome_of(mix *m, size_t task)
         const lk_step_result *result = &m->step_results[step * m->inputs + m->first[task]];
         note(&o, result->finish);
         note_token(&o, result->token, result->logprob);
-        for (size_t rank = 0; (s->lists_best || step > s->frontier) && rank < LK_DRAFT_TOP_K;
+        for (size_t rank = 0; (s->lists_best || step > s->frontier) && rank < LK_MAX_TOP_LOGPROBS;
              rank++)
             note_token(&o, result->best_ids[rank], result->best_logprobs[rank]);
     }

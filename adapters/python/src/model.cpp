@@ -38,6 +38,13 @@ struct Options {
             return store(take<Ids>(value, name, "a list of token ids"));
         if (type == LK_OPTION_SEEDS)
             return store(take<std::vector<uint64_t>>(value, name, "a list of seeds"));
+        if (type == LK_OPTION_BIASES) {
+            std::vector<lk_logit_bias> biases;
+            for (const auto [id, bias] : take<nb::dict>(value, name, "a dict of ids and numbers"))
+                biases.push_back({take<int32_t>(id, name, "token ids as its keys"),
+                                  take<float>(bias, name, "numbers as its values")});
+            return store(biases);
+        }
         if (type == LK_OPTION_TEXTS)
             return store(texts_of(take<Strings>(value, name, "a list of strings")));
         if (type == LK_OPTION_TEXT)

@@ -80,7 +80,7 @@ static lk_request *ask(lk_engine *engine, const lk_task *task, size_t length)
     prompt.count = r->source_count ? r->source_count : r->id_count;
     prompt.forced = r->ids + 1;
     prompt.forced_count = r->source_count ? r->id_count - 1 : 0;
-    if (lk_engine_add_checked(engine, &prompt, &params, NULL, &copy) == LK_OK &&
+    if (lk_engine_add(engine, &prompt, &params, &copy) == LK_OK &&
         resume(copy, task, engine->decoder) != LK_OK)
         lk_request_cancel(copy);
     return copy;

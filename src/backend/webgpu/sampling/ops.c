@@ -46,7 +46,7 @@ void lk_add_sample(lk_plan *plan, const lk_op *general)
 {
     const lk_sample_op *op = &general->sample;
     step s = {op->batch, .rows = rows_of(&op->batch, op->logits, op->vocab)};
-    s.rows.job.top = op->drafts ? LK_DRAFT_TOP_K : 0;
+    s.rows.job.top = op->drafts ? LK_MAX_TOP_LOGPROBS : 0;
     s.rows.job.wants_raw = op->logprobs || op->drafts;
     lk_rows_allocate(plan, &s.rows, NULL);
     add(plan, &s, "make_tasks");

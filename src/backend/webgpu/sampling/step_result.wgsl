@@ -6,7 +6,7 @@
 @group(0) @binding(3) var<storage> results: array<u32>;
 @group(0) @binding(4) var<storage, read_write> step_results: array<StepResult>;
 
-@compute @workgroup_size(DRAFT_TOP_K)
+@compute @workgroup_size(MAX_TOP_LOGPROBS)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) rank: u32) {
     let task = tasks[group.x];
     let at = group.x * job.result_words;

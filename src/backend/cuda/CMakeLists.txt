@@ -1,7 +1,7 @@
 # A plug-in that lk_device_open() loads on request. It holds the CUDA runtime, and needs only the
 # driver.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
-    set(CMAKE_CUDA_ARCHITECTURES 80-real 90 CACHE STRING "The GPUs to compile for")
+    set(CMAKE_CUDA_ARCHITECTURES 80-real 90a-real 90-virtual CACHE STRING "The GPUs to compile for")
 endif()
 enable_language(CUDA)
 set_directory_properties(PROPERTIES COMPILE_OPTIONS "")

@@ -1,6 +1,6 @@
 /* What the matmul kernels share: out[N][M] = in[N][K] * weights[M][K] transposed, for N inputs
  * (tokens), with a fused bias, residual or gated activation. inputs.cu first packs the inputs into
- * scratch; then matmul_mma.cu (tensor cores) or matmul_f32.cu multiplies.
+ * scratch; then gemv.cu, gemm.cu or matmul_f32.cu multiplies.
  *
  * M is cut into tiles of 16 rows, K into k-tiles of 256 (matrix.cuh), and N into n-tiles of 8.
  * Split-K has a fixed order: split s adds the k-tiles s, s + K_SPLITS, ..., then the splits are
@@ -153,6 +153,19 @@ bool norm_is_fused(const lk_op *op, const lk_op *next);
 /* The scratch that gemm() needs after the inputs, for up to that many n-tiles. */
 size_t split_sums_size(size_t tiles, size_t n_tiles);
 
+/* Kernels overlap on an SM only if they have the same shared memory carveout, so all ask for the
+ * largest. */
+template <class Kernel> cudaError_t allow_shared_memory(Kernel kernel, size_t bytes)
+{
+    const cudaError_t error = cudaFuncSetAttribute(
+        kernel, cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxShared);
+    return error || !bytes ? error
+                           : cudaFuncSetAttribute(
+                                 kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, (int)bytes);
+}
+
+prepare_fn prepare_gemv;
+void launch_gemv(const Matmul &p, unsigned k_tile_size, const Launch &l);
 void launch_matmul_f32(const Matmul &p, const Launch &l);
 void launch_matmul_mma(const Matmul &p, const Launch &l);
 

@@ -12,10 +12,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define BEAMS MAX_SEQUENCES
+#define BEAMS 4
+#define MOST_SEQUENCES 256
 #define MOST_THREADS 16
-
-static const uint32_t rows[MAX_SEQUENCES] = {0, 1, 2, 3};
+#define LONG_PROMPT 4096
 
 typedef struct ours {
     const model_task *task;
@@ -25,7 +25,8 @@ typedef struct ours {
     beam_search *beams; /* or NULL */
     float *logits;
     size_t steps;
-    int32_t tokens[MAX_SEQUENCES];
+    uint32_t rows[MOST_SEQUENCES];
+    int32_t tokens[MOST_SEQUENCES];
 } ours;
 
 static void step(ours *o)
@@ -33,7 +34,7 @@ static void step(ours *o)
     lk_sample_params greedy = LK_SAMPLE_PARAMS_INIT;
     greedy.temperature = 0;
     const size_t vocab = o->task->vocab;
-    must(lk_decoder_step(o->decoder, rows, o->tokens, o->task->sequences, o->logits));
+    must(lk_decoder_step(o->decoder, o->rows, o->tokens, o->task->sequences, o->logits));
     for (size_t i = 0; i < o->task->sequences; i++)
         must(lk_sample(o->sampler, o->logits + i * vocab, vocab, &greedy, &o->tokens[i]));
 }
@@ -44,7 +45,7 @@ static void run_prompt(void *state, size_t calls)
     ours *o = state;
     const model_task *task = o->task;
     while (calls--) {
-        lk_prefix prefixes[MAX_SEQUENCES];
+        lk_prefix prefixes[MOST_SEQUENCES];
         for (size_t i = 0; i < task->sequences; i++) {
             prefixes[i] = (lk_prefix){.ids = task->ids, .count = task->prompt_count - 1};
             o->tokens[i] = task->ids[task->prompt_count - 1];
@@ -71,9 +72,9 @@ static void run_beams(void *state, size_t calls)
     for (; calls--; o->steps++) {
         if (o->steps % o->task->steps == 0)
             must(lk_decoder_prefill(o->decoder, &prefix, 1, BEAMS, o->task->steps));
-        must(lk_decoder_step(o->decoder, rows, o->beams->tokens, BEAMS, o->logits));
+        must(lk_decoder_step(o->decoder, o->rows, o->beams->tokens, BEAMS, o->logits));
         beam_search_step(o->beams, o->logits, o->task->vocab);
-        must(lk_decoder_reorder(o->decoder, rows, o->beams->parents, BEAMS));
+        must(lk_decoder_reorder(o->decoder, o->rows, o->beams->parents, BEAMS));
     }
 }
 
@@ -93,7 +94,9 @@ static ours *load(lk_device *device, const char *path, const model_task *task)
 {
     ours *o = allocate(1, sizeof *o);
     o->task = task;
-    o->logits = allocate(BEAMS * task->vocab, sizeof *o->logits);
+    o->logits = allocate((BEAMS + task->sequences) * task->vocab, sizeof *o->logits);
+    for (uint32_t i = 0; i < MOST_SEQUENCES; i++)
+        o->rows[i] = i;
     lk_model_params params = LK_MODEL_PARAMS_INIT;
     params.precision = LK_PRECISION_FAST;
     must(lk_model_load(device, path, &params, &o->model));
@@ -144,66 +147,101 @@ static double time_start(void *state)
     return seconds;
 }
 
+/* A file that we write with random weights, or the user's. */
+typedef struct subject {
+    const model_shape *shape;
+    const model_format *format;
+    const char *path; /* or NULL */
+} subject;
+
+static char *open_subject(const subject *s)
+{
+    return s->path ? strdup(s->path) : model_file_write(s->shape, s->format);
+}
+
+static void close_subject(const subject *s, char *path)
+{
+    if (!s->path)
+        remove(path);
+    free(path);
+}
+
 /* From a file in the page cache to the first token of a short prompt's answer. */
-static void run_start_case(const bench *b, const char *isa, const model_shape *shape,
-                           size_t threads)
+static void run_start_case(const bench *b, const char *isa, const subject *s, size_t threads)
 {
     bench_case c;
-    if (!bench_begin(b, &c, "first-token/%s/Q4_K_M/threads=%zu/%s", shape->name, threads, isa))
+    if (!bench_begin(b, &c, "first-token/%s/%s/threads=%zu/%s", s->shape->name, s->format->name,
+                     threads, isa))
         return;
     c.max_rounds = 11;
     int32_t ids[32];
-    model_random_prompt(shape, ids, COUNT(ids));
-    char *path = model_file_write(shape, &format_q4_k_m);
-    const model_task task = {shape->vocab, ids, COUNT(ids), 0, threads, 1};
-    starter s = {isa, path, &task};
-    bench_enter(&c, (contender){ROLE_OURS, "logitkit", .state = &s, .time = time_start});
+    model_random_prompt(s->shape, ids, COUNT(ids));
+    char *path = open_subject(s);
+    const model_task task = {s->shape->vocab, ids, COUNT(ids), 0, threads, 1};
+    starter start = {isa, path, &task};
+    bench_enter(&c, (contender){ROLE_OURS, "logitkit", .state = &start, .time = time_start});
     peer_llama_enter_start(&c, path, &task);
     bench_run(b, &c);
-    remove(path);
-    free(path);
+    close_subject(s, path);
 }
 
 typedef struct job {
     const char *name;
-    size_t steps, sequences;
+    size_t prompt_count, steps, sequences;
+    size_t max_rounds;
 } job;
 
-static const job generating = {"generate", 64, 1}, batched = {"generate-4", 64, 4},
-                 prompting = {"prompt", 0, 1};
+static const job generating = {"generate", 64, 64, 1, 21}, prompting = {"prompt", 512, 0, 1, 5};
+static const job jobs[] = {{"generate-4", 64, 64, 4, 21},
+                           {"prompt-4096", LONG_PROMPT, 0, 1, 3},
+                           {"generate-8", 16, 32, 8, 21},
+                           {"generate-16", 16, 32, 16, 21},
+                           {"generate-32", 16, 32, 32, 11}};
+/* llama.cpp reserves 256 positions for each sequence, so only a small model takes these. */
+static const job wide_jobs[] = {{"generate-64", 16, 32, 64, 11},
+                                {"generate-128", 16, 32, 128, 5},
+                                {"generate-256", 16, 32, MOST_SEQUENCES, 5}};
 
-static void run_case(const bench *b, const char *isa, const model_shape *shape,
-                     const model_format *format, const job *j, size_t threads)
+/* The floor of a batch of 8 or more is our own step of one sequence. That of a smaller one reads
+ * the weights. */
+static void run_case(const bench *b, const char *isa, const subject *s, const job *j,
+                     size_t threads)
 {
-    const bool generates = j->steps > 0;
+    const bool generates = j->steps > 0, is_batch = j->sequences >= 8;
+    const size_t vocab = s->shape->vocab;
     bench_case c;
-    if (!bench_begin(b, &c, "%s/%s/%s/threads=%zu/%s", j->name, shape->name, format->name, threads,
-                     isa))
+    if (!bench_begin(b, &c, "%s/%s/%s/threads=%zu/%s", j->name, s->shape->name, s->format->name,
+                     threads, isa))
         return;
     c.turn_seconds = generates ? 60e-3 : 0;
     c.pause_seconds = threads > 1 ? OPENMP_SPIN_SECONDS : 0;
-    c.max_rounds = generates ? 21 : 5;
+    c.max_rounds = j->max_rounds;
 
-    int32_t ids[512];
-    model_random_prompt(shape, ids, COUNT(ids));
-    char *path = model_file_write(shape, format);
-    const model_task task = {shape->vocab, ids,     generates ? 64 : COUNT(ids),
-                             j->steps,     threads, j->sequences};
+    int32_t ids[LONG_PROMPT];
+    model_random_prompt(s->shape, ids, j->prompt_count);
+    char *path = open_subject(s);
+    const model_task task = {vocab, ids, j->prompt_count, j->steps, threads, j->sequences};
+    const model_task single = {vocab, ids, j->prompt_count, j->steps, threads, 1};
 
     lk_device *device = open_cpu(isa, threads);
     ours *o = load(device, path, &task);
     bench_enter(&c, (contender){ROLE_OURS, "logitkit", generates ? run_steps : run_prompt,
                                 destroy_ours, o, NULL});
-    float *want = allocate(shape->vocab, sizeof *want);
+    if (is_batch)
+        bench_enter(&c, (contender){ROLE_FLOOR, "one sequence", run_steps, destroy_ours,
+                                    load(device, path, &single), NULL});
+    float *want = allocate(vocab, sizeof *want);
     struct llama_model *peers[] = {peer_llama_load(path, true), peer_llama_load(path, false)};
     for (unsigned settings = 0; peers[0] && settings <= (PEER_FLASH | PEER_UNPACKED); settings++) {
+        if (j->prompt_count == LONG_PROMPT && !(settings & PEER_FLASH))
+            continue; /* far slower */
         peer_llama_enter_model(&c, peers[settings / PEER_UNPACKED], &task, settings, want);
-        bench_check_near(&c, o->logits, want, shape->vocab, MODEL_TOLERANCE);
+        bench_check_near(&c, o->logits, want, vocab, MODEL_TOLERANCE);
     }
-    remove(path);
+    close_subject(s, path);
 
     const size_t size = (size_t)lk_model_get_info(o->model)->weight_bytes & ~(size_t)0xffff;
-    void *memory = generates ? memset(allocate_huge(size), 1, size) : NULL;
+    void *memory = generates && !is_batch ? memset(allocate_huge(size), 1, size) : NULL;
     if (memory)
         floor_enter_read(&c, isa, memory, 1, size, threads);
     bench_run(b, &c);
@@ -213,29 +251,48 @@ static void run_case(const bench *b, const char *isa, const model_shape *shape,
     lk_device_close(device);
     free(memory);
     free(want);
-    free(path);
+}
+
+static void run_subject(const bench *b, const char *isa, const subject *s, size_t threads)
+{
+    run_case(b, isa, s, &generating, threads);
+    run_case(b, isa, s, &prompting, threads);
+    for (size_t i = 0; i < COUNT(jobs); i++)
+        run_case(b, isa, s, &jobs[i], threads);
+    for (size_t i = 0; s->shape == &model_135m && i < COUNT(wide_jobs); i++)
+        run_case(b, isa, s, &wide_jobs[i], threads);
+    run_start_case(b, isa, s, threads);
+}
+
+static size_t vocab_of(const char *path)
+{
+    lk_model *model;
+    must(lk_model_load(NULL, path, NULL, &model));
+    const size_t vocab = lk_model_get_info(model)->vocab;
+    lk_model_destroy(model);
+    return vocab;
 }
 
 void bench_models(const bench *b, const char *isa)
 {
-    static const model_shape *const shapes[] = {&model_135m, &model_600m};
     static const model_format formats[] = {
         {"Q4_0", LK_TYPE_Q4_0, false}, {"Q5_0", LK_TYPE_Q5_0, false}, {"Q8_0", LK_TYPE_Q8_0, false},
         {"Q5_K", LK_TYPE_Q5_K, false}, {"Q6_K", LK_TYPE_Q6_K, false}, {"F16", LK_TYPE_F16, false},
         {"BF16", LK_TYPE_BF16, false}, {"F32", LK_TYPE_F32, false}};
+    const char *path = getenv("GGUF_MODEL");
+    const model_shape own = {"file", .vocab = path ? vocab_of(path) : 0};
     const size_t cpus = (size_t)sysconf(_SC_NPROCESSORS_ONLN);
     for (size_t threads = 1; threads <= MOST_THREADS && threads <= cpus; threads *= 2) {
-        for (size_t i = 0; i < COUNT(shapes); i++) {
-            run_case(b, isa, shapes[i], &format_q4_k_m, &generating, threads);
-            run_case(b, isa, shapes[i], &format_q4_k_m, &batched, threads);
-            run_case(b, isa, shapes[i], &format_q4_k_m, &prompting, threads);
-            run_start_case(b, isa, shapes[i], threads);
-        }
+        run_subject(b, isa, &(subject){&model_135m, &format_q4_k_m, NULL}, threads);
+        run_subject(b, isa, &(subject){&model_600m, &format_q4_k_m, NULL}, threads);
+        if (path)
+            run_subject(b, isa, &(subject){&own, &(model_format){.name = "GGUF"}, path}, threads);
         if (threads <= 2)
             run_beam_case(b, isa, threads);
     }
     for (size_t i = 0; i < COUNT(formats); i++) {
-        run_case(b, isa, &model_135m, &formats[i], &generating, 1);
-        run_case(b, isa, &model_135m, &formats[i], &prompting, 1);
+        const subject s = {&model_135m, &formats[i], NULL};
+        run_case(b, isa, &s, &generating, 1);
+        run_case(b, isa, &s, &prompting, 1);
     }
 }

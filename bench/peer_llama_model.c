@@ -27,7 +27,7 @@ typedef struct peer {
     struct llama_batch_ext *batch;
     struct llama_sampler_seq_config *device_greedy; /* [task->sequences], or NULL */
     size_t steps;
-    llama_token tokens[MAX_SEQUENCES];
+    llama_token tokens[]; /* [task->sequences] */
 } peer;
 
 static void add(peer *p, size_t sequence, llama_token token, size_t position, bool picks)
@@ -129,6 +129,8 @@ static peer *create(struct llama_model *model, const model_task *task, unsigned 
 {
     struct llama_context_params params = llama_context_default_params();
     params.n_ctx = (uint32_t)(task->sequences * (task->prompt_count + task->steps));
+    if (task->prompt_count > params.n_batch)
+        params.n_batch = (uint32_t)task->prompt_count;
     params.n_seq_max = (uint32_t)task->sequences;
     params.n_threads = params.n_threads_batch = (int32_t)task->threads;
     params.flash_attn_type =
@@ -136,7 +138,7 @@ static peer *create(struct llama_model *model, const model_task *task, unsigned 
     params.kv_unified = settings & PEER_UNIFIED;
     params.no_perf = true;
 
-    peer *p = allocate(1, sizeof *p);
+    peer *p = allocate(1, sizeof *p + task->sequences * sizeof *p->tokens);
     p->task = task;
     if (settings & PEER_DEVICE_GREEDY) {
         params.n_samplers = task->sequences;

@@ -40,8 +40,6 @@ bool peer_ggml_enter_gate_up(bench_case *c, const gate_up_task *task, peer_layou
 
 /* A call reads the prompt and picks a token. With `steps`, it generates one token instead, at each
  * of that many positions after the prompt in turn. */
-#define MAX_SEQUENCES 4
-
 typedef struct model_task {
     size_t vocab;
     const int32_t *ids;

@@ -119,6 +119,11 @@ size_t lk_worker_index(const lk_worker *worker)
     return worker->index;
 }
 
+size_t lk_worker_count(const lk_worker *worker)
+{
+    return worker->pool->threads;
+}
+
 static void work(lk_worker *worker)
 {
     const lk_float_mode mode = lk_float_mode_enter();

@@ -18,6 +18,7 @@ void lk_pool_destroy(lk_pool *pool);
 void lk_pool_run(lk_pool *pool, lk_task_fn *task, void *context);
 
 size_t lk_worker_index(const lk_worker *worker);
+size_t lk_worker_count(const lk_worker *worker); /* of its pool */
 
 /* Work stealing: gives each of the items 0 to total - 1 to one worker, and returns 0 when this
  * worker is done. A worker takes its own range in order, then steals from its neighbours. In a

@@ -12,9 +12,10 @@ void check_to_f16(run *r)
 
 void check_attention(run *r)
 {
-    const size_t count = 1 + below(r, LK_QUERIES), capacity = 1 + below(r, 40);
+    const size_t count = 1 + below(r, below(r, 8) ? 14 : LK_QUERIES);
+    const size_t capacity = 1 + below(r, 40);
     lk_kv_head head = {.type = all_types[below(r, 2)]};
-    head.length = 1 + below(r, 70);
+    head.length = 1 + below(r, count < 8 && !below(r, 8) ? LK_KEY_BLOCK : 70);
     head.width = 16 * (1 + below(r, 10));
     head.data =
         narrowed(r, head.type, floats(r, capacity * head.width, 1, 0), capacity * head.width);
@@ -23,14 +24,20 @@ void check_attention(run *r)
         slots[i] = (uint32_t)below(r, capacity);
     head.slots = slots;
 
-    const size_t stride = lk_round_up(head.length, 16);
-    float *qk = buffer(r, count * stride, sizeof *qk);
+    const lk_attention_kernels *kernels = r->kernels->attention;
+    const size_t padded = lk_round_up(head.length, 16);
+    float *qk = buffer(r, count * LK_QK_STRIDE, sizeof *qk);
     float *vectors = floats(r, count * head.width, ldexpf(1, (int)below(r, 8) - 4), 0);
-    r->kernels->attention->dot_keys(&head, vectors, count, qk, stride);
-    record_floats(r, qk, count * stride);
-    for (size_t q = 0; q < count; q++)
-        record_floats(r, &(float){r->kernels->attention->exponentiate(qk + q * stride, stride)}, 1);
-    record_floats(r, qk, count * stride);
-    r->kernels->attention->sum_values(&head, qk, count, stride, vectors);
+    kernels->dot_keys(&head, vectors, count, qk, buffer(r, LK_KEY_TILE * head.width, sizeof *qk));
+    for (float *row = qk; row < qk + count * LK_QK_STRIDE; row += LK_QK_STRIDE) {
+        record_floats(r, row, head.length);
+        for (size_t i = head.length; i < padded; i++)
+            row[i] = -INFINITY;
+        float top = below(r, 2) ? -INFINITY : 10 * random_normal(&r->random);
+        const float sum = kernels->exponentiate(row, padded, &top);
+        record_floats(r, (float[]){top, sum}, 2);
+        record_floats(r, row, padded);
+    }
+    kernels->sum_values(&head, qk, count, vectors);
     record_floats(r, vectors, count * head.width);
 }

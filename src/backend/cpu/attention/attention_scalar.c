@@ -14,11 +14,11 @@ static float element(const lk_kv_head *head, size_t position, size_t i)
 }
 
 static void dot_keys(const lk_kv_head *keys, const float *queries, size_t count, float *qk,
-                     size_t stride)
+                     float *parts)
 {
-    for (; count; count--, queries += keys->width, qk += stride) {
+    for (; count; count--, queries += keys->width, qk += LK_QK_STRIDE) {
         for (size_t position = 0; position < keys->length; position++) {
-            float parts[16] = {0};
+            memset(parts, 0, 16 * sizeof *parts);
             for (size_t i = 0; i < keys->width; i++)
                 parts[i % 16] = fmaf(queries[i], element(keys, position, i), parts[i % 16]);
             qk[position] = lk_sum16(parts);
@@ -26,28 +26,24 @@ static void dot_keys(const lk_kv_head *keys, const float *queries, size_t count,
     }
 }
 
-static float exponentiate(float *qk, size_t count)
+static float exponentiate(float *qk, size_t count, float *top)
 {
-    float top = -INFINITY, parts[16] = {0};
+    float parts[16] = {0};
     for (size_t i = 0; i < count; i++)
-        top = lk_greater(qk[i], top);
+        *top = lk_greater(qk[i], *top);
     for (size_t i = 0; i < count; i++) {
-        qk[i] = lk_exp(qk[i] - top);
+        qk[i] = lk_exp(qk[i] - *top);
         parts[i % 16] += qk[i];
     }
     return lk_sum16(parts);
 }
 
-static void sum_values(const lk_kv_head *values, const float *weights, size_t count, size_t stride,
-                       float *out)
+static void sum_values(const lk_kv_head *values, const float *weights, size_t count, float *out)
 {
-    for (; count; count--, weights += stride, out += values->width) {
-        for (size_t i = 0; i < values->width; i++) {
-            out[i] = 0;
+    for (; count; count--, weights += LK_QK_STRIDE, out += values->width)
+        for (size_t i = 0; i < values->width; i++)
             for (size_t position = 0; position < values->length; position++)
                 out[i] = fmaf(weights[position], element(values, position, i), out[i]);
-        }
-    }
 }
 
 const lk_attention_kernels lk_attention_scalar = {to_f16, dot_keys, exponentiate, sum_values};

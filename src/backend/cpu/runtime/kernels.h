@@ -118,9 +118,14 @@ typedef struct lk_matmul_kernels {
 
 /* ---- Attention. ---- */
 
-#define LK_QUERIES 4 /* that share one pass over a head's keys or values */
+/* Keys are taken in blocks that start at multiples of this, so the order of every sum depends on
+ * positions alone. Changing it changes the logits' last bits. */
+#define LK_KEY_BLOCK 512
+#define LK_QK_STRIDE (LK_KEY_BLOCK + 16) /* so that queries' rows lie in different cache sets */
+#define LK_QUERIES 96                    /* that share a block of keys or values */
+#define LK_KEY_TILE 32                   /* the most keys that are transposed at once */
 
-/* One head's keys or values, for the first `length` positions of a row. */
+/* One head's keys or values, for the first `length` positions of a block. */
 typedef struct lk_kv_head {
     const void *data; /* [slot][width] */
     const uint32_t *slots;
@@ -132,14 +137,15 @@ typedef struct lk_kv_head {
 typedef struct lk_attention_kernels {
     /* lk_float_half() of each; `count` is a multiple of 16. */
     void (*to_f16)(const float *values, size_t count, uint16_t *out);
-    /* qk[count][stride] = queries[count][width] . keys */
+    /* qk[count][LK_QK_STRIDE] = queries[count][width] . keys. It may write anything to the rest of
+     * each row, and to scratch[LK_KEY_TILE * width]. */
     void (*dot_keys)(const lk_kv_head *keys, const float *queries, size_t count, float *qk,
-                     size_t stride);
-    /* qk = exp(qk - their maximum); returns their sum. `count` is a multiple of 16. */
-    float (*exponentiate)(float *qk, size_t count);
-    /* out[count][width] = weights[count][stride] values */
-    void (*sum_values)(const lk_kv_head *values, const float *weights, size_t count, size_t stride,
-                       float *out);
+                     float *scratch);
+    /* Raises *top to the maximum of qk, sets qk = exp(qk - *top), and returns their sum. `count` is
+     * a multiple of 16. */
+    float (*exponentiate)(float *qk, size_t count, float *top);
+    /* out[count][width] += weights[count][LK_QK_STRIDE] values */
+    void (*sum_values)(const lk_kv_head *values, const float *weights, size_t count, float *out);
 } lk_attention_kernels;
 
 typedef struct lk_kernels {

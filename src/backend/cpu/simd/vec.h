@@ -130,6 +130,21 @@ LK_INLINE vf vf_unzip(vf a, vf b, int run, int odd)
 #endif
 }
 
+/* Each round of unzipping rotates the bits of (vector, lane) by one. */
+LK_INLINE void vf_transpose(vf square[LANES])
+{
+    LK_UNROLL
+    for (int left = LANES; left > 1; left /= 2) {
+        vf next[LANES];
+        LK_UNROLL
+        for (int i = 0; i < LANES; i++)
+            next[i] = vf_unzip(square[2 * i % LANES], square[2 * i % LANES + 1], 1, 2 * i / LANES);
+        LK_UNROLL
+        for (int i = 0; i < LANES; i++)
+            square[i] = next[i];
+    }
+}
+
 /* Lane i is vf_sum(vectors[i]). They are overwritten. */
 LK_INLINE vf vf_sum_each(vf vectors[LANES])
 {

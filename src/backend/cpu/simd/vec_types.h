@@ -29,7 +29,7 @@
 #ifdef __clang__
 #define LK_UNROLL _Pragma("clang loop unroll(full)")
 #else
-#define LK_UNROLL _Pragma("GCC unroll 16")
+#define LK_UNROLL _Pragma("GCC unroll 24")
 #endif
 #endif
 

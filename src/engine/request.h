@@ -5,6 +5,7 @@
 #define LK_ENGINE_REQUEST_H
 
 #include "engine/decoder.h"
+#include "engine/history.h"
 #include "engine/results.h"
 #include "rules/beam.h"
 
@@ -38,6 +39,7 @@ struct lk_task {
     size_t generated; /* tokens, or steps of its search */
     int32_t *ids;     /* the known tokens, once it has run. A search has only its prompt here */
     size_t id_count, id_room;
+    lk_history history;         /* a sample's */
     lk_guard_state *guard;      /* a sample's, or NULL */
     struct lk_searcher *search; /* a search's, while it runs */
     struct lk_draft *draft;     /* a sample's guesses, or NULL */

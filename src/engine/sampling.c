@@ -12,6 +12,7 @@
 static lk_status prepare(lk_task *task)
 {
     const lk_request *r = task->request;
+    LK_TRY(lk_history_update(&task->history, &r->sampling, task->ids, task->id_count));
     return r->guard && !task->guard ? lk_guard_fork(r->guard, &task->guard) : LK_OK;
 }
 
@@ -20,6 +21,7 @@ static void release(lk_task *task, int resumes)
     lk_tree_destroy(task);
     if (resumes)
         return;
+    lk_history_clear(&task->history);
     lk_guard_release(task->guard);
     task->guard = NULL;
 }

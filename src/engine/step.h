@@ -95,6 +95,9 @@ uint32_t lk_step_take(lk_step *step, lk_operand_name name, size_t size);
 uint32_t lk_step_stage(lk_step *step, lk_operand_name name, size_t size, const void *from,
                        size_t count);
 
+/* Stages the task's history with room for `more` tokens, and returns its offset. */
+uint32_t lk_step_stage_history(lk_step *step, const lk_task *task, size_t more);
+
 /* Stages a sequence for each of the task's rows, with lists and history. Returns the first. */
 lk_sequence *lk_step_stage_sequences(lk_step *step, const lk_task *task);
 

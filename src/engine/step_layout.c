@@ -67,6 +67,13 @@ uint32_t lk_step_stage(lk_step *step, lk_operand_name name, size_t size, const v
 }
 
 /* A beam's history has only its prompt, as the device traces the rest. */
+uint32_t lk_step_stage_history(lk_step *step, const lk_task *task, size_t more)
+{
+    const size_t dropped = task->history.dropped, room = lk_task_wanted(task) + 1 + more - dropped;
+    return lk_step_stage(step, LK_WORDS, room * sizeof(int32_t), task->ids + dropped,
+                         (task->id_count - dropped) * sizeof(int32_t));
+}
+
 lk_sequence *lk_step_stage_sequences(lk_step *step, const lk_task *task)
 {
     const lk_request *r = task->request;
@@ -84,12 +91,15 @@ lk_sequence *lk_step_stage_sequences(lk_step *step, const lk_task *task)
         first->frontier = first->generated;
         step->operands[LK_MASKS].size = step->outputs * mask_size(step);
     }
-    const size_t room = lk_task_wanted(task) + 1 + step->window;
+    const lk_history *history = &task->history;
+    const size_t counts_size = history->places.count * sizeof *history->counts;
+    lk_history_shorten(history, first);
+    first->counted = (uint32_t)history->places.count;
+    first->counts = lk_step_stage(step, LK_WORDS, counts_size, history->counts, counts_size);
     for (size_t i = 0; i < task->opened; i++) {
         first[i] = *first;
         if (lk_reads_history(&r->sampling))
-            first[i].history = lk_step_stage(step, LK_WORDS, room * sizeof(int32_t), task->ids,
-                                             task->id_count * sizeof(int32_t));
+            first[i].history = lk_step_stage_history(step, task, step->window);
     }
     return first;
 }

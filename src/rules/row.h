@@ -74,6 +74,33 @@ LK_HD_INLINE size_t lk_penalty_start(const lk_sample_params *p)
     return window && window < p->history_count ? p->history_count - window : 0;
 }
 
+typedef struct lk_token_count {
+    int32_t id;
+    uint32_t generated; /* 0 if it stands only in the prompt */
+} lk_token_count;
+
+/* For those penalties, what has been dropped from the start of a history. Its ids are distinct, but
+ * may recur in the history. */
+typedef struct lk_counts {
+    const lk_token_count *tokens;
+    size_t count;
+} lk_counts;
+
+/* The penalties add up these terms by id: the counts, then each token that they read. */
+LK_HD_INLINE size_t lk_penalty_terms(const lk_sample_params *p, lk_counts counts)
+{
+    return counts.count + p->history_count - lk_penalty_start(p);
+}
+
+LK_HD_INLINE lk_token_count lk_penalty_term(const lk_sample_params *p, lk_counts counts, size_t i)
+{
+    if (i < counts.count)
+        return counts.tokens[i];
+    const size_t at = lk_penalty_start(p) + i - counts.count;
+    const lk_token_count term = {p->history[at], at >= p->prompt_count};
+    return term;
+}
+
 /* Whether penalties or bans read the history's tokens. If not, only its length matters. */
 LK_HD_INLINE int lk_reads_history(const lk_sample_params *p)
 {

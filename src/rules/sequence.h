@@ -32,13 +32,16 @@ typedef struct lk_sequence {
     lk_packed_list biased, banned;
     uint32_t biases;
     uint32_t eos_ids, eos_count;
-    uint32_t history; /* with room for the window. There is none unless lk_reads_history() */
-    uint32_t prompt_count;
+    /* The history has room for the window. There is none unless lk_reads_history(). It may lack its
+     * oldest tokens, which `prompt_count` and `min_length` then leave out too. */
+    uint32_t history, prompt_count;
     uint32_t max_tokens;
     uint32_t generated;
-    uint32_t frontier; /* the step that its mask is for, or LK_UNGUARDED */
-    lk_finish finish;
     uint32_t penalty_window;
+    uint32_t counts, counted; /* the offset and the number of its lk_token_count */
+    uint32_t dropped;         /* the generated tokens that the history lacks */
+    uint32_t frontier;        /* the step that its mask is for, or LK_UNGUARDED */
+    lk_finish finish;
     uint32_t step_result; /* the index of its next one */
     uint32_t search;      /* where its lk_search_header is, in 32-bit words; or LK_NO_SEARCH */
     uint32_t beam;        /* its number in that search */
@@ -78,10 +81,17 @@ LK_HD_INLINE lk_sample_params lk_sequence_params(const lk_sequence *sequence, co
     p.eos_count = sequence->eos_count;
     p.history = words + sequence->history;
     p.prompt_count = sequence->prompt_count;
-    p.history_count = p.prompt_count + sequence->generated;
+    p.history_count = p.prompt_count + sequence->generated - sequence->dropped;
     p.position = sequence->generated;
     p.penalty_window = sequence->penalty_window;
     return p;
+}
+
+LK_HD_INLINE lk_counts lk_sequence_counts(const lk_sequence *sequence, const int32_t *words)
+{
+    const lk_counts counts = {(const lk_token_count *)(words + sequence->counts),
+                              sequence->counted};
+    return counts;
 }
 
 /* The output that makes sampling fill in the sequence's next step result. */

@@ -112,12 +112,19 @@ static void run_check(void **state)
 int main(int argc, char **argv)
 {
     static check checks[] = {
-        {"stats", check_stats, 0, 800},         {"load", check_load, 0, 400},
-        {"fold", check_fold, 0, 100},           {"mark", check_mark, 0, 100},
-        {"weights", check_weights, 0, 1000},    {"quantize", check_quantize, 0, 300},
-        {"matmul", check_matmul, 0, 800},       {"row", check_row, 0, 100},
-        {"activate", check_activate, 0, 200},   {"to_f16", check_to_f16, 0, 200},
-        {"attention", check_attention, 0, 300}, {"approx_mass", check_approx_mass, 0, 300},
+        {"stats", check_stats, 0, 800},
+        {"load", check_load, 0, 400},
+        {"penalize", check_penalize, 0, 400},
+        {"fold", check_fold, 0, 100},
+        {"mark", check_mark, 0, 100},
+        {"weights", check_weights, 0, 1000},
+        {"quantize", check_quantize, 0, 300},
+        {"matmul", check_matmul, 0, 800},
+        {"row", check_row, 0, 100},
+        {"activate", check_activate, 0, 200},
+        {"to_f16", check_to_f16, 0, 200},
+        {"attention", check_attention, 0, 300},
+        {"approx_mass", check_approx_mass, 0, 300},
     };
     struct CMUnitTest tests[LK_COUNT(checks)];
     for (size_t i = 0; i < LK_COUNT(checks); i++) {

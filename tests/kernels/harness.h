@@ -42,7 +42,8 @@ void record_words(run *r, const void *words, size_t size);
 void record_floats(run *r, const float *values, size_t count);
 
 typedef void check_fn(run *r);
-check_fn check_stats, check_load, check_fold, check_mark, check_approx_mass, check_weights;
+check_fn check_stats, check_load, check_penalize, check_fold, check_mark, check_approx_mass,
+    check_weights;
 check_fn check_quantize, check_matmul, check_row, check_activate;
 check_fn check_to_f16, check_attention;
 

@@ -45,6 +45,21 @@ void check_load(run *r)
     record_floats(r, out, count);
 }
 
+void check_penalize(run *r)
+{
+    static const float values[] = {0, 0, 0.1f, -2, 1e-40f, 3e38f}, factors[] = {1, 1.3f, 1e-38f};
+    lk_sample_params p = LK_SAMPLE_PARAMS_INIT;
+    p.repetition_penalty = factors[below(r, LK_COUNT(factors))];
+    p.frequency_penalty = values[below(r, LK_COUNT(values))];
+    p.presence_penalty = values[below(r, LK_COUNT(values))];
+    float *scores = floats(r, LK_CHUNK, 5, 1);
+    uint8_t *repeats = buffer(r, LK_CHUNK, 1);
+    for (size_t i = 0; i < LK_CHUNK; i++)
+        repeats[i] = (uint8_t)below(r, below(r, 2) ? 3 : 256);
+    r->kernels->scores->penalize(scores, repeats, &p);
+    record_floats(r, scores, LK_CHUNK);
+}
+
 void check_fold(run *r)
 {
     const size_t count = 16 * (1 + below(r, 40)), groups = 16 * (1 + below(r, count / 16));

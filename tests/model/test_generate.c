@@ -91,6 +91,36 @@ static void results_are_those_of_a_slot(void **state)
     lk_results_destroy(results);
 }
 
+/* The engine counts a history's old tokens, where a slot reads them all. */
+static void penalties_are_those_of_the_whole_history(void **state)
+{
+    toy *m = *state;
+    for (uint64_t seed = 0, random = 1; seed < 60; seed++) {
+        lk_sample_params p = LK_SAMPLE_PARAMS_INIT;
+        p.seed = seed;
+        p.repetition_penalty = random_below(&random, 2) ? 1 : 0.6f;
+        p.frequency_penalty = random_below(&random, 2) ? 0 : -0.4f;
+        p.presence_penalty = random_below(&random, 2) ? 0 : 0.7f;
+        p.penalty_window = random_below(&random, 2) ? 0 : random_below(&random, 12);
+        p.min_length = (int32_t)random_below(&random, CONTEXT);
+        p.eos_ids = (int32_t[]){7};
+        p.eos_count = 1;
+        p.biased = (lk_sequences){(int32_t[]){7, 1, 1, 1, 2}, (uint32_t[]){1, 1, 3},
+                                  random_below(&random, 4)};
+        p.biases = (float[]){3, 4, 9};
+        const lk_prompt prompt = prompt_of(ids, 1 + random_below(&random, 10));
+        lk_generate_params params = LK_GENERATE_PARAMS_INIT;
+        params.sampling = &p;
+        params.max_tokens = 20;
+        params.window = 1 + random_below(&random, 4);
+        params.flags = LK_GENERATE_LOGPROBS;
+        lk_results *results;
+        expect_ok(lk_generate(m->decoder, &prompt, 1, &params, &results));
+        expect_as_slot(m, lk_results_get(results, 0), &prompt, p);
+        lk_results_destroy(results);
+    }
+}
+
 static void bad_prompts_fail_alone(void **state)
 {
     const toy *m = *state;
@@ -158,6 +188,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TOY_TEST(results_are_those_of_a_slot),
+        TOY_TEST(penalties_are_those_of_the_whole_history),
         TOY_TEST(bad_prompts_fail_alone),
         TOY_TEST(the_callback_stops_and_cancels),
     };

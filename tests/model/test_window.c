@@ -253,7 +253,7 @@ static void drafts_save_read_backs(void **state)
     static const struct {
         int32_t allowed;
         size_t read_backs;
-    } cases[] = {{0, 3}, {15, 12}, {16, 24}};
+    } cases[] = {{0, 3}, {19, 12}, {20, 24}};
     toy *m = *state;
     m->logits_of = falling;
     const lk_prompt prompt = prompt_of((int32_t[]){1}, 1);

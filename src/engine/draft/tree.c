@@ -132,14 +132,12 @@ void lk_tree_place(lk_task *task, lk_step *step, uint32_t *spare_row)
 static void stage_history(const lk_task *task, lk_step *step, size_t leaf, lk_sequence *sequences)
 {
     const lk_draft_node *nodes = task->draft->nodes;
-    const size_t size = task->id_count * sizeof(int32_t);
-    const uint32_t history = lk_step_stage(
-        step, LK_WORDS, size + (nodes[leaf].depth + 1) * sizeof(int32_t), task->ids, size);
+    const uint32_t history = lk_step_stage_history(step, task, nodes[leaf].depth + 1);
     if (step->status != LK_OK)
         return;
     int32_t *words = (int32_t *)step->operands[LK_WORDS].staged + history;
     for (size_t at = leaf; at; at = nodes[at].parent) {
-        words[task->id_count + nodes[at].depth - 1] = nodes[at].token;
+        words[task->id_count - task->history.dropped + nodes[at].depth - 1] = nodes[at].token;
         if (nodes[at].row == nodes[leaf].row)
             sequences[nodes[at].output].history = history;
     }

@@ -11,7 +11,8 @@ static lk_status logprob_stats(lk_scores *scores, const lk_logits *logits, size_
     lk_scores_stats(scores, normalize);
     *origin = normalize && scores->best > LK_BANNED ? scores->raw_max + scores->log_sum : 0;
     scores->modified = 0;
-    lk_scores_penalize(scores, params, flags & LK_BEAM_PENALIZE_LOGITS ? 0 : *origin);
+    lk_scores_penalize(scores, params, (lk_counts){0},
+                       flags & LK_BEAM_PENALIZE_LOGITS ? 0 : *origin);
     if (scores->modified)
         lk_scores_stats(scores, 0);
     return scores->nan ? LK_ERR_NAN : LK_OK;

@@ -5,7 +5,7 @@
 
 #include "backend/backend.h"
 #include "quant/blocks.h"
-#include "rules/score.h"
+#include "rules/row.h"
 #include "rules/weight.h"
 
 /* ---- Rows of scores. They are raw: callers apply lk_score_normalize() to those they keep. ---- */
@@ -61,6 +61,9 @@ typedef struct lk_score_kernels {
     void (*stats)(const lk_logits_view *view, size_t first, size_t count, lk_row_stats *out);
     /* out[i] = lk_view_score(view, i) */
     void (*load)(const lk_logits_view *view, size_t count, float *out);
+    /* For a chunk: where repeats[i] is not 0, applies lk_penalize_repeat() for a token that was
+     * generated repeats[i] - 1 times, with an origin of 0. */
+    void (*penalize)(float *scores, const uint8_t *repeats, const lk_sample_params *params);
     /* out[g] = the largest values[i] with i % groups == g. Both counts are multiples of 16. */
     void (*fold)(const float *values, size_t count, size_t groups, float *out);
     /* Sets bit i where values[i] >= threshold. `count` is a multiple of 64. */

@@ -11,16 +11,19 @@ void lk_cpu_sample(const lk_op *general, const lk_job *job)
 {
     const lk_sample_op *op = &general->sample;
     lk_step_result *results = lk_address(op->batch.step_results);
+    const int32_t *words = lk_address(op->batch.words);
     for (size_t i; lk_worker_take(job->worker, job->inputs, &i);) {
         const lk_sequence *sequence = lk_input_sequence(&op->batch, i);
         if (!lk_sequence_samples(sequence))
             continue;
         const int masked = sequence->generated == sequence->frontier;
         const lk_logits logits = lk_input_logits(&op->batch, op->logits, op->vocab, i, masked);
-        lk_sample_params params = lk_sequence_params(sequence, lk_address(op->batch.words));
+        lk_sample_params params = lk_sequence_params(sequence, words);
+        const lk_counts counts = lk_sequence_counts(sequence, words);
         const lk_sample_output output =
             lk_step_result_output(sequence, &results[sequence->step_result], op->logprobs);
-        while (lk_row_sample(job->sampling, &logits, 0, &params, NULL, &output) != LK_OK &&
+        while (lk_row_sample_counted(job->sampling, &logits, 0, &params, counts, NULL, &output) !=
+                   LK_OK &&
                masked && lk_yield_bans(&params))
             continue;
     }

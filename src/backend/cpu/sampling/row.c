@@ -61,24 +61,25 @@ static void write_logprobs(lk_scores *scores, lk_shortlist *list, int32_t token,
 }
 
 static lk_status prepare(lk_scores *scores, const lk_logits *logits, size_t row,
-                         const lk_sample_params *params, int summing)
+                         const lk_sample_params *params, lk_counts counts, int summing)
 {
     LK_TRY(lk_scores_open(scores, logits, row));
-    lk_scores_penalize(scores, params, 0);
+    lk_scores_penalize(scores, params, counts, 0);
     lk_scores_stats(scores, summing);
     if (scores->best > LK_BANNED)
         return LK_OK;
     return lk_fail(LK_ERR_EMPTY, LK_EMPTY_ROW);
 }
 
-lk_status lk_row_sample(lk_workspace *space, const lk_logits *logits, size_t row,
-                        const lk_sample_params *params, lk_mt *mt, const lk_sample_output *out)
+lk_status lk_row_sample_counted(lk_workspace *space, const lk_logits *logits, size_t row,
+                                const lk_sample_params *params, lk_counts counts, lk_mt *mt,
+                                const lk_sample_output *out)
 {
     lk_scores *scores = &space->scores;
     lk_shortlist *list = &space->list;
     scores->nan = 0;
     const int summing = out->logprobs || (out->top_count && out->top_logprobs);
-    const lk_status status = prepare(scores, logits, row, params, summing);
+    const lk_status status = prepare(scores, logits, row, params, counts, summing);
 
     int32_t token = -1;
     double uniform = -1;
@@ -102,6 +103,12 @@ lk_status lk_row_sample(lk_workspace *space, const lk_logits *logits, size_t row
     write_kept(list, row, out);
     write_logprobs(scores, list, token, row, out);
     return status;
+}
+
+lk_status lk_row_sample(lk_workspace *space, const lk_logits *logits, size_t row,
+                        const lk_sample_params *params, lk_mt *mt, const lk_sample_output *out)
+{
+    return lk_row_sample_counted(space, logits, row, params, (lk_counts){0}, mt, out);
 }
 
 float lk_row_logprob(lk_workspace *space, const lk_logits *logits, size_t row, int32_t token)

@@ -18,6 +18,7 @@ typedef struct lk_scores {
     uint8_t *copied;                   /* [chunks] */
     int modified;                      /* set by each lk_scores_modify() */
     uint32_t *tally;                   /* [vocab]: scratch, all zero between uses */
+    uint8_t *repeats, *has_repeats;    /* the same; [chunks][LK_CHUNK] and [chunks] */
 
     /* After lk_scores_stats(). */
     float *maxima, *raw_maxima; /* [maxima_count], as in lk_row_stats */
@@ -38,7 +39,8 @@ float *lk_scores_modify(lk_scores *scores, size_t id);
 
 /* Applies the sequence biases, penalties and bans. The repetition penalty scales the distance from
  * `origin`. */
-void lk_scores_penalize(lk_scores *scores, const lk_sample_params *params, double origin);
+void lk_scores_penalize(lk_scores *scores, const lk_sample_params *params, lk_counts counts,
+                        double origin);
 
 void lk_scores_stats(lk_scores *scores, int summing);
 

@@ -65,6 +65,13 @@ static void load(const lk_logits_view *view, size_t count, float *out)
         out[i] = lk_view_score(view, i);
 }
 
+static void penalize(float *scores, const uint8_t *repeats, const lk_sample_params *params)
+{
+    for (size_t i = 0; i < LK_CHUNK; i++)
+        if (repeats[i])
+            scores[i] = lk_penalize_repeat(params, scores[i], repeats[i] - 1u, 0);
+}
+
 static void fold(const float *values, size_t count, size_t groups, float *out)
 {
     for (size_t group = 0; group < groups; group++) {
@@ -105,4 +112,5 @@ static void weigh(const uint32_t *keys, size_t count, const lk_weigher *weigher,
         weights[i] = lk_gap_weight(lk_gap_q25(weigher, lk_key_score(keys[i])));
 }
 
-const lk_score_kernels lk_scores_scalar = {stats, load, fold, mark, mass, approx_mass, weigh};
+const lk_score_kernels lk_scores_scalar = {stats, load, penalize,    fold,
+                                           mark,  mass, approx_mass, weigh};

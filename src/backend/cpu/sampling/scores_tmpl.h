@@ -1,16 +1,29 @@
 /* The score kernels over a vec_<isa>.h, as the table SCORES. */
 #include "backend/cpu/runtime/kernels.h"
 
+/* As lk_score_normalize(), for a score that is not banned. */
+LK_INLINE vf canonical(vf x)
+{
+    const vm tiny = vm_at_least((vf)vu_set(0x7fffff), vf_abs(x)); /* 0 or subnormal */
+    return vf_select(tiny, vf_set(0), vf_min(vf_set(FLT_MAX), x));
+}
+
+LK_INLINE vf unless_banned(vf score, vf x)
+{
+    return vf_select(vm_at_least(vf_set(LK_BANNED), score), vf_set(-INFINITY), x);
+}
+
+/* As lk_score_add(). */
+LK_INLINE vf score_add(vf x, vf term)
+{
+    return unless_banned(x, canonical(x) + term);
+}
+
 /* As lk_view_raw(). */
 LK_INLINE vf raw_scores(lk_type type, const lk_logits_view *view, size_t i)
 {
-    vf x = vf_load_as(type, view->logits, i);
-    if (!view->bias)
-        return x;
-    const vm banned = vm_at_least(vf_set(LK_BANNED), x);
-    const vm tiny = vm_at_least((vf)vu_set(0x7fffff), vf_abs(x)); /* 0 or subnormal */
-    x = vf_select(tiny, vf_set(0), vf_min(vf_set(FLT_MAX), x));
-    return vf_select(banned, vf_set(-INFINITY), x + vf_load(view->bias + i));
+    const vf x = vf_load_as(type, view->logits, i);
+    return view->bias ? score_add(x, vf_load(view->bias + i)) : x;
 }
 
 LK_INLINE vf masked(const lk_logits_view *view, size_t i, vf x)
@@ -183,6 +196,27 @@ static void load(const lk_logits_view *given, size_t count, float *out)
         out[i] = lk_view_score(&view, i);
 }
 
+static void penalize(float *scores, const uint8_t *repeats, const lk_sample_params *params)
+{
+    const float factor = params->repetition_penalty, frequency = params->frequency_penalty,
+                presence = params->presence_penalty;
+    for (size_t i = 0; i < LK_CHUNK; i += LANES) {
+        const vf times = vf_from_int(vi_load_u8(repeats + i)) - 1;
+        vf x = vf_load(scores + i);
+        if (factor != 1) {
+            const vf y = canonical(x);
+            const vf scaled = vf_select(vm_at_least(y, vf_set(0)), y / factor, y * factor);
+            x = vf_select(vm_at_least(times, vf_set(0)), unless_banned(x, scaled), x);
+        }
+        const vm generated = vm_at_least(times, vf_set(1));
+        if (frequency != 0)
+            x = vf_select(generated, score_add(x, times * -frequency), x);
+        if (presence != 0)
+            x = vf_select(generated, score_add(x, vf_set(-presence)), x);
+        vf_store(scores + i, x);
+    }
+}
+
 static void fold(const float *values, size_t count, size_t groups, float *out)
 {
     for (size_t group = 0; group < groups; group += LANES) {
@@ -302,4 +336,4 @@ static void weigh(const uint32_t *keys, size_t count, const lk_weigher *given, u
     }
 }
 
-const lk_score_kernels SCORES = {stats, load, fold, mark, mass, approx_mass, weigh};
+const lk_score_kernels SCORES = {stats, load, penalize, fold, mark, mass, approx_mass, weigh};

@@ -22,6 +22,11 @@ lk_status lk_row_candidates(lk_workspace *space, const lk_logits *logits, size_t
                             const lk_sample_params *given, const lk_search_rules *rules,
                             lk_candidates *candidates);
 
+/* lk_row_sample(), for a history that lacks the counted tokens. */
+lk_status lk_row_sample_counted(lk_workspace *space, const lk_logits *logits, size_t row,
+                                const lk_sample_params *params, lk_counts counts, lk_mt *mt,
+                                const lk_sample_output *out);
+
 /* One token's log-probability; NaN if the row holds one. */
 float lk_row_logprob(lk_workspace *space, const lk_logits *logits, size_t row, int32_t token);
 

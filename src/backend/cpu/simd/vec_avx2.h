@@ -22,6 +22,11 @@ LK_INLINE vf vf_load_bf16(const void *from)
     return (vf)((vu)_mm256_cvtepu16_epi32(_mm_loadu_si128(from)) << 16);
 }
 
+LK_INLINE vi vi_load_u8(const uint8_t *from)
+{
+    return (vi)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)from));
+}
+
 LK_INLINE void vf_store_f16(void *to, vf x)
 {
     _mm_storeu_si128(to, _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));

@@ -28,6 +28,11 @@ LK_INLINE vf vf_load_bf16(const void *from)
     return (vf)vshll_n_u16(load_halves(from), 16);
 }
 
+LK_INLINE vi vi_load_u8(const uint8_t *from)
+{
+    return (vi)vmovl_u16(vget_low_u16(vmovl_u8(vget_low_u8((uint8x16_t)vu_word(from, 0)))));
+}
+
 LK_INLINE void vf_store_f16(void *to, vf x)
 {
     vst1_u8(to, vreinterpret_u8_f16(vcvt_f16_f32((float32x4_t)x)));

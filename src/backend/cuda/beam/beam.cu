@@ -176,7 +176,7 @@ __device__ __noinline__ Ranking take_exact_path(const BeamJob &job, bool lacks_o
         __syncthreads();
         if (penalized)
             ScratchRow(job.scratch, logits.vocab)
-                .apply_penalties(task.params, raw ? 0 : task.origin);
+                .apply_penalties(task.params, {}, raw ? 0 : task.origin);
         if (penalized || !lacks_origin)
             stats = stats_of_row(scores, k, 0);
         if (stats.nan)

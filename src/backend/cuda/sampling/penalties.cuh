@@ -80,15 +80,16 @@ struct ScratchRow {
         return cluster_reduce(repeated, Max());
     }
 
-    __device__ __noinline__ void apply_penalties(const lk_sample_params &p, double origin) const
+    __device__ __noinline__ void apply_penalties(const lk_sample_params &p, lk_counts dropped,
+                                                 double origin) const
     {
         if (is_leader())
             add_biases(p);
-        const bool together = p.history_count - lk_penalty_start(&p) > LEADER_HISTORY;
+        const bool together = lk_penalty_terms(&p, dropped) > LEADER_HISTORY;
         if (lk_penalizes_repeats(&p) && (together || is_leader())) {
             if (together && p.biased.count)
                 cluster_barrier_global();
-            penalize_repeats(p, origin, together ? cluster_size() : 1);
+            penalize_repeats(p, dropped, origin, together ? cluster_size() : 1);
         }
         if (is_leader())
             apply_bans(p);
@@ -97,30 +98,30 @@ struct ScratchRow {
 
     /* For the cluster's first `blocks`: one or all. Counts the history's tokens, and the thread
      * that swaps a token's count for 0 applies its penalties. */
-    __device__ void penalize_repeats(const lk_sample_params &p, double origin,
+    __device__ void penalize_repeats(const lk_sample_params &p, lk_counts dropped, double origin,
                                      unsigned blocks) const
     {
         constexpr uint32_t SEEN = 1u << 31;
-        const size_t first = lk_penalty_start(&p);
+        const size_t terms = lk_penalty_terms(&p, dropped);
         const auto each_token = [&](auto visit) {
 #pragma unroll 1
-            for (size_t i = first + cluster_rank() * ROW_THREADS + threadIdx.x; i < p.history_count;
+            for (size_t i = cluster_rank() * ROW_THREADS + threadIdx.x; i < terms;
                  i += blocks * ROW_THREADS)
-                if (const int32_t id = p.history[i]; has(id))
-                    visit(i, id);
+                if (const lk_token_count term = lk_penalty_term(&p, dropped, i); has(term.id))
+                    visit(term.generated, term.id);
             if (blocks > 1)
                 cluster_barrier_global();
             else
                 __syncthreads();
         };
-        each_token([&](size_t, int32_t id) { counts[id] = 0; });
-        each_token([&](size_t i, int32_t id) {
-            if (i < p.prompt_count)
+        each_token([&](uint32_t, int32_t id) { counts[id] = 0; });
+        each_token([&](uint32_t generated, int32_t id) {
+            if (!generated)
                 atomicOr(&counts[id], SEEN);
             else
-                atomicAdd(&counts[id], 1);
+                atomicAdd(&counts[id], generated);
         });
-        each_token([&](size_t, int32_t id) {
+        each_token([&](uint32_t, int32_t id) {
             if (const uint32_t count = atomicExch(&counts[id], 0))
                 values[id] = lk_penalize_repeat(&p, values[id], count & ~SEEN, origin);
         });

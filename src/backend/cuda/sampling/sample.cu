@@ -24,7 +24,7 @@ __device__ __noinline__ bool open_task(const SampleJob &job)
     if (o.status != LK_OK)
         fail(job, o);
     else if (task.penalized)
-        ScratchRow(job.scratch, task.logits.vocab).apply_penalties(p, 0);
+        ScratchRow(job.scratch, task.logits.vocab).apply_penalties(p, task.counts, 0);
     return o.status == LK_OK;
 }
 

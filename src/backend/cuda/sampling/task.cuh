@@ -32,6 +32,7 @@ struct SampleJob : lk_sample_job {
 __shared__ struct {
     lk_logits logits;
     lk_sample_params params;
+    lk_counts counts;
     lk_sample_output output;
     double uniform;
     lk_rate rate;
@@ -176,6 +177,7 @@ __device__ void load_job(const SampleJob &job, size_t row)
     advance(out.kept_ids, out.kept_capacity);
     advance(out.kept_probs, out.kept_capacity);
     task.output = out;
+    task.counts = {};
     task.skipped = task.yields = false;
 }
 
@@ -184,6 +186,7 @@ __device__ __noinline__ void load_sequence(const SampleJob &job, size_t input)
 {
     const lk_sequence &sequence = job.batch.sequences[input];
     task.params = lk_sequence_params(&sequence, job.batch.words);
+    task.counts = lk_sequence_counts(&sequence, job.batch.words);
     task.output = lk_step_result_output(&sequence, job.batch.step_results + sequence.step_result,
                                         job.logprobs);
     task.status = LK_OK;

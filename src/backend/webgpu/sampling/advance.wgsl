@@ -23,7 +23,7 @@ fn main(@builtin(workgroup_id) group: vec3u) {
     var finish = FINISH_ERROR;
     if token != NO_TOKEN && (step_results[place].flags & FLAG_NAN) == 0 {
         if reads_history(s) {
-            pool[s.history + s.prompt_count + s.generated] = token;
+            pool[s.history + s.prompt_count + s.generated - sequences[i].dropped] = token;
         }
         sequences[i].sequence.generated++;
         tokens[i] = token;
@@ -31,6 +31,6 @@ fn main(@builtin(workgroup_id) group: vec3u) {
         finish = select(finish, FINISH_EOS, is_eos(s, token));
     }
     sequences[i].step_result += job.inputs;
-    sequences[i].sequence.finish = finish;
+    sequences[i].finish = finish;
     step_results[place].finish = finish;
 }

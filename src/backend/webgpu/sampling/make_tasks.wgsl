@@ -33,7 +33,7 @@ fn beam_task(input: Input, hyp: Hypothesis) -> Task {
     }
     let flags = select(TASK_NORMALIZES, 0u, (rules.flags & LOGPROBS) != 0) |
                 select(0u, TASK_PENALIZES_LOGITS, (rules.flags & PENALIZE_LOGITS) != 0);
-    return task_of(s, s.frontier != UNGUARDED, flags, rules.candidates);
+    return task_of(s, input.frontier != UNGUARDED, flags, rules.candidates);
 }
 
 @compute @workgroup_size(1)
@@ -43,8 +43,9 @@ fn main(@builtin(workgroup_id) group: vec3u) {
     task.status = ERR_CANCELLED;
     if job.takes_beams == 0 && samples(input) {
         let s = input.sequence;
-        task = task_of(s, s.generated == s.frontier, 0,
-                       select(0u, job.top, input.lists_best != 0 || s.generated > s.frontier));
+        task = task_of(s, s.generated == input.frontier, 0,
+                       select(0u, job.top, input.lists_best != 0 || s.generated > input.frontier));
+        task.sequence.generated -= input.dropped;
     }
     if job.takes_beams != 0 && input.search != NO_SEARCH {
         open_search(input);

@@ -106,15 +106,21 @@ fn penalize_repeats(s: Sequence, stats: RowStats) {
     let first = select(0u, history_count(s) - min(s.penalty_window, history_count(s)),
                        s.penalty_window != 0);
     for (var stage = 0; stage < 3; stage++) {
-        for (var i = first + thread; i < history_count(s); i += THREADS) {
-            let id = pool[s.history + i];
+        // As lk_penalty_term().
+        for (var i = thread; i < s.counted + history_count(s) - first; i += THREADS) {
+            let position = first + i - s.counted;
+            let id = pool[select(s.history + position, s.counts + 2 * i, i < s.counted)];
             let at = score_at(id);
             if id >= job.vocab {
                 continue;
             }
             if stage == 1 {
+                var generated = u32(position >= s.prompt_count);
+                if i < s.counted {
+                    generated = pool[s.counts + 2 * i + 1];
+                }
                 atomicOr(&tallies[at], SEEN);
-                atomicAdd(&tallies[at], u32(i >= s.prompt_count));
+                atomicAdd(&tallies[at], generated);
                 continue;
             }
             let count = atomicExchange(&tallies[at], 0);

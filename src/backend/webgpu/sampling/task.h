@@ -26,14 +26,15 @@ typedef struct lk_task_sequence {
     LK_SEQUENCE_SETTINGS(LK_DECLARE)
 #undef LK_DECLARE
     lk_packed_list biased, banned;
-    uint32_t biases, eos_ids, eos_count, history, prompt_count, max_tokens, generated, frontier;
-    lk_finish finish;
-    uint32_t penalty_window;
+    uint32_t biases, eos_ids, eos_count, history, prompt_count, max_tokens, generated;
+    uint32_t penalty_window, counts, counted;
 } lk_task_sequence;
 
 /* A whole lk_sequence, as the shaders of a step read it. */
 typedef struct lk_input {
     lk_task_sequence sequence;
+    uint32_t dropped, frontier;
+    lk_finish finish;
     uint32_t step_result, search, beam, lists_best;
 } lk_input;
 

@@ -8,5 +8,5 @@ const NO_SEARCH = ALL;
 
 // As lk_sequence_samples().
 fn samples(input: Input) -> bool {
-    return input.sequence.finish == FINISH_NONE && input.search == NO_SEARCH;
+    return input.finish == FINISH_NONE && input.search == NO_SEARCH;
 }

@@ -44,6 +44,8 @@ static struct llama_sampler *create_chain(const sample_task *task)
         llama_sampler_chain_add(chain, llama_sampler_init_top_k(p->top_k));
     if (p->temperature != 1)
         llama_sampler_chain_add(chain, llama_sampler_init_temp(p->temperature));
+    if (p->typical_p < 1)
+        llama_sampler_chain_add(chain, llama_sampler_init_typical(p->typical_p, 1));
     if (p->top_p < 1)
         llama_sampler_chain_add(chain, llama_sampler_init_top_p(p->top_p, 1));
     if (p->min_p > 0)

@@ -12,8 +12,8 @@
 
 const char *row_kind_name(row_kind kind)
 {
-    static const char *const names[] = {"peaked", "flat",         "ties",
-                                        "equal",  "real-typical", "real-widest"};
+    static const char *const names[] = {"peaked", "flat",   "ties",         "equal",
+                                        "wide",   "masked", "real-typical", "real-widest"};
     return names[kind];
 }
 
@@ -39,12 +39,13 @@ static void add_history_and_mask(row *r, const int32_t head[HEAD], uint64_t *ran
 static void fill_random(const row *r, row_kind kind, int32_t head[HEAD], uint64_t *random)
 {
     for (size_t id = 0; id < r->vocab; id++) {
-        const float logit = 2 * random_normal(random);
+        const float normal = random_normal(random);
+        const float logit = kind == ROWS_MASKED ? -1e9f : kind == ROWS_WIDE ? normal : 2 * normal;
         row_store(r, id, kind == ROWS_EQUAL || (kind == ROWS_TIED && logit > 2) ? 2 : logit);
     }
     for (size_t rank = HEAD; rank > 0; rank--) { /* the better rank keeps an id that comes twice */
         head[rank - 1] = (int32_t)(random_uniform(random) * (double)r->vocab);
-        if (kind == ROWS_PEAKED)
+        if (kind == ROWS_PEAKED || (kind == ROWS_MASKED && rank <= 5))
             row_store(r, (size_t)head[rank - 1], 17 - 1.5f * logf((float)rank));
     }
 }

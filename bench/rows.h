@@ -19,6 +19,8 @@ typedef enum row_kind {
     ROWS_FLAT,
     ROWS_TIED, /* flat, but cut off at a value that a sixth of the tokens then have */
     ROWS_EQUAL,
+    ROWS_WIDE,         /* flat, but with deviation 1 */
+    ROWS_MASKED,       /* peaked, but all except its best 5 tokens are -1e9 */
     ROWS_REAL_TYPICAL, /* these two from real_model.h; their histories are of their best tokens */
     ROWS_REAL_WIDEST
 } row_kind;

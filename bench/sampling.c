@@ -13,39 +13,55 @@ typedef struct chain {
     const char *name;
     float temperature;
     int32_t top_k;
-    float top_p, min_p; /* 0: off */
-    bool penalties;
+    float top_p, min_p, typical_p; /* 0: off */
+    size_t history;                /* that penalties read */
     size_t guarded_k;
     void (*enter_floor)(bench_case *c, const char *isa, const row *logits);
 } chain;
 
 /* clang-format off */
 static const chain chains[] = {
-    /* name                   temp. top-k top-p  min-p  penal. guarded floor */
-    {"greedy",                0,    0,    0,     0,     false, 0,  floor_enter_max},
-    {"top-k+top-p",           0.8f, 40,   0.95f, 0,     false, 0,  floor_enter_max},
-    {"top-k+top-p+penalties", 0.8f, 40,   0.95f, 0,     true,  0,  floor_enter_max},
-    {"min-p",                 1,    0,    0,     0.05f, false, 0,  floor_enter_max},
-    {"temperature",           0.8f, 0,    0,     0,     false, 0,  floor_enter_exp_sum},
-    {"top-p",                 1,    0,    0.95f, 0,     false, 0,  floor_enter_exp_sum},
-    {"guarded-top-16",        1,    0,    0,     0,     false, 16, floor_enter_max},
+    /* name                          temp. top-k top-p  min-p  typ.  history      guarded floor */
+    {"greedy",                       0,    0,    0,     0,     0,    0,           0,  floor_enter_max},
+    {"top-k+top-p",                  0.8f, 40,   0.95f, 0,     0,    0,           0,  floor_enter_max},
+    {"top-k=1000+top-p",             0.8f, 1000, 0.95f, 0,     0,    0,           0,  floor_enter_max},
+    {"top-k+top-p+penalties",        0.8f, 40,   0.95f, 0,     0,    ROW_HISTORY, 0,  floor_enter_max},
+    {"top-k+top-p+penalties=8000",   0.8f, 40,   0.95f, 0,     0,    8000,        0,  floor_enter_max},
+    {"top-k+top-p+penalties=128000", 0.8f, 40,   0.95f, 0,     0,    128000,      0,  floor_enter_max},
+    {"min-p",                        1,    0,    0,     0.05f, 0,    0,           0,  floor_enter_exp_sum},
+    {"temperature",                  0.8f, 0,    0,     0,     0,    0,           0,  floor_enter_exp_sum},
+    {"top-p",                        1,    0,    0.95f, 0,     0,    0,           0,  floor_enter_exp_sum},
+    {"typical-p",                    1,    0,    0,     0,     0.9f, 0,           0,  floor_enter_exp_sum},
+    {"guarded-top-16",               1,    0,    0,     0,     0,    0,           16, floor_enter_max},
 };
 /* clang-format on */
 
-static sample_task make_task(const chain *ch, const row *logits)
+/* The row's own history, and then any tokens. The caller frees it. */
+static int32_t *make_history(const row *logits, size_t count)
+{
+    int32_t *history = allocate(count, sizeof *history);
+    uint64_t random = 1;
+    for (size_t i = 0; i < count; i++)
+        history[i] =
+            i < ROW_HISTORY ? logits->history[i] : (int32_t)(random_bits(&random) % logits->vocab);
+    return history;
+}
+
+static sample_task make_task(const chain *ch, const row *logits, row_kind kind)
 {
     lk_sample_params p = LK_SAMPLE_PARAMS_INIT;
     p.seed = 1;
     p.temperature = ch->temperature;
     p.top_k = ch->top_k;
-    p.top_k_exact = logits->type == LK_TYPE_BF16; /* which has ties, and llama.cpp cuts them */
+    p.top_k_exact = logits->type == LK_TYPE_BF16 && kind != ROWS_MASKED; /* llama.cpp cuts ties */
     p.top_p = ch->top_p > 0 ? ch->top_p : 1;
     p.min_p = ch->min_p;
-    if (ch->penalties) {
+    p.typical_p = ch->typical_p > 0 ? ch->typical_p : 1;
+    if (ch->history) {
         p.repetition_penalty = 1.1f;
         p.frequency_penalty = p.presence_penalty = 0.1f;
-        p.history = logits->history;
-        p.history_count = ROW_HISTORY;
+        p.history = make_history(logits, ch->history);
+        p.history_count = ch->history;
     }
     return (sample_task){logits, p, ch->guarded_k};
 }
@@ -138,11 +154,13 @@ static int compare_best_first(const void *left, const void *right)
 }
 
 /* Tokens with equal logits stand in for each other, as llama.cpp cuts ties in no fixed order. Its
- * top-p over a whole row adds up floats, so there alone the sets may end at different ranks. */
+ * top-p or typical-p over a whole row adds up floats, so there alone the sets may end at different
+ * ranks. */
 static void check_kept(bench_case *c, const sample_task *task, kept_token *got, size_t got_count,
                        kept_token *want, size_t want_count)
 {
-    const bool cut_may_move = task->params.top_p < 1 && task->params.top_k <= 0;
+    const bool cut_may_move =
+        (task->params.top_p < 1 || task->params.typical_p < 1) && task->params.top_k <= 0;
     if (got_count != want_count && !cut_may_move) {
         bench_disagree(c, "we keep %zu tokens, the peer %zu", got_count, want_count);
         return;
@@ -177,7 +195,7 @@ static void run_case(const bench *b, const char *isa, const chain *ch, lk_type t
         return;
     row logits = row_create(kind, row_vocab(kind, vocab), type, 1);
 
-    const sample_task task = make_task(ch, &logits);
+    const sample_task task = make_task(ch, &logits, kind);
     lk_device *device = open_cpu(isa, 1);
     lk_sampler *sampler;
     must(lk_sampler_create(device, logits.vocab, &sampler));
@@ -185,7 +203,9 @@ static void run_case(const bench *b, const char *isa, const chain *ch, lk_type t
     kept_token *got = allocate(logits.vocab, sizeof *got),
                *want = allocate(logits.vocab, sizeof *want);
     const size_t got_count = enter_ours(&c, sampler, &task, got);
-    const size_t want_count = peer_llama_enter_sampler(&c, &task, want);
+    /* llama.cpp's typical-p takes 0 log 0 for NaN, and then keeps every token. */
+    const size_t want_count =
+        kind == ROWS_MASKED && ch->typical_p > 0 ? 0 : peer_llama_enter_sampler(&c, &task, want);
     if (want_count)
         check_kept(&c, &task, got, got_count, want, want_count);
     ch->enter_floor(&c, isa, &logits);
@@ -193,6 +213,7 @@ static void run_case(const bench *b, const char *isa, const chain *ch, lk_type t
 
     free(got);
     free(want);
+    free((void *)task.params.history);
     lk_sampler_destroy(sampler);
     lk_device_close(device);
     row_destroy(&logits);
@@ -219,6 +240,8 @@ void bench_other_rows(const bench *b, const char *isa)
         run_row(b, isa, ROWS_PEAKED, sizes[i]);
         run_row(b, isa, ROWS_FLAT, sizes[i]);
     }
+    run_row(b, isa, ROWS_WIDE, USUAL_VOCAB);
+    run_row(b, isa, ROWS_MASKED, USUAL_VOCAB);
     run_row(b, isa, ROWS_REAL_TYPICAL, 0);
     run_row(b, isa, ROWS_REAL_WIDEST, 0);
 }

@@ -78,7 +78,6 @@ static inline uint32_t emulate_reduce_max(__m512i x)
 #undef _mm256_dpbusd_avx_epi32
 #undef _mm512_cvtepi32_epi8
 #undef _mm512_cvtepu16_epi32
-#undef _mm512_cvtepu8_epi32
 #undef _mm512_cvtph_ps
 #undef _mm512_cvttps_epi32
 #undef _mm512_dpbusd_epi32
@@ -100,8 +99,6 @@ static inline uint32_t emulate_reduce_max(__m512i x)
 #define _mm512_cvtepu16_epi32(x)                                \
     JOIN(_mm256_cvtepu16_epi32(_mm256_extracti128_si256(x, 0)), \
          _mm256_cvtepu16_epi32(_mm256_extracti128_si256(x, 1)))
-#define _mm512_cvtepu8_epi32(x) \
-    JOIN(_mm256_cvtepu8_epi32(x), _mm256_cvtepu8_epi32(_mm_srli_si128(x, 8)))
 #define _mm512_cvtph_ps(x)                                         \
     ((__m512)JOIN(_mm256_cvtph_ps(_mm256_extracti128_si256(x, 0)), \
                   _mm256_cvtph_ps(_mm256_extracti128_si256(x, 1))))

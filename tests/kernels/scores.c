@@ -53,10 +53,10 @@ void check_penalize(run *r)
     p.frequency_penalty = values[below(r, LK_COUNT(values))];
     p.presence_penalty = values[below(r, LK_COUNT(values))];
     float *scores = floats(r, LK_CHUNK, 5, 1);
-    uint8_t *repeats = buffer(r, LK_CHUNK, 1);
+    uint32_t *generated = buffer(r, LK_CHUNK, sizeof *generated);
     for (size_t i = 0; i < LK_CHUNK; i++)
-        repeats[i] = (uint8_t)below(r, below(r, 2) ? 3 : 256);
-    r->kernels->scores->penalize(scores, repeats, &p);
+        generated[i] = (uint32_t)below(r, below(r, 2) ? 3 : LK_MAX_HISTORY + 1);
+    r->kernels->scores->penalize(scores, generated, LK_CHUNK, &p);
     record_floats(r, scores, LK_CHUNK);
 }
 
@@ -79,15 +79,18 @@ void check_mark(run *r)
 
 void check_approx_mass(run *r)
 {
-    const size_t count = 64 * (1 + below(r, 8));
+    const size_t count = LK_CHUNK + 64 * below(r, 5);
     float *scores = floats(r, count, 5, 1);
     for (size_t i = 0; i < count; i++)
         scores[i] = scores[i] > 20 ? 20 : scores[i];
     const float rate = 2 * (float)random_uniform(&r->random);
     const float threshold = 20 - 40 * (float)random_uniform(&r->random);
-    const float sum =
-        r->kernels->scores->approx_mass(scores, count, threshold, rate, -2 - 20 * rate);
-    record_floats(r, &sum, 1);
+    const float offset = -2 - 20 * rate, top = 20 - 20 * (float)random_uniform(&r->random);
+    const lk_score_range ranges[2] = {{threshold, top}, {threshold - 1, top + 1}};
+    float sums[6] = {r->kernels->scores->approx_mass(scores, count, threshold, rate, offset)};
+    r->kernels->scores->approx_moments(scores, threshold, rate, offset, sums + 1);
+    r->kernels->scores->approx_ranges(scores, ranges, rate, offset, sums + 4);
+    record_floats(r, sums, LK_COUNT(sums));
 }
 
 /* A chunk of any magnitude, and its best score. */

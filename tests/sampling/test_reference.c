@@ -138,6 +138,12 @@ static void turning_case(uint64_t *random)
     p.seed = random_bits(random) >> 1;
     p.temperature = PICK(random, 0.7F, 1, 1.5F);
     p.top_p = PICK(random, 1, 0.5F, 0.95F, 0.9999F);
+    if (one_in(random, 3)) {
+        p.typical_p = PICK(random, 0.2F, 0.9F, 0.999F);
+        p.top_p = 1;
+    } else if (one_in(random, 2)) {
+        p.min_p = PICK(random, 1e-4F, 0.02F, 0.3F);
+    }
 
     float *moved = &values[random_below(random, vocab)], low = *moved, high = level + 90;
     const int32_t before = listed_token(&logits, &p);
@@ -159,7 +165,7 @@ static void turning_case(uint64_t *random)
 static void turning_points_of_the_stable_draw_match_the_reference(void **state)
 {
     (void)state;
-    run_cases(__func__, effort(40, 1500), turning_case);
+    run_cases(__func__, effort(80, 3000), turning_case);
 }
 
 /* The largest total there is: 2^19 weights of 2^44. */

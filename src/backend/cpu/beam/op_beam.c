@@ -32,7 +32,7 @@ lk_status lk_row_candidates(lk_workspace *space, const lk_logits *logits, size_t
            lk_yield_bans(&params));
     if (candidates->status != LK_OK)
         return LK_OK;
-    lk_shortlist_top_k(list, scores, rules->candidates, 1);
+    lk_shortlist_top_k(list, scores, rules->candidates, 1, -INFINITY);
     lk_shortlist_sort(list);
     candidates->count = (uint32_t)list->count;
     for (size_t i = 0; i < list->count; i++) {

@@ -56,14 +56,19 @@ void lk_stats_sum(lk_logits_view view, size_t chunk, lk_row_stats *stats);
 /* ln(sum(exp(score - raw_max))) */
 double lk_stats_log_sum(const lk_row_stats *stats);
 
+typedef struct lk_score_range {
+    float low, high; /* both inclusive */
+} lk_score_range;
+
 typedef struct lk_score_kernels {
     /* Adds `count` chunks to the statistics, the first being chunk number `first` of the row. */
     void (*stats)(const lk_logits_view *view, size_t first, size_t count, lk_row_stats *out);
     /* out[i] = lk_view_score(view, i) */
     void (*load)(const lk_logits_view *view, size_t count, float *out);
-    /* For a chunk: where repeats[i] is not 0, applies lk_penalize_repeat() for a token that was
-     * generated repeats[i] - 1 times, with an origin of 0. */
-    void (*penalize)(float *scores, const uint8_t *repeats, const lk_sample_params *params);
+    /* lk_penalize_repeat() of each score, with an origin of 0. Both arrays have room up to a
+     * multiple of 16. */
+    void (*penalize)(float *scores, const uint32_t *generated, size_t count,
+                     const lk_sample_params *params);
     /* out[g] = the largest values[i] with i % groups == g. Both counts are multiples of 16. */
     void (*fold)(const float *values, size_t count, size_t groups, float *out);
     /* Sets bit i where values[i] >= threshold. `count` is a multiple of 64. */
@@ -74,6 +79,13 @@ typedef struct lk_score_kernels {
      * exponents must lie from -100 to -1. `count` is a multiple of 64. */
     float (*approx_mass)(const float *scores, size_t count, float threshold, float rate,
                          float offset);
+    /* For a chunk: that sum, and those of its terms times their exponents, and times the squares.
+     */
+    void (*approx_moments)(const float *scores, float threshold, float rate, float offset,
+                           float out[3]);
+    /* For a chunk: that sum over each of two ranges, of which the second holds the first. */
+    void (*approx_ranges)(const float *scores, const lk_score_range ranges[2], float rate,
+                          float offset, float out[2]);
     /* The weight of each key. Both arrays have room up to a multiple of 16. */
     void (*weigh)(const uint32_t *keys, size_t count, const lk_weigher *weigher, uint64_t *weights);
 } lk_score_kernels;

@@ -79,7 +79,7 @@ static void apply_typical_p(const lk_row_draw *d)
     }
     const uint32_t mean = lk_moment_mean(moment, total);
     for (size_t i = 0; i < list->count; i++)
-        nearness[i] = ~(nearness[i] > mean ? nearness[i] - mean : mean - nearness[i]);
+        nearness[i] = lk_nearness(nearness[i], mean);
 
     lk_cutoff cutoff =
         lk_mass_cutoff(list, nearness, lk_share_of_mass(d->params->typical_p, total));
@@ -95,13 +95,13 @@ static void apply_typical_p(const lk_row_draw *d)
     lk_shortlist_keep(list, nearness, cutoff);
 }
 
-/* Leaves the kept tokens in the list, weighed. */
-static void filter(const lk_row_draw *d, size_t top_k)
+/* Leaves the kept tokens in the list, weighed; but perhaps not those that score below `least`. */
+static void filter(const lk_row_draw *d, size_t top_k, float least)
 {
     const lk_sample_params *p = d->params;
     uint64_t goal = 0, mass;
     if (top_k) {
-        lk_shortlist_top_k(d->list, d->scores, top_k, p->top_k_exact);
+        lk_shortlist_top_k(d->list, d->scores, top_k, p->top_k_exact, least);
         mass = lk_shortlist_weigh(d->list, d->scores, &d->weigher);
         if (p->top_p < 1)
             goal = lk_share_of_mass(p->top_p, mass);
@@ -113,7 +113,7 @@ static void filter(const lk_row_draw *d, size_t top_k)
             threshold = fmaxf(threshold, mass_threshold(d, goal, total));
         }
         threshold = fminf(threshold, lk_top_threshold(d->list, d->scores, d->min_keep));
-        lk_shortlist_above(d->list, d->scores, threshold);
+        lk_shortlist_above(d->list, d->scores, fmaxf(threshold, least));
         mass = lk_shortlist_weigh(d->list, d->scores, &d->weigher);
     }
     if (goal && goal <= mass) /* else min-p has already cut higher */
@@ -151,6 +151,15 @@ static uint32_t draw_by_rank(const lk_shortlist *list, uint64_t goal)
     return list->ids[i];
 }
 
+/* Listing those takes less time than estimating their mass, unless top-p needs the whole row's. */
+static int min_p_keeps_few(const lk_row_draw *d)
+{
+    const lk_sample_params *p = d->params;
+    return p->min_p > 0 && p->top_p >= 1 &&
+           lk_count_maxima(d->scores, lk_weight_threshold(d, lk_min_p_weight(p->min_p))) <=
+               d->scores->maxima_count / 4;
+}
+
 int32_t lk_draw_token(const lk_scores *scores, lk_shortlist *list, const lk_sample_params *p,
                       double uniform, int want_kept)
 {
@@ -161,14 +170,15 @@ int32_t lk_draw_token(const lk_scores *scores, lk_shortlist *list, const lk_samp
     if (top_k >= scores->vocab)
         top_k = 0;
 
-    const int needs_list = top_k || p->min_p > 0 || p->typical_p < 1 || want_kept;
-    if (!needs_list && p->draw == LK_DRAW_STABLE && d.min_keep <= 1) {
+    if (!top_k && !want_kept && p->draw == LK_DRAW_STABLE && d.min_keep <= 1 &&
+        !min_p_keeps_few(&d)) {
         const int32_t token = lk_draw_fast(&d);
         if (token != LK_UNDECIDED)
             return token;
     }
-    if (needs_list || p->top_p < 1) {
-        filter(&d, top_k);
+    if (top_k || p->top_p < 1 || p->min_p > 0 || p->typical_p < 1 || want_kept) {
+        /* Tokens without weight change no draw. A row that is masked by a large number has many. */
+        filter(&d, top_k, want_kept ? -INFINITY : lk_weight_threshold(&d, 1));
         uint64_t goal = lk_draw_goal(uniform, lk_shortlist_mass(list));
         return (int32_t)(by_rank ? draw_by_rank(list, goal) : draw_by_id(&d, &goal));
     }

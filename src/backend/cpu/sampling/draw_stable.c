@@ -2,17 +2,25 @@
 
 #include "rules/draw.h"
 
-/* Solves weight = LK_WEIGHT_ONE * exp((score - best) / temperature), less three margins: 0.001
- * nats, far above the weights' error of 2e-7; a unit of fixed point for the truncation of each of
- * the two scores; and one ulp for the rounding to f32. */
+/* Solves weight = LK_WEIGHT_ONE * exp((score - best) / temperature), and moves to one `side` by
+ * three margins: 1e-5 nats, far above the weights' error of 2e-7; a unit of fixed point for the
+ * truncation of each of the two scores; and one ulp for the rounding to f32. */
+static float score_beside(const lk_row_draw *d, uint64_t weight, int side)
+{
+    const double nats = log((double)LK_WEIGHT_ONE / (double)weight) - side * 1e-5;
+    const double temperature = lk_temperature_clamp(d->params->temperature);
+    const double score = d->scores->best - nats * temperature + side * 2.0 / d->weigher.scale;
+    return lk_key_score(lk_score_key((float)score) + (uint32_t)side);
+}
+
 float lk_weight_threshold(const lk_row_draw *d, uint64_t weight)
 {
-    if (!weight)
-        return -INFINITY;
-    const double nats = log((double)LK_WEIGHT_ONE / (double)weight) + 0.001;
-    const double temperature = lk_temperature_clamp(d->params->temperature);
-    const double score = d->scores->best - nats * temperature - 2.0 / d->weigher.scale;
-    return lk_key_score(lk_score_key((float)score) - 1);
+    return weight ? score_beside(d, weight, -1) : -INFINITY;
+}
+
+float lk_sure_threshold(const lk_row_draw *d, uint64_t weight)
+{
+    return fminf(score_beside(d, weight, 1), d->scores->best);
 }
 
 static uint64_t sum_of(const uint64_t *running, size_t first, size_t end)

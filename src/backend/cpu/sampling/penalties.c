@@ -36,64 +36,48 @@ static void add_biases(lk_scores *scores, const lk_sample_params *p)
     }
 }
 
-/* A token's `repeats` are 1 and the times that it was generated. What passes a byte goes to its
- * tally. Returns whether any did. */
-static inline int count_repeat(const lk_scores *scores, lk_token_count term)
+/* Adds a term to the `count` repeats, and returns their new number. A listed token's score has
+ * moved to the list, and left its index there in the row. A score's bits may look like an index,
+ * but never like one that leads back to its own id. */
+static inline uint32_t add_repeat(lk_scores *scores, lk_repeats r, uint32_t count,
+                                  lk_token_count term)
 {
+    const uint32_t id = (uint32_t)term.id;
     if (!in_vocab(scores, term.id))
-        return 0;
-    const uint32_t id = (uint32_t)term.id, before = scores->repeats[id];
-    const uint32_t repeats = before + !before + term.generated;
-    scores->has_repeats[id / LK_CHUNK] = 1;
-    scores->repeats[id] = (uint8_t)(repeats <= UINT8_MAX ? repeats : UINT8_MAX);
-    if (__builtin_expect(repeats <= UINT8_MAX, 1))
-        return 0;
-    scores->tally[id] += repeats - UINT8_MAX;
-    return 1;
-}
-
-/* The kernel takes counts of a byte and an origin of 0. This does the other tokens, one by one. */
-static void penalize_singly(lk_scores *scores, const lk_sample_params *p, lk_counts counts,
-                            double origin)
-{
-    for (size_t i = 0, terms = lk_penalty_terms(p, counts); i < terms; i++) {
-        const int32_t id = lk_penalty_term(p, counts, i).id;
-        if (!in_vocab(scores, id) || !scores->repeats[id] || (origin == 0 && !scores->tally[id]))
-            continue;
-        float *score = lk_scores_modify(scores, (size_t)id);
-        *score = lk_penalize_repeat(p, *score, scores->repeats[id] - 1 + scores->tally[id], origin);
-        scores->tally[id] = scores->repeats[id] = 0;
+        return count;
+    float *score =
+        scores->copied[id / LK_CHUNK] ? scores->copies + id : lk_scores_modify(scores, id);
+    const uint32_t index = lk_float_bits(*score);
+    if (index < count && r.ids[index] == id) {
+        r.generated[index] += term.generated;
+        return count;
     }
+    r.ids[count] = id;
+    r.generated[count] = term.generated;
+    r.scores[count] = *score;
+    *score = lk_bits_float(count);
+    return count + 1;
 }
 
 static void penalize_repeats(lk_scores *scores, const lk_sample_params *p, lk_counts counts,
                              double origin)
 {
-    /* Copies, as a store of a byte could change anything that a pointer leads to. */
-    const lk_scores s = {.vocab = scores->vocab,
-                         .tally = scores->tally,
-                         .repeats = scores->repeats,
-                         .has_repeats = scores->has_repeats};
-    const lk_sample_params params = *p;
-    const size_t first =
-        lk_max(lk_penalty_start(p), p->repetition_penalty != 1 ? 0 : p->prompt_count);
-    int overflows = 0;
+    const lk_repeats r = scores->repeats;
+    const int32_t *history = p->history;
+    const size_t prompt_count = p->prompt_count, end = p->history_count;
+    uint32_t count = 0;
     for (size_t i = 0; i < counts.count; i++)
-        overflows |= count_repeat(&s, counts.tokens[i]);
-    for (size_t i = first; i < params.history_count; i++)
-        overflows |=
-            count_repeat(&s, (lk_token_count){params.history[i], i >= params.prompt_count});
-    if (overflows || origin != 0)
-        penalize_singly(scores, p, counts, origin);
-    for (size_t chunk = 0; chunk < scores->chunks; chunk++) {
-        if (!s.has_repeats[chunk])
-            continue;
-        uint8_t *repeats = s.repeats + chunk * LK_CHUNK;
-        if (origin == 0)
-            scores->kernels->penalize(lk_scores_modify(scores, chunk * LK_CHUNK), repeats, p);
-        memset(repeats, 0, LK_CHUNK);
-        s.has_repeats[chunk] = 0;
-    }
+        count = add_repeat(scores, r, count, counts.tokens[i]);
+    for (size_t i = lk_max(lk_penalty_start(p), p->repetition_penalty != 1 ? 0 : prompt_count);
+         i < end; i++)
+        count = add_repeat(scores, r, count, (lk_token_count){history[i], i >= prompt_count});
+    if (origin == 0)
+        scores->kernels->penalize(r.scores, r.generated, count, p);
+    for (size_t i = 0; origin != 0 && i < count; i++)
+        r.scores[i] = lk_penalize_repeat(p, r.scores[i], r.generated[i], origin);
+    for (size_t i = 0; i < count; i++)
+        scores->copies[r.ids[i]] = r.scores[i];
+    scores->modified |= count != 0;
 }
 
 static void ban_repeated_ngrams(lk_scores *scores, const lk_sample_params *p)

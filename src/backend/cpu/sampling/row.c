@@ -51,7 +51,7 @@ static void write_logprobs(lk_scores *scores, lk_shortlist *list, int32_t token,
         shift = scores->log_sum;
         logprob = gap_of(scores, token) - shift;
         if (top_count) {
-            lk_shortlist_top_k(list, scores, top_count, 1);
+            lk_shortlist_top_k(list, scores, top_count, 1, -INFINITY);
             lk_shortlist_sort(list);
         }
     }
@@ -159,7 +159,7 @@ lk_status lk_row_topk(lk_workspace *space, const lk_logits *logits, size_t row,
     list->count = 0;
     if (status == LK_OK) {
         lk_scores_stats(scores, 0);
-        lk_shortlist_top_k(list, scores, out->k, 1);
+        lk_shortlist_top_k(list, scores, out->k, 1, -INFINITY);
         lk_shortlist_sort(list);
     }
 

@@ -9,6 +9,12 @@
 #define LK_REGION 64 /* chunks; a region's maximum lets a pass skip them all */
 #define LK_REGION_MAXIMA ((size_t)LK_REGION * LK_MAXIMA)
 
+/* The distinct tokens of a history, each array [vocab]. They share the memory of the shortlist. */
+typedef struct lk_repeats {
+    uint32_t *ids, *generated;
+    float *scores;
+} lk_repeats;
+
 typedef struct lk_scores {
     const lk_score_kernels *kernels;
     size_t vocab, chunks;
@@ -18,7 +24,7 @@ typedef struct lk_scores {
     uint8_t *copied;                   /* [chunks] */
     int modified;                      /* set by each lk_scores_modify() */
     uint32_t *tally;                   /* [vocab]: scratch, all zero between uses */
-    uint8_t *repeats, *has_repeats;    /* the same; [chunks][LK_CHUNK] and [chunks] */
+    lk_repeats repeats;
 
     /* After lk_scores_stats(). */
     float *maxima, *raw_maxima; /* [maxima_count], as in lk_row_stats */

@@ -65,11 +65,11 @@ static void load(const lk_logits_view *view, size_t count, float *out)
         out[i] = lk_view_score(view, i);
 }
 
-static void penalize(float *scores, const uint8_t *repeats, const lk_sample_params *params)
+static void penalize(float *scores, const uint32_t *generated, size_t count,
+                     const lk_sample_params *params)
 {
-    for (size_t i = 0; i < LK_CHUNK; i++)
-        if (repeats[i])
-            scores[i] = lk_penalize_repeat(params, scores[i], repeats[i] - 1u, 0);
+    for (size_t i = 0; i < count; i++)
+        scores[i] = lk_penalize_repeat(params, scores[i], generated[i], 0);
 }
 
 static void fold(const float *values, size_t count, size_t groups, float *out)
@@ -106,11 +106,39 @@ static float approx_mass(const float *scores, size_t count, float threshold, flo
     return lk_sum16(parts);
 }
 
+static void approx_moments(const float *scores, float threshold, float rate, float offset,
+                           float out[3])
+{
+    float parts[3][16] = {0};
+    for (size_t i = 0; i < LK_CHUNK; i++) {
+        if (!(scores[i] >= threshold))
+            continue;
+        const float t = fmaf(scores[i], rate, offset), term = lk_exp2_rough(t);
+        parts[0][i % 16] += term;
+        parts[1][i % 16] += term * t;
+        parts[2][i % 16] = fmaf(term * t, t, parts[2][i % 16]);
+    }
+    for (size_t n = 0; n < 3; n++)
+        out[n] = lk_sum16(parts[n]);
+}
+
+static void approx_ranges(const float *scores, const lk_score_range ranges[2], float rate,
+                          float offset, float out[2])
+{
+    for (size_t n = 0; n < 2; n++) {
+        float parts[16] = {0};
+        for (size_t i = 0; i < LK_CHUNK; i++)
+            if (scores[i] >= ranges[n].low && scores[i] <= ranges[n].high)
+                parts[i % 16] += lk_exp2_rough(fmaf(scores[i], rate, offset));
+        out[n] = lk_sum16(parts);
+    }
+}
+
 static void weigh(const uint32_t *keys, size_t count, const lk_weigher *weigher, uint64_t *weights)
 {
     for (size_t i = 0; i < count; i++)
         weights[i] = lk_gap_weight(lk_gap_q25(weigher, lk_key_score(keys[i])));
 }
 
-const lk_score_kernels lk_scores_scalar = {stats, load, penalize,    fold,
-                                           mark,  mass, approx_mass, weigh};
+const lk_score_kernels lk_scores_scalar = {
+    stats, load, penalize, fold, mark, mass, approx_mass, approx_moments, approx_ranges, weigh};

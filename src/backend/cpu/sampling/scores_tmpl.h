@@ -37,11 +37,10 @@ LK_INLINE vf masked(const lk_logits_view *view, size_t i, vf x)
 /* Horner's rule is one chain of dependent FMAs, so several vectors go through it side by side. */
 #define EXP_CHAINS (REGISTERS / 4)
 
-/* Adds lk_exp2_by() of each t[v] to its part of the 16-part sum. Here a NaN stays NaN. */
-LK_INLINE void add_powers(vf *t, size_t count, const float *terms, size_t term_count,
-                          vf parts[PARTS])
+/* Leaves lk_exp2_by() of each t[v] as p[v] and t[v], the operands of vf_add_scaled(). */
+LK_INLINE void find_powers(vf *t, size_t count, const float *terms, size_t term_count, vf *p)
 {
-    vf f[EXP_CHAINS], p[EXP_CHAINS];
+    vf f[EXP_CHAINS];
     LK_UNROLL
     for (size_t v = 0; v < count; v++) {
         f[v] = vf_split(t[v], &t[v]);
@@ -56,6 +55,14 @@ LK_INLINE void add_powers(vf *t, size_t count, const float *terms, size_t term_c
             PIN(p[v]);
         }
     }
+}
+
+/* Adds lk_exp2_by() of each t[v] to its part of the 16-part sum. Here a NaN stays NaN. */
+LK_INLINE void add_powers(vf *t, size_t count, const float *terms, size_t term_count,
+                          vf parts[PARTS])
+{
+    vf p[EXP_CHAINS];
+    find_powers(t, count, terms, term_count, p);
     LK_UNROLL
     for (size_t v = 0; v < count; v++)
         parts[v % PARTS] = vf_add_scaled(parts[v % PARTS], p[v], t[v]);
@@ -196,23 +203,22 @@ static void load(const lk_logits_view *given, size_t count, float *out)
         out[i] = lk_view_score(&view, i);
 }
 
-static void penalize(float *scores, const uint8_t *repeats, const lk_sample_params *params)
+static void penalize(float *scores, const uint32_t *generated, size_t count,
+                     const lk_sample_params *params)
 {
     const float factor = params->repetition_penalty, frequency = params->frequency_penalty,
                 presence = params->presence_penalty;
-    for (size_t i = 0; i < LK_CHUNK; i += LANES) {
-        const vf times = vf_from_int(vi_load_u8(repeats + i)) - 1;
+    for (size_t i = 0; i < count; i += LANES) {
+        const vf times = vf_from_int((vi)vu_load(generated + i));
+        const vm any = vm_at_least(times, vf_set(1));
         vf x = vf_load(scores + i);
-        if (factor != 1) {
-            const vf y = canonical(x);
-            const vf scaled = vf_select(vm_at_least(y, vf_set(0)), y / factor, y * factor);
-            x = vf_select(vm_at_least(times, vf_set(0)), unless_banned(x, scaled), x);
-        }
-        const vm generated = vm_at_least(times, vf_set(1));
+        const vf y = canonical(x);
+        if (factor != 1)
+            x = unless_banned(x, vf_select(vm_at_least(y, vf_set(0)), y / factor, y * factor));
         if (frequency != 0)
-            x = vf_select(generated, score_add(x, times * -frequency), x);
+            x = vf_select(any, score_add(x, times * -frequency), x);
         if (presence != 0)
-            x = vf_select(generated, score_add(x, vf_set(-presence)), x);
+            x = vf_select(any, score_add(x, vf_set(-presence)), x);
         vf_store(scores + i, x);
     }
 }
@@ -316,6 +322,67 @@ static float approx_mass(const float *scores, size_t count, float threshold, flo
     return vf_sum16(parts);
 }
 
+/* The terms of CHAINS vectors of any scores. Only those with exponents from -100 to -1 are right.
+ */
+LK_INLINE void rough_terms(const float *scores, float rate, float offset, vf terms[CHAINS])
+{
+    vf t[CHAINS];
+    LK_UNROLL
+    for (size_t v = 0; v < CHAINS; v++)
+        t[v] =
+            vf_max(vf_fma(vf_load(scores + v * LANES), vf_set(rate), vf_set(offset)), vf_set(-100));
+    find_powers(t, CHAINS, lk_exp2_rough_terms, LK_EXP2_ROUGH_TERMS, terms);
+    LK_UNROLL
+    for (size_t v = 0; v < CHAINS; v++)
+        terms[v] = vf_add_scaled(vf_set(-0.0f), terms[v], t[v]);
+}
+
+static void approx_moments(const float *scores, float threshold, float rate, float offset,
+                           float out[3])
+{
+    vf sums[PARTS] = {0}, firsts[PARTS] = {0}, seconds[PARTS] = {0};
+    for (size_t i = 0; i < LK_CHUNK; i += (size_t)CHAINS * LANES) {
+        vf terms[CHAINS];
+        rough_terms(scores + i, rate, offset, terms);
+        LK_UNROLL
+        for (size_t v = 0; v < CHAINS; v++) {
+            const vf x = vf_load(scores + i + v * LANES);
+            const vf t = vf_max(vf_fma(x, vf_set(rate), vf_set(offset)), vf_set(-100));
+            const vf term = vf_select(vm_at_least(x, vf_set(threshold)), terms[v], vf_set(0));
+            sums[v % PARTS] += term;
+            firsts[v % PARTS] += term * t;
+            seconds[v % PARTS] = vf_fma(term * t, t, seconds[v % PARTS]);
+        }
+    }
+    out[0] = vf_sum16(sums);
+    out[1] = vf_sum16(firsts);
+    out[2] = vf_sum16(seconds);
+}
+
+LK_INLINE vf add_within(vf sum, vf term, vf x, lk_score_range range)
+{
+    const vm within = vm_and(vm_at_least(x, vf_set(range.low)), vm_at_least(vf_set(range.high), x));
+    return vf_select(within, sum + term, sum);
+}
+
+static void approx_ranges(const float *scores, const lk_score_range ranges[2], float rate,
+                          float offset, float out[2])
+{
+    vf inner[PARTS] = {0}, outer[PARTS] = {0};
+    for (size_t i = 0; i < LK_CHUNK; i += (size_t)CHAINS * LANES) {
+        vf terms[CHAINS];
+        rough_terms(scores + i, rate, offset, terms);
+        LK_UNROLL
+        for (size_t v = 0; v < CHAINS; v++) {
+            const vf x = vf_load(scores + i + v * LANES);
+            inner[v % PARTS] = add_within(inner[v % PARTS], terms[v], x, ranges[0]);
+            outer[v % PARTS] = add_within(outer[v % PARTS], terms[v], x, ranges[1]);
+        }
+    }
+    out[0] = vf_sum16(inner);
+    out[1] = vf_sum16(outer);
+}
+
 static void weigh(const uint32_t *keys, size_t count, const lk_weigher *given, uint64_t *weights)
 {
     const lk_weigher weigher = *given;
@@ -336,4 +403,5 @@ static void weigh(const uint32_t *keys, size_t count, const lk_weigher *given, u
     }
 }
 
-const lk_score_kernels SCORES = {stats, load, penalize, fold, mark, mass, approx_mass, weigh};
+const lk_score_kernels SCORES = {stats, load,        penalize,       fold,          mark,
+                                 mass,  approx_mass, approx_moments, approx_ranges, weigh};

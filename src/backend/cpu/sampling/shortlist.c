@@ -62,19 +62,37 @@ static inline uint64_t chunks_reaching(const lk_scores *scores, size_t region, f
     return chunks;
 }
 
-/* Stops once the list has `enough`. */
+/* Once the list has `enough`, later tokens lose a tie with it, so they must pass the threshold. */
 static void gather(lk_shortlist *list, const lk_scores *scores, float threshold, size_t enough)
 {
+    const float passing =
+        threshold == 0 ? FLT_MIN : lk_raw_threshold(nextafterf(threshold, INFINITY));
+    const int is_best = threshold >= scores->best;
     threshold = lk_raw_threshold(threshold);
     list->count = 0;
     for (size_t first = 0; first < scores->chunks; first += LK_REGION) {
         uint64_t chunks = chunks_reaching(scores, first / LK_REGION, threshold);
         for (; chunks; chunks &= chunks - 1) {
             append_chunk(list, scores, first + (size_t)__builtin_ctzll(chunks), threshold);
-            if (list->count >= enough)
+            if (list->count >= enough && is_best)
                 return;
+            threshold = list->count >= enough ? passing : threshold;
         }
     }
+}
+
+size_t lk_count_maxima(const lk_scores *scores, float threshold)
+{
+    size_t count = 0;
+    for (size_t first = 0; first < scores->maxima_count; first += MARKED) {
+        const size_t size = lk_min(MARKED, scores->maxima_count - first);
+        uint64_t words[MARKED / 64];
+        uint32_t filled =
+            mark(scores, scores->maxima + first, size, lk_raw_threshold(threshold), words);
+        for (; filled; filled &= filled - 1)
+            count += (size_t)__builtin_popcountll(words[__builtin_ctz(filled)]);
+    }
+    return count;
 }
 
 void lk_shortlist_chunks(lk_shortlist *list, const lk_scores *scores, float threshold)
@@ -130,9 +148,10 @@ float lk_top_threshold(lk_shortlist *list, const lk_scores *scores, size_t k)
         lk_key_score(lk_radix_select(list->keys, NULL, groups, k, &list->scratch).key));
 }
 
-void lk_shortlist_top_k(lk_shortlist *list, const lk_scores *scores, size_t k, int exact)
+void lk_shortlist_top_k(lk_shortlist *list, const lk_scores *scores, size_t k, int exact,
+                        float least)
 {
-    lk_shortlist_above(list, scores, lk_top_threshold(list, scores, k));
+    gather(list, scores, fmaxf(lk_top_threshold(list, scores, k), least), exact ? k : SIZE_MAX);
     if (list->count <= k)
         return;
     lk_cutoff cutoff = lk_count_cutoff(list, list->keys, k);

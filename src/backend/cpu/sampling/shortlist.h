@@ -35,8 +35,12 @@ void lk_shortlist_chunks(lk_shortlist *list, const lk_scores *scores, float thre
 void lk_shortlist_chunk(lk_shortlist *list, const lk_scores *scores, size_t chunk);
 /* The first token in rank order. There must be one. */
 void lk_shortlist_best(lk_shortlist *list, const lk_scores *scores);
-/* The first k in rank order, and unless `exact` those that tie with the k-th. */
-void lk_shortlist_top_k(lk_shortlist *list, const lk_scores *scores, size_t k, int exact);
+/* The first k in rank order, and unless `exact` those that tie with the k-th. Of those, only the
+ * ones that score `least` or more. */
+void lk_shortlist_top_k(lk_shortlist *list, const lk_scores *scores, size_t k, int exact,
+                        float least);
+
+size_t lk_count_maxima(const lk_scores *scores, float threshold);
 
 /* A threshold that the first k tokens reach, and few others. Overwrites the list. */
 float lk_top_threshold(lk_shortlist *list, const lk_scores *scores, size_t k);

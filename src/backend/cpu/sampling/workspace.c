@@ -21,8 +21,6 @@ static size_t lay_out(lk_workspace *space, char *base, size_t max_vocab)
     space->scores.raw_maxima = place(base, &used, chunks * LK_MAXIMA * sizeof(float));
     space->scores.copies = place(base, &used, n * sizeof(float));
     space->scores.tally = place(base, &used, n * sizeof(uint32_t));
-    space->scores.repeats = place(base, &used, n);
-    space->scores.has_repeats = place(base, &used, chunks);
     space->list.scratch.bins = place(base, &used, LK_SELECT_BINS * sizeof(uint64_t));
     space->list.scratch.keys = place(base, &used, n * sizeof(uint32_t));
     space->list.scratch.weights = place(base, &used, n * sizeof(uint64_t));
@@ -30,6 +28,8 @@ static size_t lay_out(lk_workspace *space, char *base, size_t max_vocab)
     space->list.keys = place(base, &used, n * sizeof(uint32_t));
     space->list.weights = place(base, &used, n * sizeof(uint64_t));
     space->list.spare = place(base, &used, n * sizeof(uint32_t));
+    space->scores.repeats =
+        (lk_repeats){space->list.ids, space->list.keys, (float *)space->list.spare};
     return used;
 }
 

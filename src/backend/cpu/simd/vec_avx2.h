@@ -22,11 +22,6 @@ LK_INLINE vf vf_load_bf16(const void *from)
     return (vf)((vu)_mm256_cvtepu16_epi32(_mm_loadu_si128(from)) << 16);
 }
 
-LK_INLINE vi vi_load_u8(const uint8_t *from)
-{
-    return (vi)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)from));
-}
-
 LK_INLINE void vf_store_f16(void *to, vf x)
 {
     _mm_storeu_si128(to, _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
@@ -134,6 +129,11 @@ LK_INLINE vm vm_at_least(vf x, vf y)
 LK_INLINE vm vm_either_nan(vf x, vf y)
 {
     return _mm256_cmp_ps(x, y, _CMP_UNORD_Q);
+}
+
+LK_INLINE vm vm_and(vm a, vm b)
+{
+    return _mm256_and_ps(a, b);
 }
 
 LK_INLINE vm vm_or(vm a, vm b)

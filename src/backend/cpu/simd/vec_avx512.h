@@ -22,11 +22,6 @@ LK_INLINE vf vf_load_bf16(const void *from)
     return (vf)((vu)_mm512_cvtepu16_epi32(_mm256_loadu_si256(from)) << 16);
 }
 
-LK_INLINE vi vi_load_u8(const uint8_t *from)
-{
-    return (vi)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)from));
-}
-
 LK_INLINE void vf_store_f16(void *to, vf x)
 {
     _mm256_storeu_si256(to, _mm512_maskz_cvtps_ph(0xffff, x, _MM_FROUND_TO_NEAREST_INT));
@@ -129,6 +124,11 @@ LK_INLINE vm vm_at_least(vf x, vf y)
 LK_INLINE vm vm_either_nan(vf x, vf y)
 {
     return _mm512_cmp_ps_mask(x, y, _CMP_UNORD_Q);
+}
+
+LK_INLINE vm vm_and(vm a, vm b)
+{
+    return a & b;
 }
 
 LK_INLINE vm vm_or(vm a, vm b)

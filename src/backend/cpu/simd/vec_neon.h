@@ -28,11 +28,6 @@ LK_INLINE vf vf_load_bf16(const void *from)
     return (vf)vshll_n_u16(load_halves(from), 16);
 }
 
-LK_INLINE vi vi_load_u8(const uint8_t *from)
-{
-    return (vi)vmovl_u16(vget_low_u16(vmovl_u8(vget_low_u8((uint8x16_t)vu_word(from, 0)))));
-}
-
 LK_INLINE void vf_store_f16(void *to, vf x)
 {
     vst1_u8(to, vreinterpret_u8_f16(vcvt_f16_f32((float32x4_t)x)));
@@ -133,6 +128,11 @@ LK_INLINE vm vm_either_nan(vf x, vf y)
 {
     const float32x4_t either = vmaxq_f32((float32x4_t)x, (float32x4_t)y); /* which keeps a NaN */
     return ~vceqq_f32(either, either);
+}
+
+LK_INLINE vm vm_and(vm a, vm b)
+{
+    return a & b;
 }
 
 LK_INLINE vm vm_or(vm a, vm b)

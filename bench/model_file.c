@@ -13,6 +13,7 @@
 
 const model_shape model_135m = {"135M", "llama", 49152, 768, 2048, 16, 12, 4, 64, true, 1};
 const model_shape model_600m = {"600M", "qwen3", 151936, 1024, 3072, 28, 16, 8, 128, true, 1};
+const model_shape model_1b = {"1B", "llama", 128256, 2048, 8192, 16, 32, 8, 64, true, 0.5f};
 const model_shape model_8b = {"8B", "llama", 128256, 4096, 14336, 32, 32, 8, 128, false, 0.5f};
 const model_format format_q4_k_m = {"Q4_K_M", LK_TYPE_Q4_K, true};
 

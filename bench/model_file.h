@@ -15,7 +15,7 @@ typedef struct model_shape {
     float norm_weight;
 } model_shape;
 
-extern const model_shape model_135m, model_600m, model_8b;
+extern const model_shape model_135m, model_600m, model_1b, model_8b;
 
 typedef struct model_format {
     const char *name;

@@ -19,6 +19,7 @@ static const char *const names[] = {
     [PEER_UNIFIED] = "llama.cpp unified",
     [PEER_UNIFIED | PEER_FLASH] = "llama.cpp fl. uni.",
     [PEER_UNIFIED | PEER_DEVICE_GREEDY | PEER_FLASH] = "llama.cpp both uni.",
+    [PEER_LARGE_BATCH | PEER_FLASH] = "llama.cpp fl. 2048",
 };
 
 typedef struct peer {
@@ -69,12 +70,10 @@ static void run_prompt(void *state, size_t calls)
     for (peer *p = state; calls--;) {
         const model_task *task = p->task;
         llama_memory_seq_rm(llama_get_memory(p->context), -1, 0, -1);
-        for (size_t sequence = 0; sequence < task->sequences; sequence++) {
-            for (size_t i = 0; i < task->prompt_count; i++)
-                add(p, sequence, task->ids[i], i, i + 1 == task->prompt_count);
-            process(p);
-            p->tokens[sequence] = pick(p, -1);
-        }
+        for (size_t i = 0; i < task->prompt_count; i++)
+            add(p, 0, task->ids[i], i, i + 1 == task->prompt_count);
+        process(p);
+        p->tokens[0] = pick(p, -1);
     }
 }
 
@@ -131,6 +130,7 @@ static peer *create(struct llama_model *model, const model_task *task, unsigned 
     params.n_ctx = (uint32_t)(task->sequences * (task->prompt_count + task->steps));
     if (task->prompt_count > params.n_batch)
         params.n_batch = (uint32_t)task->prompt_count;
+    params.n_ubatch = settings & PEER_LARGE_BATCH ? 2048 : params.n_ubatch;
     params.n_seq_max = (uint32_t)task->sequences;
     params.n_threads = params.n_threads_batch = (int32_t)task->threads;
     params.flash_attn_type =
@@ -157,11 +157,15 @@ static peer *create(struct llama_model *model, const model_task *task, unsigned 
     return p;
 }
 
-/* Reads the prompt. */
+/* Reads the prompt. Each further sequence gets a copy of its keys and values. */
 static peer *start(struct llama_model *model, const model_task *task, unsigned settings)
 {
     peer *p = create(model, task, settings);
     run_prompt(p, 1);
+    for (size_t i = 1; i < task->sequences; i++) {
+        llama_memory_seq_cp(llama_get_memory(p->context), 0, (llama_seq_id)i, -1, -1);
+        p->tokens[i] = p->tokens[0];
+    }
     return p;
 }
 

@@ -53,8 +53,14 @@ struct llama_model *peer_llama_load(const char *path, bool repacks);
 void peer_llama_unload(struct llama_model *model);
 
 /* Flash attention; a model that was loaded without repacking; picking the token on the GPU; one
- * KV cache for all sequences. */
-enum { PEER_FLASH = 1, PEER_UNPACKED = 2, PEER_DEVICE_GREEDY = 4, PEER_UNIFIED = 8 };
+ * KV cache for all sequences; 2,048 tokens of a prompt at a time, in place of 512. */
+enum {
+    PEER_FLASH = 1,
+    PEER_UNPACKED = 2,
+    PEER_DEVICE_GREEDY = 4,
+    PEER_UNIFIED = 8,
+    PEER_LARGE_BATCH = 16
+};
 
 /* Fills logits[vocab] for the prompt, unless they stay on the GPU. Returns the greedy token. */
 int32_t peer_llama_enter_model(bench_case *c, struct llama_model *model, const model_task *task,

@@ -86,6 +86,27 @@ static void write_object(FILE *json, const bench_case *c, const timing times[ROL
     fputc('}', json);
 }
 
+/* Keeps the list in order of falling ratio, which is our time over the other's. */
+static void rank_case(ranked_case *list, const bench_case *c, double value)
+{
+    ranked_case entry = {.ratio = value};
+    memcpy(entry.name, c->name, sizeof entry.name);
+    for (size_t i = 0; i < WORST_CASES; i++) {
+        if (entry.ratio > list[i].ratio) {
+            const ranked_case displaced = list[i];
+            list[i] = entry;
+            entry = displaced;
+        }
+    }
+}
+
+static void print_worst(const ranked_case *list, const char *heading, bool inverted)
+{
+    for (size_t i = 0; i < WORST_CASES && list[i].ratio > 0; i++)
+        printf("%s%8.2f  %s\n", i ? "" : heading, inverted ? 1 / list[i].ratio : list[i].ratio,
+               list[i].name);
+}
+
 void report_case(report *r, const bench_case *c, const timing times[ROLE_COUNT])
 {
     print_row(c, times);
@@ -94,6 +115,8 @@ void report_case(report *r, const bench_case *c, const timing times[ROLE_COUNT])
     } else {
         fputs(r->cases > r->disagreed ? ",\n  " : "\n  ", r->json);
         write_object(r->json, c, times);
+        rank_case(r->beside_peer, c, ratio(&times[ROLE_OURS], &times[ROLE_PEER]));
+        rank_case(r->beside_floor, c, ratio(&times[ROLE_OURS], &times[ROLE_FLOOR]));
     }
     r->cases++;
 }
@@ -109,6 +132,8 @@ void report_contenders(const timing *times, size_t count)
 
 void report_close(report *r)
 {
+    print_worst(r->beside_peer, "\nThe worst first, by peer/ours:\n", true);
+    print_worst(r->beside_floor, "\nThe worst first, by ours/floor:\n", false);
     printf("\n%zu cases, %zu with outputs that disagree\n", r->cases, r->disagreed);
     fputs("\n]\n", r->json);
     if (fclose(r->json))

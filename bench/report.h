@@ -6,7 +6,16 @@
 
 #include <stdio.h>
 
+/* A case's ratio, for the list of the worst. */
+typedef struct ranked_case {
+    char name[sizeof(((bench_case *)0)->name)];
+    double ratio;
+} ranked_case;
+
+#define WORST_CASES 12
+
 typedef struct report {
+    ranked_case beside_peer[WORST_CASES], beside_floor[WORST_CASES]; /* a ratio of 0 ends them */
     FILE *json;
     size_t cases, disagreed;
 } report;

@@ -31,7 +31,7 @@ static outcome check_standard_input(const options *o)
         readers += is_standard_input(o->texts.items[i]);
     for (size_t i = 0; i < o->given_texts.count; i++)
         readers += is_standard_input(o->given_texts.items[i]);
-    readers += is_standard_input(o->system);
+    readers += is_standard_input(o->system) + is_standard_input(o->key_file);
     if (readers > 1)
         return wrong_usage("- is given twice, but standard input can be read only once");
     if (readers && (is_standard_input(o->schema_file) || is_standard_input(o->grammar_file)))
@@ -46,8 +46,6 @@ static outcome check_standard_input(const options *o)
 
 static outcome check_date(const options *o)
 {
-    if (o->date && !o->chat && !o->requests_file)
-        return wrong_usage("--date needs --chat");
     if (!o->date)
         return SUCCESS;
     struct tm day = {0};
@@ -67,12 +65,23 @@ static outcome check_seeds(const options *o)
                      : SUCCESS;
 }
 
+static outcome check_server(const options *o)
+{
+    if (o->texts.count)
+        return wrong_usage("serve takes no arguments; its prompts come over HTTP");
+    TRY(check_standard_input(o));
+    TRY(check_date(o));
+    return check_usage(lk_options_check(o->generation, 1));
+}
+
 outcome check_combination(const options *o, unsigned command, const char *name)
 {
     if (command == DEVICES)
         return o->texts.count ? wrong_usage("%s takes no arguments", name) : SUCCESS;
     if (!o->model)
         return wrong_usage("%s needs a model: -m FILE, -m FOLDER or -m owner/model", name);
+    if (command == SERVE)
+        return check_server(o);
     const int sources = (o->texts.count > 0) + (o->prompts_file != NULL) + (o->text_file != NULL) +
                         (o->requests_file != NULL) + (o->ids.count > 0);
     if (sources != 1)
@@ -81,6 +90,8 @@ outcome check_combination(const options *o, unsigned command, const char *name)
             "or --ids",
             name, sources ? "just one" : "one", command == GENERATE ? ", --requests FILE" : "");
     TRY(check_standard_input(o));
+    if (o->date && !o->chat && !o->requests_file)
+        return wrong_usage("--date needs --chat");
     TRY(check_date(o));
     if (command != TOKENIZE && any_empty(&o->ids))
         return wrong_usage("--ids is empty; a prompt needs at least one token");

@@ -25,6 +25,12 @@ static const command commands[] = {
      "slippery?\"\n"
      "  logitkit generate -m google/flan-t5-small --n-best 3 \"translate to German: Thanks\"\n"
      "  logitkit generate -m google/flan-t5-small \"I love it\" --choice good bad\n"},
+    {"serve", SERVE, run_serve, "Answer requests of OpenAI's API over HTTP",
+     " -m MODEL [OPTION...]",
+     "It has /v1/chat/completions, /v1/completions, /v1/models, /health and /metrics.\n"
+     "Options of generation are the defaults of its requests.\n\n"
+     "Example:\n"
+     "  logitkit serve -m HuggingFaceTB/SmolLM2-135M-Instruct --port 8080\n"},
     {"score", SCORE, run_score, "Give the log-probabilities and perplexity of texts",
      " -m MODEL [OPTION...] (TEXT... | --prompts FILE | --file FILE | --ids 1,2,3)",
      "Prints each token's log-probability, given all before it. Without a prompt, a\n"

@@ -6,23 +6,26 @@
 #include <string.h>
 
 #define HELP_COLUMN 28
-#define WITH_MODEL (GENERATE | SCORE | TOKENIZE)
+#define WITH_TEXTS (GENERATE | SCORE | TOKENIZE)
+#define WITH_MODEL (WITH_TEXTS | SERVE)
+#define WITH_ENGINE (GENERATE | SCORE | SERVE)
+#define GENERATES (GENERATE | SERVE)
 
 #define FIELD(function, member) .parse = (function), .offset = offsetof(options, member)
 #define HEADING(text, bits) .commands = (bits), .help = (text)
 #define WHOLE(member, least, most) FIELD(parse_whole, member), .low = (least), .high = (most)
-#define LIBRARY_ROWS .commands = GENERATE
+#define LIBRARY_ROWS .commands = GENERATES
 
 static const option table[] = {
     {HEADING("Input", WITH_MODEL)},
     {"model", "MODEL", WITH_MODEL, "a GGUF, a transformers folder, or owner/model[:Q4_K_M]",
      FIELD(parse_name, model), .letter = 'm'},
-    {"prompts", "FILE", WITH_MODEL, "one text a line; - is standard input",
+    {"prompts", "FILE", WITH_TEXTS, "one text a line; - is standard input",
      FIELD(parse_name, prompts_file), .once = true},
     {"ids", "1,2,3", GENERATE, "a prompt as token ids; more may follow", FIELD(add_ids, ids)},
     {"ids", "1,2,3", TOKENIZE, "token ids to turn into text; more may follow", FIELD(add_ids, ids)},
     {"ids", "1,2,3", SCORE, "a text as token ids; more may follow", FIELD(add_ids, ids)},
-    {"file", "FILE", WITH_MODEL, "all of a file as one text; - is standard input",
+    {"file", "FILE", WITH_TEXTS, "all of a file as one text; - is standard input",
      FIELD(parse_name, text_file), .once = true},
     {"requests", "FILE", GENERATE, "JSON Lines: a prompt, messages or ids, and options",
      FIELD(parse_name, requests_file), .once = true},
@@ -35,34 +38,53 @@ static const option table[] = {
      FIELD(parse_switch, chat)},
     {"chat", NULL, GENERATE | TOKENIZE, "put each text in the model's chat format",
      FIELD(parse_switch, chat)},
-    {"system", "TEXT", WITH_MODEL, "the system message; implies --chat", FIELD(parse_text, system)},
+    {"system", "TEXT", SERVE, "the system message of chats that have none",
+     FIELD(parse_text, system)},
+    {"system", "TEXT", WITH_TEXTS, "the system message; implies --chat", FIELD(parse_text, system)},
     {"date", "YYYY-MM-DD", WITH_MODEL, "for a chat format that holds a date (today, in UTC)",
      FIELD(parse_name, date)},
     {"no-special", NULL, TOKENIZE, "add no BOS or EOS token", FIELD(parse_switch, no_special)},
 
+    {HEADING("Server", SERVE)},
+    {"host", "ADDRESS", SERVE, "to listen on (127.0.0.1); beyond loopback it needs a key",
+     FIELD(parse_name, server.host)},
+    {"port", "N", SERVE, "to listen on (8080); 0 takes a free one", WHOLE(server.port, 0, 65535)},
+    {"api-key-file", "FILE", SERVE, "holds the key that requests must bring",
+     FIELD(parse_name, key_file), .once = true},
+    {"allow-origin", "ORIGIN", SERVE, "let its web pages in; * is all; may be repeated",
+     FIELD(add_text, origins)},
+    {"max-requests", "N", SERVE, "that run or wait; more get 429 (256)",
+     WHOLE(server.max_requests, 1, 1 << 16)},
+    {"max-connections", "N", SERVE, "that are open; more get 429 (1024)",
+     WHOLE(server.max_connections, 1, 1 << 20)},
+    {"timeout", "SECONDS", SERVE, "for a request to arrive, or a reader to go on (60)",
+     WHOLE(server.timeout_seconds, 1, 86400)},
+    {"grace", "SECONDS", SERVE, "for requests to finish after SIGTERM (5)",
+     WHOLE(server.grace_seconds, 0, 86400)},
+
     {LIBRARY_ROWS}, /* but for those on hardware */
 
-    {HEADING("Hardware", GENERATE | SCORE)},
-    {"device", "NAME", GENERATE | SCORE, "one that `logitkit devices` lists (cpu)",
+    {HEADING("Hardware", WITH_ENGINE)},
+    {"device", "NAME", WITH_ENGINE, "one that `logitkit devices` lists (cpu)",
      FIELD(parse_name, device.name)},
-    {"threads", "N", GENERATE | SCORE, "CPU threads (0: one for each CPU that it may use)",
+    {"threads", "N", WITH_ENGINE, "CPU threads (0: one for each CPU that it may use)",
      WHOLE(device.threads, 0, LK_MAX_THREADS)},
-    {"isa", "NAME", GENERATE | SCORE, "the CPU's instruction set (the best)",
+    {"isa", "NAME", WITH_ENGINE, "the CPU's instruction set (the best)",
      FIELD(parse_name, device.isa)},
-    {"quantize", "none|q4_k", GENERATE | SCORE, "quantise the weights while loading (none)",
+    {"quantize", "none|q4_k", WITH_ENGINE, "quantise the weights while loading (none)",
      FIELD(parse_word, load.quantize)},
-    {"precision", "auto|f32|fast", GENERATE | SCORE, "of the matmuls (auto: fast if quantised)",
+    {"precision", "auto|f32|fast", WITH_ENGINE, "of the matmuls (auto: fast if quantised)",
      FIELD(parse_word, load.precision)},
-    {"context", "N", GENERATE | SCORE, "the most tokens in a sequence (the model's)",
+    {"context", "N", WITH_ENGINE, "the most tokens in a sequence (the model's)",
      WHOLE(load.context, 1, LK_MAX_HISTORY)},
-    {"cache-size", "N", GENERATE | SCORE, "the KV cache's budget, such as 2G (by free memory)",
+    {"cache-size", "N", WITH_ENGINE, "the KV cache's budget, such as 2G (by free memory)",
      FIELD(parse_size, engine.cache_bytes)},
-    {"draft", "MODEL", GENERATE, "also guess with this smaller model of the same tokens",
+    {"draft", "MODEL", GENERATES, "also guess with this smaller model of the same tokens",
      FIELD(parse_name, draft_model)},
     {LIBRARY_ROWS},
 
     {HEADING("Output", WITH_MODEL | DEVICES)},
-    {"jsonl", NULL, WITH_MODEL, "print one JSON object for each result",
+    {"jsonl", NULL, WITH_TEXTS, "print one JSON object for each result",
      FIELD(parse_switch, jsonl)},
     {"quiet", NULL, WITH_MODEL, "print no progress or timings", FIELD(parse_switch, quiet),
      .letter = 'q'},
@@ -94,7 +116,7 @@ static outcome parse_option(options *o, unsigned command, const char *name, char
     char written[64];
     (void)snprintf(written, sizeof written, "%.*s", (int)size, argument);
     const option *own = find(command, written);
-    const lk_option *shared = command == GENERATE ? lk_options_find(o->generation, written) : NULL;
+    const lk_option *shared = command & GENERATES ? lk_options_find(o->generation, written) : NULL;
     if (!own && !shared)
         return wrong_usage("%s has no option %.100s; %s", name, argument,
                            strchr(argument, ' ') ? "put -- before a text that starts with a dash"
@@ -196,10 +218,13 @@ outcome options_parse(options *o, unsigned command, const char *name, char **arg
                    .ids.items = calloc(room, sizeof *o->ids.items),
                    .given_texts.items = calloc(room, sizeof *o->given_texts.items),
                    .given_ids.items = calloc(room, sizeof *o->given_ids.items),
+                   .origins.items = calloc(room, sizeof *o->origins.items),
+                   .server = SERVER_PARAMS_INIT,
                    .load = LK_MODEL_PARAMS_INIT,
                    .device = LK_DEVICE_PARAMS_INIT,
                    .engine = LK_ENGINE_PARAMS_INIT};
-    if (!o->texts.items || !o->ids.items || !o->given_texts.items || !o->given_ids.items)
+    if (!o->texts.items || !o->ids.items || !o->given_texts.items || !o->given_ids.items ||
+        !o->origins.items)
         return fail("out of memory");
     TRY(check(lk_options_create(LK_STYLE_FLAG, &o->generation)));
 
@@ -225,6 +250,7 @@ void options_free(options *o)
     id_lists_free(&o->given_ids);
     free(o->given_texts.items);
     free(o->texts.items);
+    free(o->origins.items);
     lk_options_destroy(o->generation);
 }
 

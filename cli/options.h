@@ -4,6 +4,7 @@
 #define CLI_OPTIONS_H
 
 #include "console.h"
+#include "server/server.h"
 
 #include <logitkit/complete.h>
 #include <logitkit/engine.h>
@@ -11,7 +12,7 @@
 #include <stdbool.h>
 
 /* The commands, as bits. */
-enum { GENERATE = 1, TOKENIZE = 2, DEVICES = 4, SCORE = 8 };
+enum { GENERATE = 1, TOKENIZE = 2, DEVICES = 4, SCORE = 8, SERVE = 32 };
 
 typedef struct text_list {
     const char **items; /* they point into argv */
@@ -46,6 +47,10 @@ typedef struct options {
     lk_model_params load;
     lk_device_params device;
     lk_engine_params engine;
+
+    server_params server; /* without the key and the origins */
+    const char *key_file;
+    text_list origins;
 
     bool jsonl, quiet, help;
 } options;

@@ -48,6 +48,8 @@ def faults(file: Path) -> list[str]:
         used = layer(Path(posixpath.normpath(name)))
         if own is None:
             allowed = (file.parent / name).resolve().is_relative_to(file.parent) and not used
+            if name.startswith("server/"):
+                allowed = name == "server/server.h" and file.parent.name == "cli"
         else:
             allowed = used == own or (LEVELS.get(used, 99) < LEVELS[own] and used not in DEVICES)
         if not allowed:
@@ -58,7 +60,7 @@ def faults(file: Path) -> list[str]:
 def main() -> int:
     lines = [
         f"{file.relative_to(ROOT)}: {fault}"
-        for folder in ("src", "cli", "adapters", "examples")
+        for folder in ("src", "server", "cli", "adapters", "examples")
         for file in sorted((ROOT / folder).rglob("*"))
         if file.suffix in (".c", ".h", ".cu", ".cuh", ".cpp") and file.is_file()
         for fault in faults(file)

@@ -36,6 +36,7 @@ for group; do
         need libutf8proc-dev utf8proc pkg-config libutf8proc
         need "libcurl4-openssl-dev ca-certificates" curl pkg-config libcurl
         need libssl-dev openssl pkg-config libcrypto
+        need libevent-dev libevent pkg-config libevent_core libevent_pthreads
         need libcmocka-dev cmocka pkg-config cmocka
         ;;
     python)

@@ -50,6 +50,25 @@ REQUESTS = [
     {"messages": [{"role": "user", "content": [{"type": "text", "text": "a"}]}], "system": "b"},
     {"prompt": "a", "chat": True, "date": "2025-01-31", "choices": ["a", "b"], "n_best": 2},
 ]
+OPENAI_REQUESTS = [
+    {"prompt": ["é", [1, 2]], "echo": True, "logprobs": 2, "max_tokens": 0, "n": 2, "seed": -5},
+    {"prompt": [5, 9], "stream": True, "stream_options": {"include_usage": True}, "best_of": 1},
+    {"prompt": "a", "beams": 2, "n": 2, "logit_bias": {"5": -100}, "suffix": "", "user": "u"},
+    {"prompt": "a", "choices": ["a", "b"], "modalities": ["text"], "logprobs": 0, "stream": True},
+    *(
+        {"messages": [{"role": "user", "content": "a"}], "max_completion_tokens": 9, **fields}
+        for fields in [
+            {"response_format": {"type": "json_object"}, "logprobs": True, "top_logprobs": 3},
+            {"response_format": {"type": "json_schema", "json_schema": {"schema": {"const": 1}}}},
+        ]
+    ),
+]
+HTTP_REQUESTS = [
+    b"POST /v1/completions?a HTTP/1.1\r\nHost: [::1]:80\r\nContent-Length: 2\r\n\r\n{}",
+    b"\r\nPOST / HTTP/1.1\nHost: localhost\nTransfer-Encoding: chunked\nExpect: 100-continue\n\n"
+    b"1;a=b\r\n{\r\nA\r\n0123456789\r\n0\r\nA: b\r\n\r\n",
+    b"GET /health HTTP/1.0\r\nOrigin: http://a\r\nAuthorization: Bearer key\r\n\r\n" * 2,
+]
 JSON_TEXTS = [
     r'{"a": [true, false, null, {}], "b": {"a": [], "a": "\"\\\/\b\f\n\r\t"}, "": "é東🍕"}',
     r'["\u00e9\ud83c\udf55", "\u0000"]',
@@ -66,11 +85,13 @@ SOURCES = {
     "config": "model/{config_json,features}.c",
     "gguf": "{model/config_gguf,model/features,model/names,tokenizer/gguf_reader,format/gguf*}.c",
     "grammar": "grammar/gbnf/parse.c",
+    "http": "../server/{http_reader,access}.c",
     "json": "format/json.c",
     "options": "completion/option_table.c",
     "request": "completion/{json_request,messages,option_table}.c",
     "safetensors": "{format/s*,model/names}.c",
     "schema": "grammar/json_schema/*.c",
+    "server": "{../server/translate,completion/messages,completion/option_table}.c",
     "regex": "grammar/regex/{parse,unicode}.c",
     "tokenizer": "{tokenizer/json*,chat/*}.c",
 }
@@ -134,6 +155,8 @@ TARGETS["compose"] = lambda: COMPOSED
 TARGETS["grammar"] = lambda: map(str.encode, GRAMMARS)
 TARGETS["regex"] = lambda: map(str.encode, REGEXES)
 TARGETS["request"] = lambda: (json.dumps(each).encode() for each in REQUESTS)
+TARGETS["http"] = lambda: HTTP_REQUESTS
+TARGETS["server"] = lambda: (json.dumps(each).encode() for each in OPENAI_REQUESTS)
 TARGETS["schema"] = lambda: (
     json.dumps(schema).encode() for schema in [*SCHEMAS.values(), *COMPLETE]
 )

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from cli_checks import assert_one_line, succeeded
 
-COMMANDS = ["generate", "score", "tokenize", "devices"]
+COMMANDS = ["generate", "serve", "score", "tokenize", "devices"]
 OPTION = re.compile(r"--[a-z][a-z-]*")
 
 
@@ -22,7 +22,8 @@ def test_the_overview_lists_the_commands(cli):
 
 
 def test_the_manual_and_the_help_name_the_same_options(cli):
-    manual = (Path(__file__).parents[2] / "docs/cli.md").read_text(encoding="utf-8")
+    pages = (Path(__file__).parents[2] / f"docs/{name}.md" for name in ("cli", "server"))
+    manual = "".join(page.read_text(encoding="utf-8") for page in pages)
     helps = "".join(succeeded(cli(*words, "--help")) for words in [[], *zip(COMMANDS)])
     assert set(OPTION.findall(manual)) == set(OPTION.findall(helps))
 

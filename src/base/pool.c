@@ -16,12 +16,18 @@
 /* Looking at another worker's range costs a cache miss, so a worker steals from only a few. */
 #define RANGES_VISITED 4
 
+/* An atomic add waits for the worker's stores and holds back its loads, which can cost a tenth of
+ * a small item. So an owner claims its items in runs, which shrink as its range empties. */
+#define LONGEST_RUN 16
+#define RUNS_LEFT 8
+
 struct lk_worker {
     /* Items taken from this worker's range. Phases use the two counters in turn. */
     _Alignas(LK_CACHE_LINE) atomic_size_t taken[2];
     _Alignas(LK_CACHE_LINE) lk_pool *pool;
     size_t index;
-    size_t visited; /* ranges that it has found empty in this phase */
+    size_t visited;   /* ranges that it has found empty in this phase */
+    size_t next, end; /* the items that it has claimed and not begun */
     unsigned phase;
     pthread_t thread;
 };
@@ -82,7 +88,7 @@ void lk_worker_sync(lk_worker *worker)
 {
     lk_pool *pool = worker->pool;
     const unsigned phase = worker->phase++;
-    worker->visited = 0;
+    worker->visited = worker->next = worker->end = 0;
     atomic_store_explicit(&worker->taken[worker->phase & 1], 0, memory_order_relaxed);
     if (pool->threads == 1)
         return;
@@ -94,7 +100,7 @@ void lk_worker_sync(lk_worker *worker)
     }
 }
 
-int lk_worker_take(lk_worker *worker, size_t total, size_t *item)
+static int claim_run(lk_worker *worker, size_t total)
 {
     lk_pool *pool = worker->pool;
     const size_t threads = pool->threads;
@@ -104,14 +110,25 @@ int lk_worker_take(lk_worker *worker, size_t total, size_t *item)
         const size_t size = lk_div_up(total * (owner + 1), threads) - begin;
         if (size <= (worker->visited ? 1 : 0)) /* a lone item is its owner's */
             continue;
-        const size_t taken = atomic_fetch_add_explicit(
-            &pool->workers[owner].taken[worker->phase & 1], 1, memory_order_relaxed);
+        atomic_size_t *counter = &pool->workers[owner].taken[worker->phase & 1];
+        const size_t left = worker->visited ? 0 : size - (lk_max(worker->end, begin) - begin);
+        const size_t run = threads == 1 ? size : lk_min(1 + left / RUNS_LEFT, LONGEST_RUN);
+        const size_t taken = atomic_fetch_add_explicit(counter, run, memory_order_relaxed);
         if (taken < size) {
-            *item = begin + taken;
+            worker->next = begin + taken;
+            worker->end = begin + lk_min(taken + run, size);
             return 1;
         }
     }
     return 0;
+}
+
+int lk_worker_take(lk_worker *worker, size_t total, size_t *item)
+{
+    if (worker->next == worker->end && !claim_run(worker, total))
+        return 0;
+    *item = worker->next++;
+    return 1;
 }
 
 size_t lk_worker_index(const lk_worker *worker)

@@ -185,6 +185,72 @@ static void run_start_case(const bench *b, const char *isa, const subject *s, si
     close_subject(s, path);
 }
 
+#define TIMED_PASSES 16
+
+typedef struct drafter {
+    ours *o;
+    size_t drafts;
+    double began, seconds;
+} drafter;
+
+static size_t guess_zeros(void *user, const lk_result *result, int32_t *tokens, int32_t *parents,
+                          size_t most)
+{
+    (void)result, (void)parents;
+    const size_t count = ((const drafter *)user)->drafts;
+    if (most < count)
+        die("a pass has room for %zu of %zu drafts", most, count);
+    memset(tokens, 0, count * sizeof *tokens);
+    return count;
+}
+
+/* The clock starts after the pass that reads the prompt. */
+static lk_action clock_pass(void *user, const lk_result *result)
+{
+    drafter *d = user;
+    if (result->passes == 1)
+        d->began = now_seconds();
+    d->seconds = now_seconds() - d->began;
+    return result->passes > TIMED_PASSES ? LK_ACTION_STOP : LK_ACTION_CONTINUE;
+}
+
+static double time_passes(void *state)
+{
+    drafter *d = state;
+    const lk_prompt prompt = {sizeof prompt, d->o->task->ids, .count = d->o->task->prompt_count};
+    lk_generate_params params = LK_GENERATE_PARAMS_INIT;
+    params.draft = guess_zeros;
+    params.on_result = clock_pass;
+    params.user = d;
+    lk_results *results;
+    must(lk_generate(d->o->decoder, &prompt, 1, &params, &results));
+    lk_results_destroy(results);
+    return d->seconds / TIMED_PASSES;
+}
+
+/* A pass over a sequence's next token and seven drafts. The floor is a pass without them. */
+static void run_pass_case(const bench *b, const char *isa, const subject *s, size_t threads)
+{
+    bench_case c;
+    if (!bench_begin(b, &c, "pass-8/%s/%s/threads=%zu/%s", s->shape->name, s->format->name, threads,
+                     isa))
+        return;
+    c.max_rounds = 11;
+    int32_t ids[64];
+    model_random_prompt(s->shape, ids, COUNT(ids));
+    const model_task task = {s->shape->vocab, ids, COUNT(ids), 0, threads, 1};
+    char *path = open_subject(s);
+    lk_device *device = open_cpu(isa, threads);
+    ours *o = load(device, path, &task);
+    close_subject(s, path);
+    drafter eight = {o, .drafts = 7}, one = {o, .drafts = 0};
+    bench_enter(&c, (contender){ROLE_OURS, "logitkit", .state = &eight, .time = time_passes});
+    bench_enter(&c, (contender){ROLE_FLOOR, "one token", .state = &one, .time = time_passes});
+    bench_run(b, &c);
+    destroy_ours(o);
+    lk_device_close(device);
+}
+
 typedef struct job {
     const char *name;
     size_t prompt_count, steps, sequences;
@@ -261,6 +327,7 @@ static void run_subject(const bench *b, const char *isa, const subject *s, size_
         run_case(b, isa, s, &jobs[i], threads);
     for (size_t i = 0; s->shape == &model_135m && i < COUNT(wide_jobs); i++)
         run_case(b, isa, s, &wide_jobs[i], threads);
+    run_pass_case(b, isa, s, threads);
     run_start_case(b, isa, s, threads);
 }
 

@@ -64,15 +64,6 @@ static inline int emulate_reduce_add(__m512i x)
     return (int)sum;
 }
 
-static inline uint32_t emulate_reduce_max(__m512i x)
-{
-    const emulated all = {x};
-    uint32_t top = 0;
-    for (int i = 0; i < 16; i++)
-        top = all.lane[i] > top ? all.lane[i] : top;
-    return top;
-}
-
 /* Any of these names may already be a macro, of SIMDe or of the compiler. */
 #undef _kor_mask16
 #undef _mm256_dpbusd_avx_epi32
@@ -86,7 +77,6 @@ static inline uint32_t emulate_reduce_max(__m512i x)
 #undef _mm512_mask_shuffle_epi32
 #undef _mm512_maskz_cvtps_ph
 #undef _mm512_reduce_add_epi32
-#undef _mm512_reduce_max_epu32
 #undef _mm512_scalef_ps
 #undef _mm512_shuffle_epi32
 #undef _mm512_sllv_epi32
@@ -115,7 +105,6 @@ static inline uint32_t emulate_reduce_max(__m512i x)
     _mm256_maskz_mov_epi16(mask, _mm256_set_m128i(_mm256_cvtps_ph((__m256)HALF(x, 1), rounding), \
                                                   _mm256_cvtps_ph((__m256)HALF(x, 0), rounding)))
 #define _mm512_reduce_add_epi32 emulate_reduce_add
-#define _mm512_reduce_max_epu32 emulate_reduce_max
 #define _mm512_shuffle_epi32(x, order) \
     JOIN(_mm256_shuffle_epi32(HALF(x, 0), order), _mm256_shuffle_epi32(HALF(x, 1), order))
 #define _mm512_sllv_epi32(x, counts) ON_HALVES(_mm256_sllv_epi32, x, counts)

@@ -2,7 +2,7 @@
 
 void check_quantize(run *r)
 {
-    const size_t groups = 1 + below(r, 5), stride = 1 + below(r, LK_TILE);
+    const size_t groups = 1 + below(r, 40), stride = 1 + below(r, LK_TILE);
     float *values =
         floats(r, groups * LK_GROUP, ldexpf(1, (int)below(r, 250) - 130), below(r, 3) == 0);
     if (below(r, 4) == 0) /* halves, which round to even */

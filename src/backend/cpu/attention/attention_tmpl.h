@@ -19,17 +19,10 @@ static void to_f16(const float *values, size_t count, uint16_t *out)
     ((head)->type == LK_TYPE_F32 ? function(LK_TYPE_F32, *(head), __VA_ARGS__) \
                                  : function(LK_TYPE_F16, *(head), __VA_ARGS__))
 
-/* A row's pages lie anywhere, so the hardware cannot foresee them. */
-#define PREFETCH_POSITIONS 32
-
 LK_INLINE void prefetch_ahead(lk_type type, const lk_kv_head *head, size_t position)
 {
-    const size_t size = head->width * lk_float_size(type);
-    const char *vector =
-        (const char *)head->data +
-        head->slots[lk_min(position + PREFETCH_POSITIONS, head->length - 1)] * size;
-    for (size_t at = 0; at < size; at += LK_CACHE_LINE)
-        __builtin_prefetch(vector + at);
+    if (position + LK_KV_PREFETCH < head->length)
+        lk_kv_prefetch(type, head, position + LK_KV_PREFETCH);
 }
 
 /* The keys that share each load of a query: their sums take half the registers. */
@@ -69,7 +62,7 @@ LK_INLINE void dot_few(lk_type type, lk_kv_head keys, size_t count, const float 
         _Pragma("GCC unroll 1") for (size_t i = 0; i < LANES; i += KEYS_AT_ONCE)
             dot_some_keys(type, count, keys, first + i, queries, lanes);
         _Pragma("GCC unroll 1") for (size_t q = 0; q < count; q++)
-            vf_store(qk + q * LK_QK_STRIDE + first, vf_sum_each(lanes[q]));
+            vf_store(qk + q * LK_QK_STRIDE + first, vf_fold_each(FOLD_FLOAT_SUM, lanes[q]));
     }
 }
 

@@ -71,14 +71,19 @@ static void attend(const lk_attend_op *op, const lk_job *job, size_t kv_head, qu
             vectors[q * width + i] = from[i] * scale;
     }
     for (size_t first = 0; first < length; first += LK_KEY_BLOCK) {
-        lk_kv_head head = {(const char *)lk_address(cache->keys) + offset, slots + first,
-                           lk_min(LK_KEY_BLOCK, length - first), width, cache->type};
-        kernels->dot_keys(&head, vectors, count, qk, scratch);
+        const lk_kv_head keys = {(const char *)lk_address(cache->keys) + offset, slots + first,
+                                 lk_min(LK_KEY_BLOCK, length - first), width, cache->type};
+        lk_kv_head values = keys;
+        values.data = (const char *)lk_address(cache->values) + offset;
+        for (size_t i = 0; i < lk_min(LK_KV_PREFETCH, keys.length); i++) {
+            lk_kv_prefetch(cache->type, &keys, i);
+            lk_kv_prefetch(cache->type, &values, i);
+        }
+        kernels->dot_keys(&keys, vectors, count, qk, scratch);
         for (size_t q = 0; q < count; q++)
-            weigh(op, job, &queries[q], first, head.length, qk + q * LK_QK_STRIDE,
+            weigh(op, job, &queries[q], first, keys.length, qk + q * LK_QK_STRIDE,
                   outs + q * width);
-        head.data = (const char *)lk_address(cache->values) + offset;
-        kernels->sum_values(&head, qk, count, outs);
+        kernels->sum_values(&values, qk, count, outs);
     }
     for (size_t q = 0; q < count; q++) {
         float *to = (float *)lk_address(op->out) +

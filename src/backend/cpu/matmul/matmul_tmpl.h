@@ -6,34 +6,48 @@
 /* The inputs that one pass over a panel serves: their sums take half the registers. */
 #define PASS_INPUTS (REGISTERS / 4)
 
+/* Up to LANES groups. What there is one of for each group is computed in a lane. */
+LK_INLINE void quantize_some(const float *values, size_t groups, lk_i8_group *out, size_t stride)
+{
+    vf each[LANES];
+    LK_UNROLL
+    for (size_t g = 0; g < LANES; g++) {
+        const float *group = values + lk_min(g, groups - 1) * LK_GROUP;
+        each[g] = vf_abs(vf_load(group));
+        LK_UNROLL
+        for (size_t i = LANES; i < LK_GROUP; i += LANES)
+            each[g] = (vf)vu_max((vu)each[g], (vu)vf_abs(vf_load(group + i)));
+    }
+    const vf tops = vf_fold_each(FOLD_UNSIGNED_MAX, each), factors = 127 / tops;
+    const vu usable = (vu)((tops >= LK_I8_LEAST) & (tops <= LK_I8_MOST));
+
+    for (size_t g = 0; g < groups; g++) {
+        vu halves[2] = {0};
+        LK_UNROLL
+        for (size_t i = 0; i < LK_GROUP; i += LANES) {
+            const vf rounded = vf_load(values + g * LK_GROUP + i) * factors[g] + LK_ROUNDER;
+            const vu quants = ((vu)rounded - lk_float_bits(LK_ROUNDER)) & usable[g];
+            vi_store_i8(out[g * stride].quants + i, (vi)quants);
+            halves[i / 16] += quants;
+        }
+        each[g] = (vf)(halves[0] + (halves[1] << 16)); /* each half's sum fits 16 bits */
+    }
+    const vi both = (vi)vf_fold_each(FOLD_UNSIGNED_SUM, each);
+    const vi first = (vi)((vu)both << 16) >> 16, second = (vi)((vu)both - (vu)first) >> 16;
+    const vf scales = tops / 127, sums = scales * vf_from_int(first + second);
+    const vi negated[3] = {-first - second, -first, -second};
+    for (size_t g = 0; g < groups; g++) {
+        out[g * stride].scale = scales[g];
+        out[g * stride].sum = sums[g];
+        for (size_t i = 0; i < 3; i++)
+            out[g * stride].negated[i] = negated[i][g];
+    }
+}
+
 static void quantize(const float *values, size_t groups, lk_i8_group *out, size_t stride)
 {
-    for (; groups; groups--, values += LK_GROUP, out += stride) {
-        vu tops = {0}, sums[2] = {0};
-        LK_UNROLL
-        for (size_t i = 0; i < LK_GROUP; i += LANES)
-            tops = vu_max(tops, (vu)vf_abs(vf_load(values + i)));
-        const float top = lk_bits_float(vu_top(tops));
-
-        if (top >= LK_I8_LEAST && top <= LK_I8_MOST) {
-            LK_UNROLL
-            for (size_t i = 0; i < LK_GROUP; i += LANES) {
-                const vf rounded = vf_load(values + i) * (127 / top) + LK_ROUNDER;
-                const vu quants = (vu)rounded - lk_float_bits(LK_ROUNDER);
-                vi_store_i8(out->quants + i, (vi)quants);
-                sums[i / 16] += quants;
-            }
-        } else {
-            memset(out->quants, 0, LK_GROUP);
-        }
-        const int32_t first = (int32_t)vu_sum(sums[0]), second = (int32_t)vu_sum(sums[1]);
-        const float scale = top / 127;
-        out->scale = scale;
-        out->sum = scale * (float)(first + second);
-        out->negated[0] = -first - second;
-        out->negated[1] = -first;
-        out->negated[2] = -second;
-    }
+    for (size_t g = 0; g < groups; g += LANES)
+        quantize_some(values + g * LK_GROUP, lk_min(LANES, groups - g), out + g * stride, stride);
 }
 
 /* One group of a panel: number `odd` of the pair at `words`, the block's pair number `pair`. */
@@ -66,10 +80,14 @@ LK_INLINE void prefetch(group_ref g, size_t first, size_t end)
     }
 }
 
-/* Issues the share of the prefetches that goes with the group's columns 4w to 4w + 3. */
+/* Issues the share of the prefetches that goes with the group's columns 4w to 4w + 3. Each pair
+ * takes an equal part of a header too, so that the rate is even. */
 LK_INLINE void prefetch_share(group_ref g, size_t w)
 {
-    const size_t size = lk_pair_words(g.type) * WORD_SIZE / 16, turn = 8 * g.odd + w;
+    const size_t extra = lk_header_words(g.type) * WORD_SIZE / lk_block_pairs(g.type);
+    const size_t size = lk_round_up(lk_pair_words(g.type) * WORD_SIZE + extra, LK_CACHE_LINE) / 16;
+    const size_t turn = 8 * g.odd + w;
+    g.words += g.pair * extra;
     if (__builtin_constant_p(turn)) {
         prefetch(g, turn * size, (turn + 1) * size);
     } else {
@@ -122,8 +140,11 @@ LK_INLINE void dot_words(group_ref g, size_t first, size_t words, size_t nibble,
     LK_UNROLL
     for (size_t w = first; w < first + words; w++) {
         vu quants[2];
+        group_ref ahead = g;
+        if (w > first) /* or compilers would gather a group's prefetches at its start */
+            __asm__("" : "+r"(ahead.words) : VECTOR_REGISTER(dots[count - 1][1]));
         if (nibble != 1)
-            prefetch_share(g, w);
+            prefetch_share(ahead, w);
         LK_UNROLL
         for (size_t v = 0; v < 2; v++) {
             quants[v] = unpack_quants(g.type, g.words, g.odd, w, v);
@@ -203,7 +224,6 @@ LK_INLINE void enter_pair(group_ref *g, size_t pair, block_scales *scales)
         g->words += lk_pair_words(g->type) * WORD_SIZE;
     if (g->pair || lk_type_is_float(g->type))
         return;
-    prefetch(*g, 0, lk_header_words(g->type) * WORD_SIZE);
     unpack_scales(g->type, g->words, 0, scales);
     unpack_scales(g->type, g->words, 1, scales);
     g->words += lk_header_words(g->type) * WORD_SIZE;

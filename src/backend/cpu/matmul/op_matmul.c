@@ -6,8 +6,9 @@
 
 #include <assert.h>
 
-/* GEMM blocking: a strip meets this many inputs in a row, few enough to stay in the L2 cache. */
-#define BATCH 64
+/* GEMM blocking: a strip meets a batch of inputs in a row, few enough to stay in the L2 cache. */
+#define LEAST_BATCH 64
+#define BATCH_BYTES ((size_t)384 << 10)
 
 static const char *strip_of(const lk_matrix *matrix, size_t strip)
 {
@@ -38,7 +39,7 @@ void lk_cpu_embed(const lk_op *op, const lk_job *job)
 typedef struct matmul {
     const lk_matrix *matrices[LK_MATMUL_MATRICES];
     lk_precision precision;
-    size_t columns, groups;
+    size_t columns, groups, batch;
     lk_f32_group *f32; /* the tiles; NULL if no matrix takes that form */
     lk_i8_group *i8;
 } matmul;
@@ -99,6 +100,11 @@ static matmul prepare(const lk_op *op, const lk_job *job, const float *in)
         else
             mm.f32 = tiles;
     }
+    const size_t size = (mm.i8 ? sizeof *mm.i8 : 0) + (mm.f32 ? sizeof *mm.f32 : 0);
+    mm.batch = LEAST_BATCH;
+    while (mm.batch < job->inputs && 2 * mm.batch * mm.groups * size <= BATCH_BYTES &&
+           mm.matrices[0]->rows / LK_STRIP >= 8 * lk_worker_count(job->worker))
+        mm.batch *= 2;
     if (job->inputs == 1) {
         pack_input(&mm, job, in, 0);
         return mm;
@@ -126,29 +132,33 @@ typedef struct work_item {
     size_t strip, first, end;
 } work_item;
 
-static int take_work(const lk_job *job, size_t strips, work_item *out)
+static int take_work(const matmul *mm, const lk_job *job, size_t strips, work_item *out)
 {
     size_t item;
     assert(strips);
-    if (!lk_worker_take(job->worker, strips * lk_div_up(job->inputs, BATCH), &item))
+    if (!lk_worker_take(job->worker, strips * lk_div_up(job->inputs, mm->batch), &item))
         return 0;
     out->strip = item % strips;
-    out->first = item / strips * BATCH;
-    out->end = lk_min(out->first + BATCH, job->inputs);
+    out->first = item / strips * mm->batch;
+    out->end = lk_min(out->first + mm->batch, job->inputs);
     return 1;
 }
 
-static void epilogue(float *restrict to, float *restrict sums, const float *restrict bias,
-                     int accumulate, size_t count)
+static inline void store_sums(float *restrict to, const float *restrict sums,
+                              const float *restrict bias, int accumulate, size_t count)
 {
-    for (size_t i = 0; bias && i < count; i++)
-        sums[i] += bias[i];
-    for (size_t i = 0; accumulate && i < count; i++)
-        sums[i] += to[i];
-    if (count == LK_STRIP)
-        memcpy(to, sums, LK_STRIP * sizeof *to);
+    for (size_t i = 0; i < count; i++) {
+        const float sum = bias ? sums[i] + bias[i] : sums[i];
+        to[i] = accumulate ? sum + to[i] : sum;
+    }
+}
+
+static void epilogue(float *to, const float *sums, const float *bias, int accumulate, size_t count)
+{
+    if (count == LK_STRIP) /* as a constant */
+        store_sums(to, sums, bias, accumulate, LK_STRIP);
     else
-        memcpy(to, sums, count * sizeof *to);
+        store_sums(to, sums, bias, accumulate, count);
 }
 
 void lk_cpu_matmul(const lk_op *op, const lk_job *job)
@@ -162,7 +172,7 @@ void lk_cpu_matmul(const lk_op *op, const lk_job *job)
         width += mm.matrices[m]->rows;
     }
 
-    for (work_item work; take_work(job, strips, &work);) {
+    for (work_item work; take_work(&mm, job, strips, &work);) {
         const lk_matrix *const *matrix = mm.matrices;
         size_t column = 0;
         for (; work.strip * LK_STRIP >= (*matrix)->rows; matrix++) {
@@ -191,7 +201,7 @@ void lk_cpu_gated(const lk_op *op, const lk_job *job)
     const size_t width = gated->gate->rows;
     float *out = lk_address(gated->out);
 
-    for (work_item work; take_work(job, lk_div_up(width, LK_STRIP), &work);) {
+    for (work_item work; take_work(&mm, job, lk_div_up(width, LK_STRIP), &work);) {
         const size_t column = work.strip * LK_STRIP;
         for (size_t first = work.first; first < work.end; first += LK_TILE) {
             _Alignas(LK_CACHE_LINE) float gate[LK_TILE * LK_STRIP], up[LK_TILE * LK_STRIP];

@@ -4,6 +4,7 @@
 #define LK_CPU_RUNTIME_KERNELS_H
 
 #include "backend/backend.h"
+#include "base/memory.h"
 #include "quant/blocks.h"
 #include "rules/row.h"
 #include "rules/weight.h"
@@ -148,6 +149,17 @@ typedef struct lk_kv_head {
     size_t width; /* a multiple of 16 */
     lk_type type; /* F32 or F16 */
 } lk_kv_head;
+
+/* A row's pages lie anywhere, so the hardware cannot foresee them. Kernels prefetch this many
+ * positions ahead, and leave the first ones to their caller. */
+#define LK_KV_PREFETCH 32
+
+static inline void lk_kv_prefetch(lk_type type, const lk_kv_head *head, size_t position)
+{
+    const size_t size = head->width * lk_float_size(type);
+    for (size_t at = 0; at < size; at += LK_CACHE_LINE)
+        __builtin_prefetch((const char *)head->data + head->slots[position] * size + at);
+}
 
 typedef struct lk_attention_kernels {
     /* lk_float_half() of each; `count` is a multiple of 16. */

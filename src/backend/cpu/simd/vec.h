@@ -145,16 +145,22 @@ LK_INLINE void vf_transpose(vf square[LANES])
     }
 }
 
-/* Lane i is vf_sum(vectors[i]). They are overwritten. */
-LK_INLINE vf vf_sum_each(vf vectors[LANES])
+typedef enum vector_fold { FOLD_FLOAT_SUM, FOLD_UNSIGNED_SUM, FOLD_UNSIGNED_MAX } vector_fold;
+
+/* Lane i is the fold of vectors[i], in the order of vf_sum(). They are overwritten. */
+LK_INLINE vf vf_fold_each(vector_fold how, vf vectors[LANES])
 {
     LK_UNROLL
     for (int level = 1; level <= __builtin_ctz(LANES); level++) {
         const int half = LANES >> level;
         LK_UNROLL
-        for (int i = 0; i < half; i++)
-            vectors[i] = vf_unzip(vectors[2 * i], vectors[2 * i + 1], half, 0) +
-                         vf_unzip(vectors[2 * i], vectors[2 * i + 1], half, 1);
+        for (int i = 0; i < half; i++) {
+            const vf a = vf_unzip(vectors[2 * i], vectors[2 * i + 1], half, 0);
+            const vf b = vf_unzip(vectors[2 * i], vectors[2 * i + 1], half, 1);
+            vectors[i] = how == FOLD_FLOAT_SUM      ? a + b
+                         : how == FOLD_UNSIGNED_SUM ? (vf)((vu)a + (vu)b)
+                                                    : (vf)vu_max((vu)a, (vu)b);
+        }
     }
     return vectors[0];
 }

@@ -114,13 +114,6 @@ LK_INLINE uint32_t vu_sum(vu x)
     return (uint32_t)_mm_cvtsi128_si32(_mm_add_epi32(sum, _mm_shuffle_epi32(sum, 0xb1)));
 }
 
-LK_INLINE uint32_t vu_top(vu x)
-{
-    __m128i top = _mm_max_epu32(low_half(x), high_half(x));
-    top = _mm_max_epu32(top, _mm_shuffle_epi32(top, 0x4e));
-    return (uint32_t)_mm_cvtsi128_si32(_mm_max_epu32(top, _mm_shuffle_epi32(top, 0xb1)));
-}
-
 LK_INLINE vm vm_at_least(vf x, vf y)
 {
     return _mm256_cmp_ps(x, y, _CMP_GE_OQ);

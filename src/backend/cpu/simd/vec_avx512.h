@@ -111,11 +111,6 @@ LK_INLINE uint32_t vu_sum(vu x)
     return (uint32_t)_mm512_reduce_add_epi32((__m512i)x);
 }
 
-LK_INLINE uint32_t vu_top(vu x)
-{
-    return _mm512_reduce_max_epu32((__m512i)x);
-}
-
 LK_INLINE vm vm_at_least(vf x, vf y)
 {
     return _mm512_cmp_ps_mask(x, y, _CMP_GE_OQ);

@@ -114,11 +114,6 @@ LK_INLINE uint32_t vu_sum(vu x)
     return vaddvq_u32((uint32x4_t)x);
 }
 
-LK_INLINE uint32_t vu_top(vu x)
-{
-    return vmaxvq_u32((uint32x4_t)x);
-}
-
 LK_INLINE vm vm_at_least(vf x, vf y)
 {
     return (vm)(x >= y);

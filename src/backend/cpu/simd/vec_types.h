@@ -6,7 +6,7 @@
  *   vf_truncate                     to int; NaN and all below INT32_MIN give INT32_MIN
  *   vu_min, vu_max, vu_high         unsigned; the last as lk_high32()
  *   vu_shift_left, vu_shift_right   by lane; counts from 32 to 127, or -127 to -1, give 0
- *   vf_sum, vu_sum, vu_top          across the lanes; vf_sum() in the order of lk_sum16()
+ *   vf_sum, vu_sum                  across the lanes; vf_sum() in the order of lk_sum16()
  *   vm_*, vf_select                 masks of lanes
  *   vi_dot, vi_dot_widen            each lane adds the dot product of its 4 bytes (unsigned, unless
  *                                   DOT_IS_SIGNED) with a word of the inputs. Unless DOT_IS_WIDE,

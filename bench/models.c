@@ -138,6 +138,7 @@ typedef struct starter {
 static double time_start(void *state)
 {
     const starter *s = state;
+    usleep((useconds_t)(OPENMP_SPIN_SECONDS * 1e6));
     const double began = now_seconds();
     lk_device *device = open_cpu(s->isa, s->task->threads);
     ours *o = load(device, s->path, s->task);
@@ -196,11 +197,14 @@ typedef struct drafter {
 static size_t guess_zeros(void *user, const lk_result *result, int32_t *tokens, int32_t *parents,
                           size_t most)
 {
-    (void)result, (void)parents;
+    (void)result;
     const size_t count = ((const drafter *)user)->drafts;
     if (most < count)
         die("a pass has room for %zu of %zu drafts", most, count);
-    memset(tokens, 0, count * sizeof *tokens);
+    for (size_t i = 0; i < count; i++) {
+        tokens[i] = 0;
+        parents[i] = (int32_t)i - 1;
+    }
     return count;
 }
 

@@ -100,14 +100,24 @@ void lk_worker_sync(lk_worker *worker)
     }
 }
 
+static lk_share share_of(size_t index, size_t threads, size_t total)
+{
+    return (lk_share){lk_div_up(total * index, threads), lk_div_up(total * (index + 1), threads)};
+}
+
+lk_share lk_worker_share(const lk_worker *worker, size_t total)
+{
+    return share_of(worker->index, worker->pool->threads, total);
+}
+
 static int claim_run(lk_worker *worker, size_t total)
 {
     lk_pool *pool = worker->pool;
     const size_t threads = pool->threads;
     for (; worker->visited < lk_min(threads, RANGES_VISITED); worker->visited++) {
         const size_t owner = (worker->index + worker->visited) % threads;
-        const size_t begin = lk_div_up(total * owner, threads);
-        const size_t size = lk_div_up(total * (owner + 1), threads) - begin;
+        const lk_share range = share_of(owner, threads, total);
+        const size_t begin = range.first, size = range.end - begin;
         if (size <= (worker->visited ? 1 : 0)) /* a lone item is its owner's */
             continue;
         atomic_size_t *counter = &pool->workers[owner].taken[worker->phase & 1];

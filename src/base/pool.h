@@ -25,6 +25,13 @@ size_t lk_worker_count(const lk_worker *worker); /* of its pool */
  * phase, all workers must pass the same total and call until they get 0, for one set of items. */
 int lk_worker_take(lk_worker *worker, size_t total, size_t *item);
 
+/* A worker's own range of the items, for those too small to be worth stealing. */
+typedef struct lk_share {
+    size_t first, end;
+} lk_share;
+
+lk_share lk_worker_share(const lk_worker *worker, size_t total);
+
 /* A barrier, which ends the phase: waits for all workers, whose writes are then visible. */
 void lk_worker_sync(lk_worker *worker);
 

@@ -9,7 +9,7 @@
 enum { PHASES = 60 };
 
 typedef struct tally {
-    int taken[PHASES][PHASES]; /* phase p has p items */
+    int taken[PHASES][PHASES], shared[PHASES][PHASES]; /* phase p has p items */
     atomic_int faults;
 } tally;
 
@@ -19,11 +19,15 @@ static void take_all(void *context, lk_worker *worker)
     for (size_t phase = 0; phase < PHASES; phase++) {
         if (phase % 20 == lk_worker_index(worker)) /* long enough for the others to fall asleep */
             usleep(1000);
+        const lk_share share = lk_worker_share(worker, phase);
+        for (size_t item = share.first; item < share.end; item++)
+            t->shared[phase][item]++;
         for (size_t item; lk_worker_take(worker, phase, &item);)
             t->taken[phase][item]++;
         lk_worker_sync(worker);
         for (size_t item = 0; item < PHASES; item++)
-            t->faults += t->taken[phase][item] != (item < phase);
+            t->faults +=
+                t->taken[phase][item] != (item < phase) || t->shared[phase][item] != (item < phase);
     }
 }
 

@@ -5,6 +5,8 @@
 #include "backend/cpu/simd/math_scalar.h"
 #include "base/memory.h"
 
+#include <assert.h>
+
 typedef struct query {
     size_t input, head;
     lk_cursor at;
@@ -99,6 +101,7 @@ static size_t item_size_of(const lk_job *job, size_t kv_heads, size_t group_size
 {
     const size_t threads = lk_worker_count(job->worker);
     const size_t shares = threads > 1 ? lk_div_up(4 * threads, kv_heads) : 1;
+    assert(shares);
     if (job->inputs == 1)
         return lk_max(4, lk_div_up(group_size, shares));
     return group_size * lk_min(lk_div_up(job->inputs, shares), lk_max(1, LK_QUERIES / group_size));
@@ -111,6 +114,7 @@ void lk_cpu_attend(const lk_op *general, const lk_job *job)
     const uint32_t *lengths = lk_address(op->lengths);
     const size_t group_size = op->query_heads / op->cache.heads, total = job->inputs * group_size;
     const size_t item_size = item_size_of(job, op->cache.heads, group_size);
+    assert(item_size && op->table.slots.buffer);
     const size_t items = lk_div_up(total, item_size);
 
     for (size_t item; lk_worker_take(job->worker, op->cache.heads * items, &item);) {

@@ -66,7 +66,8 @@ void lk_cpu_rope_kv(const lk_op *op, const lk_job *job)
     const uint32_t *slots = lk_address(rope->table.slots);
     const size_t size = cache->head_size, group_size = rope->query_heads / cache->heads;
 
-    for (size_t item; lk_worker_take(job->worker, cache->heads * job->inputs, &item);) {
+    const lk_share share = lk_worker_share(job->worker, cache->heads * job->inputs);
+    for (size_t item = share.first; item < share.end; item++) {
         const size_t head = item / job->inputs, input = item % job->inputs;
         const lk_cursor at = cursors[input];
         float *queries = (float *)lk_address(rope->heads) +

@@ -141,7 +141,8 @@ LK_INLINE void dot_words(group_ref g, size_t first, size_t words, size_t nibble,
     for (size_t w = first; w < first + words; w++) {
         vu quants[2];
         group_ref ahead = g;
-        if (w > first) /* or compilers would gather a group's prefetches at its start */
+        /* Compilers would gather a group's prefetches at its start, in a wide panel a burst. */
+        if (LANES > 4 && w > first)
             __asm__("" : "+r"(ahead.words) : VECTOR_REGISTER(dots[count - 1][1]));
         if (nibble != 1)
             prefetch_share(ahead, w);

@@ -71,22 +71,45 @@ lk_needs lk_cpu_matmul_needs(const lk_op *op, size_t max_inputs)
     return (lk_needs){.shared = lk_mul(size, max_inputs), .own = size};
 }
 
-static void pack_input(const matmul *mm, const lk_job *job, const float *x, size_t input)
+static void pack_groups(const matmul *mm, const lk_job *job, const float *x, size_t groups,
+                        size_t at, size_t stride)
 {
-    const size_t first = input / LK_TILE * LK_TILE, stride = lk_min(LK_TILE, job->inputs - first);
-    const size_t at = first * mm->groups + input - first;
-    const size_t whole = mm->columns / LK_PAIR * 2, rest = mm->groups - whole;
-    float tail[LK_PAIR] = {0};
-    memcpy(tail, x + whole * LK_GROUP, mm->columns % LK_PAIR * sizeof *x);
+    if (mm->i8)
+        job->kernels->matmul->quantize(x, groups, mm->i8 + at, stride);
+    for (size_t g = 0; mm->f32 && g < groups; g++)
+        memcpy(&mm->f32[at + g * stride], x + g * LK_GROUP, sizeof *mm->f32);
+}
 
-    if (mm->i8) {
-        job->kernels->matmul->quantize(x, whole, mm->i8 + at, stride);
-        if (rest)
-            job->kernels->matmul->quantize(tail, rest, mm->i8 + at + whole * stride, stride);
+/* Packs a range of pairs, which are numbered tile by tile. A tile interleaves its inputs, so
+ * workers that split it by input would write to the same cache lines. */
+static void pack_inputs(const matmul *mm, const lk_job *job, const float *in, lk_share pairs)
+{
+    const size_t tile_pairs = mm->groups / 2;
+    for (size_t count; pairs.first < pairs.end; pairs.first += count) {
+        const size_t first = pairs.first / tile_pairs * LK_TILE, pair = pairs.first % tile_pairs;
+        const size_t stride = lk_min(LK_TILE, job->inputs - first);
+        count = lk_min(pairs.end - pairs.first, tile_pairs - pair);
+        const size_t whole = lk_min(count, mm->columns / LK_PAIR - pair);
+        for (size_t i = 0; i < stride; i++) {
+            const float *x = in + (first + i) * mm->columns + pair * LK_PAIR;
+            const size_t at = first * mm->groups + 2 * pair * stride + i;
+            pack_groups(mm, job, x, 2 * whole, at, stride);
+            if (whole < count) {
+                float tail[LK_PAIR] = {0};
+                memcpy(tail, x + whole * LK_PAIR, mm->columns % LK_PAIR * sizeof *x);
+                pack_groups(mm, job, tail, 2, at + 2 * whole * stride, stride);
+            }
+        }
     }
-    for (size_t g = 0; mm->f32 && g < mm->groups; g++)
-        memcpy(&mm->f32[at + g * stride],
-               g < whole ? x + g * LK_GROUP : tail + (g - whole) * LK_GROUP, sizeof *mm->f32);
+}
+
+/* Workers that have batches of their own mostly read what they wrote themselves. */
+static size_t batch_of(const matmul *mm, const lk_job *job)
+{
+    const size_t size = mm->groups * (mm->f32 ? sizeof *mm->f32 : sizeof *mm->i8);
+    const size_t share = lk_div_up(job->inputs, lk_worker_count(job->worker));
+    const size_t batches = lk_div_up(share * size, BATCH_BYTES);
+    return lk_max(LEAST_BATCH, lk_round_up(lk_div_up(share, batches), LK_TILE));
 }
 
 /* In a GEMV each worker packs the one input for itself, which costs less than a barrier. */
@@ -100,17 +123,13 @@ static matmul prepare(const lk_op *op, const lk_job *job, const float *in)
         else
             mm.f32 = tiles;
     }
-    const size_t size = (mm.i8 ? sizeof *mm.i8 : 0) + (mm.f32 ? sizeof *mm.f32 : 0);
-    mm.batch = LEAST_BATCH;
-    while (mm.batch < job->inputs && 2 * mm.batch * mm.groups * size <= BATCH_BYTES &&
-           mm.matrices[0]->rows / LK_STRIP >= 8 * lk_worker_count(job->worker))
-        mm.batch *= 2;
+    mm.batch = batch_of(&mm, job);
+    const size_t pairs = lk_div_up(job->inputs, LK_TILE) * mm.groups / 2;
     if (job->inputs == 1) {
-        pack_input(&mm, job, in, 0);
+        pack_inputs(&mm, job, in, (lk_share){0, pairs});
         return mm;
     }
-    for (size_t i; lk_worker_take(job->worker, job->inputs, &i);)
-        pack_input(&mm, job, in + i * mm.columns, i);
+    pack_inputs(&mm, job, in, lk_worker_share(job->worker, pairs));
     lk_worker_sync(job->worker);
     return mm;
 }

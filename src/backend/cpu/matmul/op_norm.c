@@ -24,7 +24,8 @@ void lk_cpu_norm(const lk_op *op, const lk_job *job)
     const lk_norm_op *norm = &op->norm;
     const float *in = lk_address(norm->in);
     float *out = lk_address(norm->out);
-    for (size_t i; lk_worker_take(job->worker, job->inputs, &i);)
+    const lk_share share = lk_worker_share(job->worker, job->inputs);
+    for (size_t i = share.first; i < share.end; i++)
         lk_rms_norm(in + i * norm->hidden_size, lk_address(norm->weight), norm->hidden_size,
                     norm->epsilon, norm->scale, out + i * norm->hidden_size);
 }

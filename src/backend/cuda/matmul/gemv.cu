@@ -26,7 +26,6 @@ __device__ InputTile<1> load_lane(const InputTile<> &all, unsigned lane)
     for (unsigned i = 0; i < STEPS / 2; i++)
         own.values[i][0] = __ldcg(&all.values[i][lane]);
     own.sums[0] = __ldcg(&all.sums[lane]);
-    own.scales[0] = __ldcg(&all.scales[lane % 4]);
     return own;
 }
 
@@ -83,7 +82,8 @@ class Prefetcher
 GEMV_KERNEL gemv(const __grid_constant__ Matmul p, PipelineShape shape, unsigned per_block)
 {
     CopyPipeline pipe(shape, K_SPLITS);
-    const auto sums = (SumTile(*)[K_SPLITS])(dynamic_shared() + shape.size(K_SPLITS));
+    const auto scales = (float *)(dynamic_shared() + shape.size(K_SPLITS));
+    const auto sums = (SumTile(*)[K_SPLITS])(scales + TILE_N);
     const unsigned warp = uniform_warp(), lane = threadIdx.x % WARP;
     const unsigned first = blockIdx.y * per_block, end = min(first + per_block, p.tiles);
 
@@ -98,6 +98,8 @@ GEMV_KERNEL gemv(const __grid_constant__ Matmul p, PipelineShape shape, unsigned
     /* Lanes past the last input load the n-tile's first instead. Their sums are never written. */
     const unsigned source = first_input + lane / 4 < p.inputs ? lane : lane % 4;
     InputTile<1> x = load_lane(in[warp < p.k_tiles ? warp : 0], source);
+    if (threadIdx.x < TILE_N)
+        scales[threadIdx.x] = p.scales[first_input + threadIdx.x];
     for (unsigned pass = first; pass < end; pass += PASS_TILES) {
         const unsigned tiles = min(PASS_TILES, end - pass);
         const int types = p.part(min(pass + lane % PASS_TILES, end - 1)).type;
@@ -108,17 +110,26 @@ GEMV_KERNEL gemv(const __grid_constant__ Matmul p, PipelineShape shape, unsigned
 #pragma unroll 1
             for (unsigned i = 0; i < tiles; i++) {
                 const auto type = (lk_type)__shfl_sync(ALL_LANES, types, (int)i);
-                multiply<1, 1>(
-                    type, pipe.wait(), [&](unsigned) { return &x; }, &sums[i][warp].of_lane(lane));
+                float4 &own = sums[i][warp].of_lane(lane);
+                own = multiply(type, pipe.wait(), x, 0, own);
                 __syncwarp();
                 prefetcher.issue(pipe);
             }
             x = load_lane(in[kt + K_SPLITS < p.k_tiles ? kt + K_SPLITS : warp], source);
         }
         __syncthreads();
-        p.reduce_splits<PASS_TILES>(pass, end, first_input, sums);
+        p.reduce_splits<PASS_TILES>(pass, end, first_input, sums, scales);
         __syncthreads();
     }
+}
+
+/* As many stages as fit `budget` bytes of shared memory, up to `most`. */
+PipelineShape fit_pipeline(size_t budget, size_t warps, unsigned stage_size, size_t most,
+                           const Gpu &gpu)
+{
+    const size_t fit = (budget - PipelineShape::BARRIERS_SIZE) / (warps * stage_size);
+    most = lk_min(most, PipelineShape::BARRIERS / lk_max(warps, K_SPLITS));
+    return {(unsigned)lk_min(fit, most), stage_size, gpu.hopper};
 }
 
 } // namespace
@@ -128,14 +139,16 @@ cudaError_t prepare_gemv(const Gpu &gpu)
     return allow_shared_memory(gemv, gpu.shared_bytes);
 }
 
-void launch_gemv(const Matmul &p, unsigned k_tile_size, const Launch &l)
+void launch_gemv(const Matmul &p, const Launch &l)
 {
+    const unsigned k_tile_size = p.largest_k_tile();
     /* The blocks of all n-tiles run at once, so they share a tile's weights through L2. */
     const Gpu &gpu = l.gpu;
     const size_t resident = GEMV_BLOCKS_PER_SM * gpu.multiprocessors;
     const size_t per_block =
         lk_round_up(lk_div_up(p.tiles, lk_max(resident / p.n_tiles(), 1)), 1 + p.paired);
-    const size_t sums_size = lk_min(per_block, PASS_TILES) * K_SPLITS * sizeof(SumTile);
+    const size_t sums_size =
+        TILE_N * sizeof(float) + lk_min(per_block, PASS_TILES) * K_SPLITS * sizeof(SumTile);
     const size_t two_stages = PipelineShape{2, k_tile_size}.size(K_SPLITS) + sums_size;
     const size_t budget = lk_min(lk_max(GEMV_SHARED_BYTES, two_stages), gpu.shared_bytes);
     const PipelineShape shape = fit_pipeline(budget - sums_size, K_SPLITS, k_tile_size,

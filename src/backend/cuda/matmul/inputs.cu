@@ -1,141 +1,159 @@
-/* RMSNorm, fused with packing a matmul's inputs into scratch, as f16 InputTiles or as padded f32. A
- * warp takes one k-tile (256 columns) of one input. Lane 4j + t has the columns 4t to 4t + 3 of
- * both MMA steps of group j (32 columns). */
-#include "backend/cuda/matmul/matmul.cuh"
+/* The kernel that applies RMSNorm, packs a matmul's inputs into scratch, or does both. */
+#include "backend/cuda/matmul/pack.cuh"
 
 namespace lk
 {
 namespace
 {
 
-constexpr unsigned WARPS = 8, PER_LANE = TILE_K / WARP;
-
 struct PackJob {
     const float *in;
     unsigned columns, k_tiles;
-    const float *weight; /* NULL without a norm */
-    float epsilon, scale;
+    Norm norm;
     float *normed;
-    float *f32;       /* or NULL */
-    InputTile<> *f16; /* or NULL */
+    Layout layout;
+    char *packed; /* or NULL */
+    float *scales;
 };
 
-/* Rounds to f16 after scaling by a power of two that brings the largest magnitude into [2^9, 2^10).
- * A group's sum, which the mins of Q4_K and Q5_K need, is then at most 32 * 2^10, which f16 holds.
- * The exponent is at least 10 - 9, so that the factor and its inverse are normal floats. */
-__device__ void pack_f16(const float (&x)[PER_LANE], unsigned input, InputTile<> &to)
+__device__ void store_f16(const PackJob &job, unsigned k_tile, PackedGroup words)
 {
     const unsigned group = threadIdx.x % WARP / 4, t = threadIdx.x % 4;
-    unsigned largest = 0;
-    for (const float value : x)
-        largest = max(largest, __float_as_uint(fabsf(value)));
-    const unsigned exponent = max(__reduce_max_sync(ALL_LANES, largest) >> 23, 10) - 9;
-    const float factor = __uint_as_float((254 - exponent) << 23); /* 2^(127 - exponent) */
-
-    uint32_t words[PER_LANE / 2];
-    float sum = 0;
-    for (unsigned i = 0; i < PER_LANE / 2; i++) {
-        const unsigned first = i / 2 * 4 + i % 2;
-        const __half2 two = __floats2half2_rn(x[first] * factor, x[first + 2] * factor);
-        words[i] = as_word(two);
-        sum += __low2float(two) + __high2float(two);
+    const unsigned input = blockIdx.x % TILE_N;
+    const size_t n_tile = blockIdx.x / TILE_N, n_tiles = (gridDim.x + TILE_N - 1) / TILE_N;
+    const bool has_sums = t == 0 && group % 2 == 0;
+    if (job.layout == Layout::GEMV) {
+        InputTile<> &to = ((InputTile<> *)job.packed)[n_tile * job.k_tiles + k_tile];
+        to.values[group][4 * input + t] = words.values;
+        if (has_sums)
+            to.sums[4 * input + group / 2] = words.sums;
+        return;
     }
-    to.values[group][4 * input + t] = {words[0], words[1], words[2], words[3]};
-
-    sum = quad_reduce(sum, Sum());
-    const float next = __shfl_down_sync(ALL_LANES, sum, 4);
-    const __half2 high = __floats2half2_rn(sum, next);
-    const __half2 low = __floats2half2_rn(sum - __low2float(high), next - __high2float(high));
-    if (t == 0 && group % 2 == 0)
-        to.sums[4 * input + group / 2] = {as_word(high), as_word(low)};
-    if (t == 0 && group == 0)
-        (&to.scales[0].x)[input] = __uint_as_float(exponent << 23);
+    /* The four lanes transpose their words, so that lane t has the whole row of matrix t. */
+    uint32_t row[4] = {words.values.x, words.values.y, words.values.z, words.values.w};
+    for (unsigned step = 1; step <= 2; step++) {
+        for (const unsigned i : {0u, 3 - step}) {
+            const uint32_t other =
+                __shfl_xor_sync(ALL_LANES, t & step ? row[i] : row[i + step], step);
+            row[i] = t & step ? other : row[i];
+            row[i + step] = t & step ? row[i + step] : other;
+        }
+    }
+    HalfTile *const halves = (HalfTile *)job.packed;
+    *(uint4 *)halves[(2 * k_tile + group / 4) * n_tiles + n_tile].row(group % 4 * 4 + t, input) = {
+        row[0], row[1], row[2], row[3]};
+    GroupSums &sums =
+        ((GroupSums *)(halves + 2 * n_tiles * job.k_tiles))[k_tile * n_tiles + n_tile];
+    if (has_sums) {
+        sums.words[0][input][group / 2] = words.sums.x;
+        sums.words[1][input][group / 2] = words.sums.y;
+    }
 }
 
-/* Each block of an input sums all its squares itself, which is faster than sharing the sum. */
-__device__ float norm_factor(const PackJob &job, const float *in)
-{
-    constexpr int UNROLL = 16, STRIDE = WARPS * WARP;
-    float sum = 0;
-    in += threadIdx.x;
-    for (int left = (int)(job.columns - threadIdx.x); left > 0;
-         left -= UNROLL * STRIDE, in += UNROLL * STRIDE) {
-        float x[UNROLL];
-        for (int i = 0; i < UNROLL; i++)
-            x[i] = i * STRIDE < left ? in[i * STRIDE] : 0;
-        for (const float value : x)
-            sum = fmaf(value, value, sum);
-    }
-    return job.scale / sqrtf(block_sum(sum) / (float)job.columns + job.epsilon);
-}
-
-/* Four blocks an SM allow 64 registers a thread, enough to have all loads in flight at once. */
-__global__ __launch_bounds__(WARPS *WARP, 4) void pack_inputs(PackJob job)
+/* A warp keeps HELD k-tiles in registers, with all their loads in flight, and reads any others
+ * twice. The blocks along y share out the packing. Each measures the whole input itself, which is
+ * faster than sharing the result. */
+template <unsigned HELD, bool ALIGNED, bool MAY_NORM>
+__global__ __launch_bounds__(THREADS,
+                             MAY_NORM ? 4 : 3) void pack_inputs(const __grid_constant__ PackJob job)
 {
     launch_dependents();
     const size_t input = blockIdx.x;
-    const unsigned k_tile = blockIdx.y * WARPS + threadIdx.x / WARP, lane = threadIdx.x % WARP;
-    const auto column = [&](unsigned i) {
-        return k_tile * TILE_K + lane / 4 * LK_GROUP + i / 4 * STEP_K + lane % 4 * 4 + i % 4;
+    const unsigned split = threadIdx.x / WARP, depth = (job.k_tiles + K_SPLITS - 1) / K_SPLITS;
+    const bool has_norm = MAY_NORM && job.norm.weight;
+    LaneValues own[HELD], weights[HELD];
+    InputStatistics statistics = {};
+    const auto take = [&](unsigned first) {
+        for (unsigned i = 0; i < HELD && has_norm; i++)
+            weights[i] = LaneValues::load<ALIGNED>(job.norm.weight, job.columns,
+                                                   (first + i) * K_SPLITS + split);
+        wait_for_dependencies();
+        for (unsigned i = 0; i < HELD; i++)
+            own[i] = LaneValues::load<ALIGNED>(job.in + input * job.columns, job.columns,
+                                               (first + i) * K_SPLITS + split);
+        for (unsigned i = 0; i < HELD; i++)
+            statistics.add(own[i], has_norm, weights[i]);
     };
-    float x[PER_LANE], weights[PER_LANE];
-    for (unsigned i = 0; i < PER_LANE; i++)
-        weights[i] = job.weight && column(i) < job.columns ? job.weight[column(i)] : 0;
-
-    wait_for_dependencies();
-    const float *in = job.in + input * job.columns;
-    for (unsigned i = 0; i < PER_LANE; i++)
-        x[i] = column(i) < job.columns ? in[column(i)] : 0;
-    if (job.weight) {
-        const float factor = norm_factor(job, in);
-        for (unsigned i = 0; i < PER_LANE; i++)
-            if (column(i) < job.columns)
-                job.normed[input * job.columns + column(i)] = x[i] = x[i] * factor * weights[i];
+    unsigned first = 0;
+#pragma unroll 1
+    for (;; first += HELD) {
+        take(first);
+        if (first + HELD >= depth)
+            break;
     }
-    if (k_tile >= job.k_tiles)
-        return;
-    if (job.f16)
-        pack_f16(x, input % TILE_N, job.f16[input / TILE_N * job.k_tiles + k_tile]);
-    if (job.f32)
-        for (unsigned i = 0; i < PER_LANE; i++)
-            job.f32[input * job.k_tiles * TILE_K + column(i)] = x[i];
+    const InputFactors factors = input_factors(statistics, job.columns, job.norm);
+    if (job.scales && blockIdx.y == 0 && threadIdx.x == 0)
+        job.scales[input] = factors.scale;
+
+#pragma unroll 1
+    for (;; take(first -= HELD)) {
+#pragma unroll
+        for (unsigned i = 0; i < HELD; i++) {
+            const unsigned k_tile = (first + i) * K_SPLITS + split;
+            if (k_tile >= job.k_tiles || ((first + i) & (gridDim.y - 1)) != blockIdx.y)
+                continue;
+            if (has_norm) {
+                for (float &x : own[i].x)
+                    x *= factors.norm;
+                own[i].template store<ALIGNED>(job.normed + input * job.columns, job.columns,
+                                               k_tile);
+            }
+            if (job.scales)
+                store_f16(job, k_tile, pack_f16(own[i], factors.to_f16));
+            else if (const unsigned padded = job.k_tiles * TILE_K; job.packed)
+                own[i].template store<true>((float *)job.packed + input * padded, padded, k_tile);
+        }
+        if (!first)
+            break;
+    }
 }
+
+/* For any row; for aligned ones; and for long ones without a norm, which hold 14,336 columns. */
+constexpr void (*KERNELS[])(PackJob) = {pack_inputs<1, false, true>, pack_inputs<2, true, true>,
+                                        pack_inputs<7, true, false>};
 
 PackJob job_of(const lk_norm_op &op)
 {
     return {address<float>(op.in),
             (unsigned)op.hidden_size,
             k_tiles_of(op.hidden_size),
-            address<float>(op.weight),
-            op.epsilon,
-            op.scale,
+            {address<float>(op.weight), op.epsilon, op.scale},
             address<float>(op.out)};
 }
 
 void launch(const PackJob &job, const Launch &l)
 {
-    enqueue(pack_inputs, {{l.inputs, (unsigned)lk_div_up(job.k_tiles, WARPS)}, WARPS * WARP}, l,
-            job);
+    const size_t depth = lk_div_up(job.k_tiles, K_SPLITS);
+    const bool aligned = ((uintptr_t)job.in | (uintptr_t)job.norm.weight | (uintptr_t)job.normed |
+                          job.columns * sizeof(float)) %
+                             sizeof(float4) ==
+                         0;
+    unsigned shares = 1; /* a power of two */
+    while (shares < depth && 2 * shares * l.inputs <= l.gpu.multiprocessors)
+        shares *= 2;
+    enqueue(KERNELS[!aligned                        ? 0
+                    : job.norm.weight || depth <= 2 ? 1
+                                                    : 2],
+            {{l.inputs, shares}, THREADS}, l, job);
 }
 
 } // namespace
 
-/* Kernels overlap on an SM only if they have the same shared memory carveout, so use gemv()'s. */
 cudaError_t prepare_inputs(const Gpu &)
 {
-    return cudaFuncSetAttribute(pack_inputs, cudaFuncAttributePreferredSharedMemoryCarveout,
-                                cudaSharedmemCarveoutMaxShared);
+    cudaError_t error = cudaSuccess;
+    for (const auto kernel : KERNELS)
+        error = error ? error : allow_shared_memory(kernel, 0);
+    return error;
 }
 
-void launch_inputs(lk_memory in, size_t columns, const lk_norm_op *norm, bool for_mma,
+void launch_inputs(const Matmul &p, lk_memory in, size_t columns, const lk_norm_op *norm,
                    const Launch &l)
 {
-    PackJob job =
-        norm ? job_of(*norm) : PackJob{address<float>(in), (unsigned)columns, k_tiles_of(columns)};
-    if (for_mma)
-        job.f16 = (InputTile<> *)l.scratch;
-    else
-        job.f32 = (float *)l.scratch;
+    PackJob job = norm ? job_of(*norm) : PackJob{address<float>(in), (unsigned)columns, p.k_tiles};
+    job.layout = p.layout;
+    job.packed = p.in;
+    job.scales = p.scales;
     launch(job, l);
 }
 

@@ -44,17 +44,23 @@ void launch(const lk_op &op, Matmul p, const Launch &l)
             continue;
         p.parts[i] = {m->data,           m->type, k_tile_size(m->type),
                       (unsigned)m->rows, p.tiles, p.outputs};
-        p.tiles += (unsigned)lk_div_up(m->rows, TILE_M);
+        p.tiles += (unsigned)tiles_of(m->rows);
         p.outputs += p.paired && i ? 0 : (unsigned)m->rows;
     }
     p.k_tiles = k_tiles_of(columns);
     p.inputs = l.inputs;
     p.in = l.scratch;
     p.out = address<float>(operands.out);
-    launch_inputs(operands.in, columns,
-                  norm_is_fused(l.previous, &op) ? &l.previous->norm : nullptr, operands.uses_mma(),
-                  l);
-    (operands.uses_mma() ? launch_matmul_mma : launch_matmul_f32)(p, l);
+    p.layout = !operands.uses_mma()     ? Layout::F32
+               : prefers_gemm(p, l.gpu) ? Layout::GEMM
+                                        : Layout::GEMV;
+    if (p.layout != Layout::F32)
+        p.scales = (float *)((InputTile<> *)p.in + (size_t)p.n_tiles() * p.k_tiles);
+    launch_inputs(p, operands.in, columns,
+                  norm_is_fused(l.previous, &op) ? &l.previous->norm : nullptr, l);
+    (p.layout == Layout::F32    ? launch_matmul_f32
+     : p.layout == Layout::GEMV ? launch_gemv
+                                : launch_gemm)(p, l);
 }
 
 } // namespace
@@ -79,8 +85,9 @@ size_t matmul_scratch(const lk_op &op, size_t inputs)
     const size_t n_tiles = lk_div_up(inputs, TILE_N);
     size_t tiles = 0;
     for (const lk_matrix *matrix : operands.matrices)
-        tiles += matrix ? lk_div_up(matrix->rows, TILE_M) : 0;
-    return lk_add(lk_mul(n_tiles, k_tiles * sizeof(InputTile<>)), split_sums_size(tiles, n_tiles));
+        tiles += matrix ? tiles_of(matrix->rows) : 0;
+    return lk_add(lk_mul(n_tiles, k_tiles * sizeof(InputTile<>) + TILE_N * sizeof(float)),
+                  split_sums_size(tiles, n_tiles));
 }
 
 void launch_matmul(const lk_op &op, const Launch &l)

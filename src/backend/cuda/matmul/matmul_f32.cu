@@ -19,10 +19,13 @@ __device__ float4 sum_split(const Matmul &p, unsigned tile, unsigned first_input
 
     float sums[N][2] = {};
     for (unsigned kt = threadIdx.x / WARP; kt < p.k_tiles; kt += K_SPLITS)
-        with_k_tile(p.part(tile).type, p.weights(tile, kt), lane, [&](auto k_tile) {
+        with_type(p.part(tile).type, [&](auto tag) {
+            KTile<tag.value> k_tile(p.weights(tile, kt), lane);
 #pragma unroll
             for (unsigned step = 0; step < STEPS; step++) {
+                k_tile.load(step);
                 float w[2][4];
+#pragma unroll
                 for (unsigned k = 0; k < 8; k++)
                     w[k / 4][k % 4] = k_tile.weight(step, k / 4, k % 4);
                 for (unsigned i = 0; i < N; i++) {
@@ -60,7 +63,7 @@ __global__ __launch_bounds__(THREADS, 2) void matmul_f32(const __grid_constant__
         sums[i][threadIdx.x / WARP].of_lane(threadIdx.x % WARP) =
             sum_split<N>(p, first + i, first_input);
     __syncthreads();
-    p.reduce_splits<2>(first, first + tiles, first_input, sums);
+    p.reduce_splits<2>(first, first + tiles, first_input, sums, nullptr);
 }
 
 } // namespace

@@ -101,11 +101,16 @@ __global__ void embed(Matrix m, unsigned k_tiles, const int32_t *tokens, float *
     for (unsigned kt = threadIdx.x / 4; kt < k_tiles; kt += blockDim.x / 4) {
         const char *data = m.data + ((size_t)token / TILE_M * k_tiles + kt) * k_tile_size(m.type);
         float weights[4 * STEPS];
-        with_k_tile(m.type, data, token % 8 * 4 + t, [&](auto k_tile) {
+        with_type(m.type, [&](auto tag) {
+            KTile<tag.value> k_tile(data, token % 8 * 4 + t);
 #pragma unroll
-            for (unsigned i = 0; i < 4 * STEPS; i++)
-                weights[i] =
-                    token / 8 % 2 ? k_tile.weight(i / 4, 1, i % 4) : k_tile.weight(i / 4, 0, i % 4);
+            for (unsigned step = 0; step < STEPS; step++) {
+                k_tile.load(step);
+#pragma unroll
+                for (unsigned i = 0; i < 4; i++)
+                    weights[4 * step + i] =
+                        token / 8 % 2 ? k_tile.weight(step, 1, i) : k_tile.weight(step, 0, i);
+            }
         });
 #pragma unroll
         for (unsigned i = 0; i < 4 * STEPS; i++) {
@@ -131,7 +136,7 @@ lk_status matrix_create(lk_device *device, lk_type type, size_t rows, size_t col
                         lk_matrix **out)
 {
     const DeviceLock lock(of(device));
-    const size_t size = packed_size(type, rows, columns);
+    const size_t size = packed_size(type, tiles_of(rows) * TILE_M, columns);
     Matrix *matrix = new (std::nothrow) Matrix{{type, rows, columns, size}, nullptr};
     *out = matrix;
     return matrix ? of(device).allocate(size, &matrix->data) : of(device).out_of_memory();

@@ -1,9 +1,10 @@
 /* Weights repacked as the A operand of mma.m16n8k16, and their dequantisation in registers.
  *
- * A matrix is [tiles][k-tiles], padded with zeros. A tile is 16 rows; a k-tile is 256 columns of it
- * (one super-block of each row), which a warp multiplies in 16 MMA steps. In each step, lane 4g + t
- * holds the columns 4t + {0, 1, 2, 3} of row g ("side" 0) and of row g + 8 (side 1). A lane's
- * 32-bit words are indexed as follows, by the bits of a weight, for p of 0 or 1:
+ * A matrix is [tiles][k-tiles], padded with zeros to the tiles of whole warpgroups. A tile is 16
+ * rows; a k-tile is 256 columns of it (one super-block of each row), which a warp multiplies in 16
+ * MMA steps. In each step, lane 4g + t holds the columns 4t + {0, 1, 2, 3} of row g ("side" 0) and
+ * of row g + 8 (side 1). A lane's 32-bit words are indexed as follows, by the bits of a weight, for
+ * p of 0 or 1:
  *
  *   32       word 8 step + 4 side + column
  *   16       word 4 step + 2 p + side has the columns p and p + 2
@@ -25,6 +26,9 @@ namespace lk
 
 constexpr unsigned TILE_M = 16, TILE_K = LK_K_BLOCK, STEP_K = 16, STEPS = TILE_K / STEP_K,
                    HEADER_SIZE = 16;
+
+constexpr unsigned WARPGROUP = 4;  /* in warps, each of which takes a tile */
+constexpr uint32_t BOTH = 0x10001; /* repeats a constant in both halves of a word */
 
 struct Matrix : lk_matrix {
     char *data;
@@ -60,6 +64,11 @@ __host__ __device__ inline unsigned k_tile_size(lk_type type)
            (type == LK_TYPE_Q6_K ? 2 * TILE_M : 0);
 }
 
+inline size_t tiles_of(size_t rows)
+{
+    return lk_round_up(lk_div_up(rows, TILE_M), WARPGROUP);
+}
+
 inline unsigned k_tiles_of(size_t columns)
 {
     return (unsigned)lk_div_up(columns, TILE_K);
@@ -87,20 +96,39 @@ __device__ inline uint32_t word_of(uint4 words, unsigned i)
     return i == 0 ? words.x : i == 1 ? words.y : i == 2 ? words.z : words.w;
 }
 
-/* One lane's view of a k-tile. Unroll loops over its steps, which merges their loads. A quantised
- * weight is pair() * scale() * super_scale() - its group's min * super_min(). */
+/* One lane's part of a k-tile, in registers. Loops over its steps must be unrolled. */
 template <lk_type TYPE> struct KTile {
     const char *data;
     unsigned lane;
+    uint4 headers[2] = {}, words[STEPS * 2] = {};
+
+    __device__ KTile(const char *data, unsigned lane) : data(data), lane(lane)
+    {
+        for (unsigned side = 0; side < 2 && !lk_type_is_float(TYPE); side++)
+            headers[side] = load_128(data + header_offset(TYPE, lane / 4 + 8 * side));
+    }
+
+    /* Loads the words that this step is the first to use. Call it for each step, before the use. */
+    __device__ __forceinline__ void load(unsigned step)
+    {
+        if (step >= STEPS)
+            return;
+        const unsigned bits = (unsigned)lk_type_bits(TYPE), each = bits / 4, extra = bits % 4;
+#pragma unroll
+        for (unsigned i = (step * each + 3) / 4; i < ((step + 1) * each + 3) / 4; i++)
+            words[i] = load_128(data + word_offset(lane, 4 * i));
+        if (const unsigned at = high_bit(extra, step, 0); extra && at % 128 == 0)
+            words[at / 128] = load_128(data + word_offset(lane, at / 32));
+    }
 
     __device__ uint32_t word(unsigned i) const
     {
-        return word_of(load_128(data + word_offset(lane, i / 4 * 4)), i % 4);
+        return word_of(words[i / 4], i % 4);
     }
 
     __device__ uint32_t header(unsigned side, unsigned i) const
     {
-        return word_of(load_128(data + header_offset(TYPE, lane / 4 + 8 * side)), i);
+        return word_of(headers[side], i);
     }
 
     /* The bit at which pair() leaves its quants. */
@@ -109,11 +137,10 @@ template <lk_type TYPE> struct KTile {
         return lk_type_bits(TYPE) < 8 ? 4 * side : 0;
     }
 
-    /* The columns p and p + 2, as two 16-bit floats. Quants need no conversion: the bits of an
-     * integer q < 1024 are the subnormal f16 q * 2^-24, and super_scale() undoes that factor. */
+    /* The columns p and p + 2, as two 16-bit floats or unsigned quants. Quants need no conversion:
+     * the bits of an integer q < 1024 are the subnormal f16 q * 2^-24. */
     __device__ uint32_t pair(unsigned step, unsigned side, unsigned p) const
     {
-        constexpr uint32_t BOTH = 0x10001; /* repeats a constant in both halves of a word */
         const unsigned bits = (unsigned)lk_type_bits(TYPE);
         if (bits == 16)
             return word(4 * step + 2 * p + side);
@@ -124,44 +151,42 @@ template <lk_type TYPE> struct KTile {
             const uint32_t high = __funnelshift_r(word(at / 32), word(at / 32), at - 4);
             quants |= high & (bits == 5 ? 0x10 : 0x30) * BOTH << shift(side);
         }
-        const uint32_t zero = lk_zero_quant(TYPE) * BOTH << shift(side);
-        return zero ? as_word(__hsub2(as_halves(quants), as_halves(zero))) : quants;
+        return quants;
     }
 
-    /* The 6-bit scales, or mins, of the groups 2i and 2i + 1, as subnormal f16 (times 2^-24). */
-    __device__ uint32_t six_bit_pair(unsigned side, bool mins, unsigned i) const
+    /* The bytes of the 6-bit scales, or mins, of the groups 4i to 4i + 3. */
+    __device__ uint32_t six_bit_quad(unsigned side, bool mins, unsigned i) const
     {
         const uint32_t own = header(side, 1 + mins);
-        const uint32_t four =
-            i / 2 ? (header(side, 3) >> 4 * mins & 0x0f0f0f0f) | (own >> 2 & 0x30303030)
-                  : own & 0x3f3f3f3f;
-        return __byte_perm(four, 0, i % 2 ? 0x4342 : 0x4140); /* two bytes, each zero-extended */
+        return i ? (header(side, 3) >> 4 * mins & 0x0f0f0f0f) | (own >> 2 & 0x30303030)
+                 : own & 0x3f3f3f3f;
+    }
+
+    /* The d of a K-quant. */
+    __device__ float super_scale(unsigned side) const
+    {
+        const __half *last = (const __half *)(data + header_offset(TYPE, TILE_M));
+        return TYPE == LK_TYPE_Q6_K ? __half2float(last[lane / 4 + 8 * side])
+                                    : half_of(header(side, 0), 0);
+    }
+
+    __device__ float super_min(unsigned side) const
+    {
+        return half_of(header(side, 0), 1);
     }
 
     __device__ float scale(unsigned step, unsigned side) const
     {
         const unsigned group = step / 2;
         if (TYPE == LK_TYPE_Q6_K)
-            return (int8_t)(header(side, step / 4) >> step % 4 * 8);
-        return half_of(has_mins(TYPE) ? six_bit_pair(side, false, group / 2)
-                                      : header(side, group / 2),
-                       group % 2);
+            return super_scale(side) * (int8_t)(header(side, step / 4) >> step % 4 * 8);
+        return has_mins(TYPE) ? super_scale(side) * six_bits(side, false, group)
+                              : half_of(header(side, group / 2), group % 2);
     }
 
-    __device__ float super_scale(unsigned side) const
+    __device__ float six_bits(unsigned side, bool mins, unsigned group) const
     {
-        const float unshift = shift(side) ? 0x1p20f : 0x1p24f; /* undoes 2^-24 and shift() */
-        const __half *last = (const __half *)(data + header_offset(TYPE, TILE_M));
-        if (TYPE == LK_TYPE_Q6_K)
-            return unshift * __half2float(last[lane / 4 + 8 * side]);
-        if (has_mins(TYPE))
-            return unshift * 0x1p24f * half_of(header(side, 0), 0); /* d, and scale()'s 2^-24 */
-        return lk_type_is_float(TYPE) ? 1 : unshift;
-    }
-
-    __device__ float super_min(unsigned side) const
-    {
-        return 0x1p24f * half_of(header(side, 0), 1); /* dmin, for mins that are subnormal */
+        return (uint8_t)(six_bit_quad(side, mins, group / 4) >> group % 4 * 8);
     }
 
     /* What lk_dequantize() gives for that column of the lane's four. */
@@ -169,44 +194,45 @@ template <lk_type TYPE> struct KTile {
     {
         if (TYPE == LK_TYPE_F32)
             return __uint_as_float(word(8 * step + 4 * side + column));
-        const uint32_t two = pair(step, side, column % 2);
+        uint32_t two = pair(step, side, column % 2);
         if (TYPE == LK_TYPE_BF16)
             return __uint_as_float(column / 2 ? two & 0xffff0000 : two << 16);
+        if (const uint32_t zero = lk_zero_quant(TYPE) * BOTH << shift(side))
+            two = as_word(__hsub2(as_halves(two), as_halves(zero)));
         const float value = half_of(two, column / 2);
         if (TYPE == LK_TYPE_F16)
             return value;
-        const float factor = scale(step, side) * super_scale(side);
-        if (!has_mins(TYPE))
-            return value * factor;
-        const float min = half_of(six_bit_pair(side, true, step / 4), step / 2 % 2);
-        return fmaf(value, factor, -min * super_min(side));
+        const float factor = scale(step, side) * (shift(side) ? 0x1p20f : 0x1p24f);
+        return has_mins(TYPE)
+                   ? fmaf(value, factor, -six_bits(side, true, step / 2) * super_min(side))
+                   : value * factor;
     }
 };
 
-/* Calls `function` with a lane's KTile of that type. Q4_K, the commonest, takes one branch. */
-template <class Function>
-__device__ __forceinline__ void with_k_tile(lk_type type, const char *data, unsigned lane,
-                                            Function function)
+template <lk_type TYPE> using TypeTag = std::integral_constant<lk_type, TYPE>;
+
+/* Calls `function` with the tag of that type. Q4_K, the commonest, takes one branch. */
+template <class Function> __device__ __forceinline__ void with_type(lk_type type, Function function)
 {
     switch (__builtin_expect(type, LK_TYPE_Q4_K)) {
     case LK_TYPE_F32:
-        return function(KTile<LK_TYPE_F32>{data, lane});
+        return function(TypeTag<LK_TYPE_F32>());
     case LK_TYPE_F16:
-        return function(KTile<LK_TYPE_F16>{data, lane});
+        return function(TypeTag<LK_TYPE_F16>());
     case LK_TYPE_BF16:
-        return function(KTile<LK_TYPE_BF16>{data, lane});
+        return function(TypeTag<LK_TYPE_BF16>());
     case LK_TYPE_Q4_0:
-        return function(KTile<LK_TYPE_Q4_0>{data, lane});
+        return function(TypeTag<LK_TYPE_Q4_0>());
     case LK_TYPE_Q5_0:
-        return function(KTile<LK_TYPE_Q5_0>{data, lane});
+        return function(TypeTag<LK_TYPE_Q5_0>());
     case LK_TYPE_Q8_0:
-        return function(KTile<LK_TYPE_Q8_0>{data, lane});
+        return function(TypeTag<LK_TYPE_Q8_0>());
     case LK_TYPE_Q4_K:
-        return function(KTile<LK_TYPE_Q4_K>{data, lane});
+        return function(TypeTag<LK_TYPE_Q4_K>());
     case LK_TYPE_Q5_K:
-        return function(KTile<LK_TYPE_Q5_K>{data, lane});
+        return function(TypeTag<LK_TYPE_Q5_K>());
     case LK_TYPE_Q6_K:
-        return function(KTile<LK_TYPE_Q6_K>{data, lane});
+        return function(TypeTag<LK_TYPE_Q6_K>());
     default:
         __builtin_unreachable();
     }

@@ -1,6 +1,10 @@
-/* The product of a k-tile on tensor cores, which gemv() and gemm() share. The MMA multiplies
- * unscaled quants by f16 inputs, and scales are applied to its f32 sums, so no weight is rounded.
- */
+/* The product of a k-tile on tensor cores. gemv() and gemm() both run accumulate(), which fixes
+ * every rounding, so the choice between them changes no bit.
+ *
+ * A group's scale is folded into the f16 A operand, so that a k-tile is one chain of MMAs. What is
+ * left of a row's scale is its `unit`: the sums are divided by that before the chain, and
+ * multiplied after it. Q4_K and Q5_K weights are then exact, and those of other quantised types
+ * round once. */
 #ifndef LK_CUDA_MATMUL_MULTIPLY_CUH
 #define LK_CUDA_MATMUL_MULTIPLY_CUH
 
@@ -28,74 +32,182 @@ template <lk_type TYPE> __device__ float4 mma(uint4 a, uint32_t b0, uint32_t b1,
     }
 }
 
-/* sums + values * (a factor for row g, and one for row g + 8) */
-__device__ inline float4 add_scaled(float4 sums, float4 values, float side0, float side1)
+/* A lane's weights of one row of a k-tile, in f16. A weight is pair() * unit + its min * min_unit.
+ */
+template <lk_type TYPE> class HalfRow
 {
-    return {fmaf(values.x, side0, sums.x), fmaf(values.y, side0, sums.y),
-            fmaf(values.z, side1, sums.z), fmaf(values.w, side1, sums.w)};
-}
+    static constexpr bool IS_K_QUANT = has_mins(TYPE) || TYPE == LK_TYPE_Q6_K;
+    /* The f16 1024, whose last bit is worth 1. With an integer n < 1024 in its low bits it is 1024
+     * + n. */
+    static constexpr uint32_t MAGIC = 0x6400 * BOTH;
 
-/* Adds to sums[n] the product of a k-tile of weights with the InputTile<LANES> at x(n), n < N. */
-template <unsigned LANES, unsigned N, lk_type TYPE, class InputAt>
-__device__ __forceinline__ void multiply(KTile<TYPE> a, InputAt x, float4 *sums)
-{
-    const unsigned lane = a.lane % LANES, t = a.lane % 4;
-    const auto operand = [&](unsigned step) {
-        return uint4{a.pair(step, 0, 0), a.pair(step, 1, 0), a.pair(step, 0, 1),
-                     a.pair(step, 1, 1)};
-    };
-    const auto scaled = [&](float4 to, float4 values, unsigned step) {
-        return add_scaled(to, values, a.scale(step, 0), a.scale(step, 1));
-    };
+    const KTile<TYPE> &a;
+    const unsigned side;
+    __half2 factor, offset; /* of integer() */
 
-    float4 acc[N] = {};
-#pragma unroll
-    for (unsigned step = 0; step < STEPS; step += 2) { /* a group of 32 columns */
-        const uint4 a0 = operand(step), a1 = operand(step + 1);
-#pragma unroll
-        for (unsigned n = 0; n < N; n++) {
-            const uint4 b = x(n)->values[step / 2][lane];
-            if (lk_type_is_float(TYPE))
-                acc[n] = mma<TYPE>(a1, b.z, b.w, mma<TYPE>(a0, b.x, b.y, acc[n]));
-            else if (TYPE == LK_TYPE_Q6_K) /* it has a scale for every 16 columns */
-                acc[n] = scaled(scaled(acc[n], mma<TYPE>(a0, b.x, b.y, {}), step),
-                                mma<TYPE>(a1, b.z, b.w, {}), step + 1);
-            else
-                acc[n] = scaled(acc[n], mma<TYPE>(a1, b.z, b.w, mma<TYPE>(a0, b.x, b.y, {})), step);
+    /* (n - zero) * factor, which is exact. */
+    __device__ __half2 integer(uint32_t magic_n) const
+    {
+        return __hfma2(as_halves(magic_n), factor, offset);
+    }
+
+    __device__ void set_factor(bool condition, float if_true, float if_false, unsigned zero)
+    {
+        factor = condition ? __float2half2_rn(if_true) : __float2half2_rn(if_false);
+        offset = __hmul2(factor, __float2half2_rn(-1024.0f - (float)zero));
+    }
+
+    __device__ static __half2 repeat(__half2 two, unsigned i)
+    {
+        return i ? __high2half2(two) : __low2half2(two);
+    }
+
+    /* The bytes 2i and 2i + 1, for integer(). */
+    __device__ static uint32_t magic_bytes(uint32_t four, unsigned i)
+    {
+        return __byte_perm(four, MAGIC, i ? 0x5352 : 0x5150);
+    }
+
+  public:
+    float unit = 1, min_unit = 1; /* never 0: a d or dmin of 0 makes the operand 0 instead */
+
+    __device__ HalfRow(const KTile<TYPE> &a, unsigned side) : a(a), side(side)
+    {
+        const float shifted = (float)(1 << a.shift(side));
+        if constexpr (IS_K_QUANT) { /* subnormal quants times 32 times their integer scales */
+            const float d = a.super_scale(side);
+            set_factor(d != 0, 32, 0, TYPE == LK_TYPE_Q6_K ? 128 : 0);
+            unit = d != 0 ? d * (0x1p19f / shifted) : 1;
+            if (has_mins(TYPE) && a.super_min(side) != 0)
+                min_unit = a.super_min(side) * -0x1p9f;
+        } else if (!lk_type_is_float(TYPE)) {
+            /* A scale under 256 times a quant fits f16. Larger ones are those with an exponent
+             * field of at least 23, which adding 9 carries into the sign. */
+            uint32_t carries = 0;
+            for (unsigned i = 0; i < 4; i++)
+                carries |= (a.header(side, i) & 0x7c00 * BOTH) + 0x2400 * BOTH;
+            const bool is_large = carries & 0x8000 * BOTH;
+            set_factor(is_large, 0x1p-8f / shifted, 1 / shifted,
+                       lk_zero_quant(TYPE) << a.shift(side));
+            unit = is_large ? 0x1p8f : 1;
         }
     }
 
-#pragma unroll
-    for (unsigned n = 0; n < N; n++) {
-        float4 y = add_scaled({}, acc[n], a.super_scale(0), a.super_scale(1));
-        if (has_mins(TYPE)) { /* y -= dmin * sum of min * input sum over the groups, by an MMA */
-            const uint32_t mins[2] = {a.six_bit_pair(0, true, t), a.six_bit_pair(1, true, t)};
-            const uint2 b = x(n)->sums[lane];
-            y = add_scaled(y, mma<TYPE>({mins[0], mins[1], mins[0], mins[1]}, b.x, b.y, {}),
-                           -a.super_min(0), -a.super_min(1));
+    __device__ uint32_t pair(unsigned step, unsigned p) const
+    {
+        const uint32_t quants = a.pair(step, side, p);
+        const unsigned group = step / 2;
+        if constexpr (has_mins(TYPE)) {
+            const __half2 scales =
+                integer(magic_bytes(a.six_bit_quad(side, false, group / 4), group / 2 % 2));
+            return as_word(__hmul2(as_halves(quants), repeat(scales, group % 2)));
+        } else if constexpr (TYPE == LK_TYPE_Q6_K) { /* it has a signed scale for each step */
+            const __half2 scales =
+                integer(magic_bytes(a.header(side, step / 4) ^ 0x80808080, group % 2));
+            const __half2 zero = as_halves((0x8000 | lk_zero_quant(TYPE) << a.shift(side)) * BOTH);
+            return as_word(__hfma2(as_halves(quants), repeat(scales, step % 2),
+                                   repeat(__hmul2(scales, zero), step % 2)));
+        } else if (!lk_type_is_float(TYPE)) {
+            return as_word(__hmul2(integer(quants | MAGIC),
+                                   repeat(as_halves(a.header(side, group / 2)), group % 2)));
+        } else {
+            return quants;
         }
-        const float2 scales = x(n)->scales[lane % 4];
-        sums[n] = {fmaf(y.x, scales.x, sums[n].x), fmaf(y.y, scales.y, sums[n].y),
-                   fmaf(y.z, scales.x, sums[n].z), fmaf(y.w, scales.y, sums[n].w)};
     }
+
+    /* Those of the groups 2t and 2t + 1, times 2^-9. */
+    __device__ uint32_t mins() const
+    {
+        const unsigned t = a.lane % 4;
+        const uint32_t two = __byte_perm(a.six_bit_quad(side, true, 0),
+                                         a.six_bit_quad(side, true, 1), 0x0100 + 0x0202 * t) &
+                             0xff * BOTH;
+        const uint32_t times = a.super_min(side) != 0 ? 0x7800 * BOTH : 0; /* 2^15 */
+        return as_word(__hmul2(as_halves(two), as_halves(times)));
+    }
+};
+
+/* sums * (a factor for row g, and one for row g + 8) */
+__device__ inline float4 scale_rows(float4 sums, float side0, float side1)
+{
+    return {sums.x * side0, sums.y * side0, sums.z * side1, sums.w * side1};
 }
 
-template <unsigned LANES, unsigned N, class InputAt>
-__device__ __forceinline__ void multiply(lk_type type, const char *weights, InputAt x, float4 *sums)
+/* Adds the product of a k-tile to `sums`, which knows the inputs and has these members:
+ *
+ *   scale(side0, side1)    as scale_rows()
+ *   add_mins(a)            an MMA with the inputs' group sums
+ *   add<TYPE>(group, a)    the MMAs of a[0] and a[1] with that group of 32 columns of the inputs */
+template <lk_type TYPE, class Sums>
+__device__ __forceinline__ void accumulate(const char *weights, Sums &sums)
 {
-    with_k_tile(type, weights, threadIdx.x % WARP, [&](auto a) {
-        if constexpr (!std::is_same_v<decltype(a), KTile<LK_TYPE_F32>>)
-            multiply<LANES, N>(a, x, sums);
+    KTile<TYPE> a(weights, threadIdx.x % WARP);
+    a.load(0);
+    a.load(1);
+    const HalfRow<TYPE> top(a, 0), bottom(a, 1);
+    if (has_mins(TYPE)) {
+        const uint32_t mins[2] = {top.mins(), bottom.mins()};
+        sums.scale(fast_reciprocal(top.min_unit), fast_reciprocal(bottom.min_unit));
+        sums.add_mins({mins[0], mins[1], mins[0], mins[1]});
+    }
+    if (!lk_type_is_float(TYPE))
+        sums.scale(top.min_unit * fast_reciprocal(top.unit),
+                   bottom.min_unit * fast_reciprocal(bottom.unit));
+#pragma unroll
+    for (unsigned group = 0; group < GROUPS; group++) {
+        a.load(2 * group + 2); /* a group ahead */
+        a.load(2 * group + 3);
+        uint4 operands[2];
+#pragma unroll
+        for (unsigned i = 0, step = 2 * group; i < 2; i++, step++)
+            operands[i] = {top.pair(step, 0), bottom.pair(step, 0), top.pair(step, 1),
+                           bottom.pair(step, 1)};
+        sums.template add<TYPE>(group, operands);
+    }
+    sums.scale(top.unit, bottom.unit);
+}
+
+/* As with_type(), for the types that tensor cores multiply. */
+template <class Function>
+__device__ __forceinline__ void with_mma_type(lk_type type, Function function)
+{
+    with_type(type, [&](auto tag) {
+        if constexpr (tag.value != LK_TYPE_F32)
+            function(tag);
     });
 }
 
-/* As many stages as fit `budget` bytes of shared memory, up to `most`. */
-inline PipelineShape fit_pipeline(size_t budget, size_t warps, unsigned stage_size, size_t most,
-                                  const Gpu &gpu)
+/* The sums of one n-tile, whose inputs are x.values[group][lane] and x.sums[lane]. */
+template <class Inputs> struct TileSums {
+    const Inputs &x;
+    unsigned lane;
+    float4 sums;
+
+    __device__ void scale(float side0, float side1)
+    {
+        sums = scale_rows(sums, side0, side1);
+    }
+
+    __device__ void add_mins(uint4 a)
+    {
+        sums = mma_f16(a, x.sums[lane], sums);
+    }
+
+    template <lk_type TYPE> __device__ void add(unsigned group, uint4 (&a)[2])
+    {
+        const uint4 b = x.values[group][lane];
+        sums = mma<TYPE>(a[1], b.z, b.w, mma<TYPE>(a[0], b.x, b.y, sums));
+    }
+};
+
+/* sums + the product of a k-tile of weights and one of inputs. */
+template <class Inputs>
+__device__ __forceinline__ float4 multiply(lk_type type, const char *weights, const Inputs &x,
+                                           unsigned lane, float4 sums)
 {
-    const size_t fit = (budget - PipelineShape::BARRIERS_SIZE) / (warps * stage_size);
-    most = lk_min(most, PipelineShape::BARRIERS / lk_max(warps, K_SPLITS));
-    return {(unsigned)lk_min(fit, most), stage_size, gpu.hopper};
+    TileSums<Inputs> tile = {x, lane, sums};
+    with_mma_type(type, [&](auto tag) { accumulate<tag.value>(weights, tile); });
+    return tile.sums;
 }
 
 } // namespace lk

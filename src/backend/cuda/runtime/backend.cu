@@ -64,8 +64,8 @@ void close_device(lk_device *device)
     delete &d;
 }
 
-/* Tells which of the built architectures the GPU runs. */
-__global__ void probe()
+/* Tells which of the built architectures the GPU runs. Only its bound tells sm_90a from sm_90. */
+__global__ __launch_bounds__(HAS_WGMMA ? 2 * WARP : WARP) void probe()
 {
 }
 
@@ -102,7 +102,8 @@ lk_status start(Device &d, const char *isa)
     cudaFuncAttributes built;
     LK_TRY(d.check(cudaFuncGetAttributes(&built, probe), "loading its kernels"));
     d.gpu = {(unsigned)gpu.multiProcessorCount, gpu.sharedMemPerBlockOptin,
-             !portable && built.ptxVersion >= 90};
+             !portable && built.ptxVersion >= 90,
+             !portable && built.maxThreadsPerBlock > (int)WARP};
     snprintf(d.description, sizeof d.description, "%.60s, sm_%d", gpu.name, d.gpu.hopper ? 90 : 80);
     for (const auto prepare :
          {prepare_arrays, prepare_attention, prepare_beam, prepare_inputs, prepare_matmul_f32,

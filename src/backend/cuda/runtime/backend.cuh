@@ -37,6 +37,7 @@ struct Gpu {
     unsigned multiprocessors;
     size_t shared_bytes; /* the most that a block can have */
     bool hopper;         /* sm_90 or later: clusters, bulk copies and dependent launch */
+    bool wgmma;          /* it runs the code for sm_90a */
 };
 
 /* A chain of plans with their numbers of inputs, and its graph once it has been captured. */

@@ -1,6 +1,6 @@
-/* A multi-stage pipeline of asynchronous copies from global to shared memory, one for each warp:
- * TMA bulk copies on Hopper, else cp.async. Stages are filled and consumed in a circle, and an
- * mbarrier for each tells when its bytes have arrived. All lanes make every call. */
+/* Multi-stage pipelines of asynchronous copies from global to shared memory: TMA bulk copies on
+ * Hopper, else cp.async. Stages are filled and consumed in a circle, and an mbarrier for each tells
+ * when its bytes have arrived. All lanes of a warp make every call. */
 #ifndef LK_CUDA_RUNTIME_COPY_PIPELINE_CUH
 #define LK_CUDA_RUNTIME_COPY_PIPELINE_CUH
 
@@ -39,6 +39,46 @@ __device__ inline void commit_copies(bool bulk, Mbarrier &barrier)
         barrier.arrive();
 }
 
+/* A place in a circle of stages. */
+struct StageCursor {
+    unsigned stage = 0, parity = 0;
+
+    __device__ void advance(unsigned stages)
+    {
+        if (++stage == stages)
+            stage = 0, parity ^= 1;
+    }
+};
+
+/* For a stage that one warp fills and others read. The first calls acquire() and copies; the others
+ * wait(), read and release(). */
+struct StageBarriers {
+    Mbarrier filled, released;
+
+    __device__ void init(bool bulk, unsigned readers)
+    {
+        filled.init(bulk ? 1 : WARP);
+        released.init(readers);
+    }
+
+    __device__ void acquire(StageCursor at)
+    {
+        released.wait(at.parity ^ 1); /* a new barrier counts as having ended a phase of parity 1 */
+    }
+
+    __device__ void wait(StageCursor at)
+    {
+        filled.wait(at.parity);
+    }
+
+    __device__ void release()
+    {
+        __syncwarp();
+        if (threadIdx.x % WARP == 0)
+            released.arrive();
+    }
+};
+
 /* Shared memory starts with the barriers. The stages follow, as [stages][warps][stage_size]. */
 struct PipelineShape {
     unsigned stages, stage_size;
@@ -52,11 +92,12 @@ struct PipelineShape {
     }
 };
 
+/* A pipeline that a warp fills for itself. */
 class CopyPipeline
 {
     const PipelineShape shape;
     const unsigned warps, warp = uniform_warp();
-    unsigned producing = 0, consuming = 0, parity = 0;
+    StageCursor producing, consuming;
 
     __device__ char *data(unsigned stage) const
     {
@@ -80,20 +121,17 @@ class CopyPipeline
     /* Fills the next stage, which no thread may still be reading. */
     __device__ void fill(const void *from, unsigned size)
     {
-        copy_async(shape.bulk, barrier(producing), data(producing), from, size);
-        commit_copies(shape.bulk, barrier(producing));
-        producing = producing + 1 < shape.stages ? producing + 1 : 0;
+        copy_async(shape.bulk, barrier(producing.stage), data(producing.stage), from, size);
+        commit_copies(shape.bulk, barrier(producing.stage));
+        producing.advance(shape.stages);
     }
 
     /* Waits for the oldest stage, and returns its data. */
     __device__ const char *wait()
     {
-        barrier(consuming).wait(parity);
-        const char *stage = data(consuming);
-        if (++consuming == shape.stages) {
-            consuming = 0;
-            parity ^= 1;
-        }
+        barrier(consuming.stage).wait(consuming.parity);
+        const char *stage = data(consuming.stage);
+        consuming.advance(shape.stages);
         return stage;
     }
 };

@@ -15,6 +15,12 @@
 #define BARRIER_WAIT "mbarrier.test_wait"
 #endif
 
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#define ON_SM_90A(...) __VA_ARGS__
+#else
+#define ON_SM_90A(...)
+#endif
+
 /* For a bulk copy into "shared::cluster", sm_120 calls a routine of the driver, which is reported
  * to reserve gigabytes. "shared::cta" avoids that, and needs PTX 8.6, which CUDA 12.8 has. */
 #if CUDART_VERSION >= 12080
@@ -268,6 +274,112 @@ __device__ inline float4 mma_tf32(uint4 a, uint2 b, float4 sums)
     return sums;
 }
 
+/* Warpgroup MMA, which only code for sm_90a has. Four consecutive warps, from a multiple of four,
+ * make each call together. */
+constexpr bool HAS_WGMMA = ON_SM_90A(true ||) false;
+
+/* The descriptor of a B operand in shared memory, which has 16 f16 in each of its rows. Groups of
+ * 8 rows are `stride` bytes apart. */
+struct SharedMatrix {
+    uint32_t low, high;
+
+    /* A group is two 8 x 8 matrices of 128 bytes each. */
+    __device__ static SharedMatrix plain(const void *start, unsigned stride)
+    {
+        return {shared_address(start) % (1 << 18) / 16 | 128 / 16 << 16, stride / 16};
+    }
+
+    /* A group is 8 rows of 128 bytes, at a multiple of 1024. Row r has its 16-byte chunk c at c ^
+     * r. */
+    __device__ static SharedMatrix swizzled(const void *start, unsigned stride)
+    {
+        return {plain(start, stride).low, stride / 16 | 1 << 30};
+    }
+
+    __device__ SharedMatrix operator+(unsigned bytes) const
+    {
+        return {low + bytes / 16, high};
+    }
+};
+
+#define SUMS_4(i) "+f"(sums[i].x), "+f"(sums[i].y), "+f"(sums[i].z), "+f"(sums[i].w)
+#define SUMS_8(i) SUMS_4(i), SUMS_4((i) + 1)
+#define SUMS_16(i) SUMS_8(i), SUMS_8((i) + 2)
+#define SUMS_32(i) SUMS_16(i), SUMS_16((i) + 4)
+#define FIRST_8 "%0, %1, %2, %3, %4, %5, %6, %7"
+#define FIRST_16 FIRST_8 ", %8, %9, %10, %11, %12, %13, %14, %15"
+#define FIRST_32 \
+    FIRST_16 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define FIRST_64                                                                                \
+    FIRST_32 ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47" \
+             ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define WGMMA(N, OUTPUTS, INPUTS, ...)                                                            \
+    ON_SM_90A(if constexpr (ROWS == (N)) asm volatile(                                            \
+                  "wgmma.mma_async.sync.aligned.m64n" #N "k16.f32.f16.f16 {" OUTPUTS "}, " INPUTS \
+                  ", 1, 1, 1, 0;"                                                                 \
+                  : __VA_ARGS__                                                                   \
+                  : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"((uint64_t)b.high << 32 | b.low)   \
+                  : "memory");)
+
+/* Starts sums[n] = mma_f16(a, group n of b, sums[n]) for a `b` of ROWS rows, with the same bits. */
+template <unsigned ROWS>
+__device__ void wgmma_f16([[maybe_unused]] float4 (&sums)[ROWS / 8], [[maybe_unused]] uint4 a,
+                          [[maybe_unused]] SharedMatrix b)
+{
+    static_assert(ROWS == 16 || ROWS == 32 || ROWS == 64 || ROWS == 128);
+    WGMMA(16, FIRST_8, "{%8, %9, %10, %11}, %12", SUMS_8(0))
+    WGMMA(32, FIRST_16, "{%16, %17, %18, %19}, %20", SUMS_16(0))
+    WGMMA(64, FIRST_32, "{%32, %33, %34, %35}, %36", SUMS_32(0))
+    WGMMA(128, FIRST_64, "{%64, %65, %66, %67}, %68", SUMS_32(0), SUMS_32(8))
+}
+
+/* Keeps the compiler from moving work on these registers past a wgmma_fence() or wgmma_wait(). */
+template <unsigned N> __device__ void pin_registers(float4 (&sums)[N])
+{
+#pragma unroll
+    for (unsigned i = 0; i < N; i++)
+        asm volatile("" : SUMS_4(i)::"memory");
+}
+
+__device__ inline void pin_registers(uint4 &a)
+{
+    asm volatile("" : "+r"(a.x), "+r"(a.y), "+r"(a.z), "+r"(a.w)::"memory");
+}
+
+/* Comes between writes to registers and the calls of wgmma_f16() that read them. */
+__device__ inline void wgmma_fence()
+{
+    ON_SM_90A(asm volatile("wgmma.fence.sync.aligned;" ::: "memory");)
+}
+
+__device__ inline void wgmma_commit()
+{
+    ON_SM_90A(asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");)
+}
+
+template <int PENDING> __device__ void wgmma_wait() /* for all but that many latest groups */
+{
+    ON_SM_90A(asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");)
+}
+
+/* A warpgroup lowers or raises its threads' registers to COUNT, within those of its block. */
+template <unsigned COUNT> __device__ void release_registers()
+{
+    ON_SM_90A(asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(COUNT));)
+}
+
+template <unsigned COUNT> __device__ void claim_registers()
+{
+    ON_SM_90A(asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(COUNT));)
+}
+
+/* 1 / x with an error of at most 1 ulp, for a normal x and result. */
+__device__ inline float fast_reciprocal(float x)
+{
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
 /* Unlike fmaxf(), keeps a NaN. */
 __device__ inline float max_or_nan(float a, float b)
 {
@@ -293,8 +405,18 @@ __device__ inline uint16_t saturate_half(float x)
 } // namespace lk
 
 #undef BARRIER_WAIT
+#undef FIRST_8
+#undef FIRST_16
+#undef FIRST_32
+#undef FIRST_64
 #undef MMA
 #undef ON_HOPPER
+#undef ON_SM_90A
 #undef OWN_SHARED
+#undef SUMS_4
+#undef SUMS_8
+#undef SUMS_16
+#undef SUMS_32
+#undef WGMMA
 
 #endif

@@ -24,6 +24,7 @@ ORDER = """
     grammar/gbnf grammar/json_schema
     grammar
     grammar/compose
+    chat/jinja
     chat
     tokenizer
     hub

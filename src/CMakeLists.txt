@@ -23,7 +23,7 @@ if(LK_RUNTIME)
 
     pkg_check_modules(LK_DEPENDENCIES REQUIRED IMPORTED_TARGET GLOBAL
                       jansson libpcre2-8 libutf8proc)
-    lk_sources(sources format chat tokenizer model completion)
+    lk_sources(sources format chat/jinja chat tokenizer model completion)
     list(REMOVE_ITEM sources model/resolve.c)
     lk_library(logitkit-model ${sources} quant/quantize.c)
     target_link_libraries(logitkit-model PUBLIC logitkit-guard PRIVATE PkgConfig::LK_DEPENDENCIES)

@@ -50,16 +50,15 @@ typedef struct lk_message {
     size_t text_size;
 } lk_message;
 
-/* Encodes a conversation in the model's chat format, ChatML or Llama 3's, up to where the assistant
- * answers. Llama 3.2's format holds today's date, in UTC.
- * LK_ERR_UNSUPPORTED: the model has no chat template, or one of a format that logitkit lacks. */
+/* Encodes messages with the model's chat template, up to where the assistant answers. It is
+ * lk_tokenizer_encode_conversation() for plain text, and fails like it. */
 LK_API lk_status lk_tokenizer_encode_chat(const lk_tokenizer *tokenizer, const lk_message *messages,
                                           size_t message_count, int32_t **ids, size_t *count);
 
 typedef struct lk_chat_params {
     size_t size;
-    /* YYYY-MM-DD, for a format that holds a date. NULL leaves it to the template, which has a fixed
-     * date (Llama 3.1 and 3.3) or takes today's (Llama 3.2). */
+    /* YYYY-MM-DD, for a template that holds a date. NULL leaves it to the template, which has a
+     * fixed date (Llama 3.1 and 3.3) or takes today's in UTC (Llama 3.2). */
     const char *date;
 } lk_chat_params;
 
@@ -75,6 +74,42 @@ LK_API lk_status lk_tokenizer_encode_chat_with(const lk_tokenizer *tokenizer,
                                                const lk_chat_params *params, int32_t **ids,
                                                size_t *count);
 
+/* A conversation as transformers' apply_chat_template() takes it, in JSON. */
+typedef struct lk_conversation {
+    size_t size;
+    const char *messages; /* a list of objects with a role; a tool call's arguments are an object */
+    size_t messages_size;
+    const char *tools; /* a list of {"type": "function", "function": {...}}, or NULL */
+    size_t tools_size;
+    const char *variables; /* an object of more variables, such as enable_thinking, or NULL */
+    size_t variables_size;
+    const char *date; /* as in lk_chat_params */
+    uint64_t flags;   /* of LK_CHAT_ bits */
+} lk_conversation;
+
+#define LK_CHAT_GENERATION_PROMPT 1u /* end with the opening of the assistant's answer */
+
+#define LK_CONVERSATION_INIT                                                                \
+    {                                                                                       \
+        sizeof(lk_conversation), NULL, 0, NULL, 0, NULL, 0, NULL, LK_CHAT_GENERATION_PROMPT \
+    }
+
+/* Runs the model's Jinja template, the one named tool_use if there are tools and the model has it,
+ * and encodes the prompt into (*ids)[*count]; free() them. The ids are those of transformers, but
+ * no text from the conversation becomes a control token.
+ * LK_ERR_ARGUMENT: the JSON has another form, or the template does not take the conversation.
+ * LK_ERR_UNSUPPORTED: the model has no chat template, or it uses what the message names.
+ * LK_ERR_LIMIT: see docs/limits.md. */
+LK_API lk_status lk_tokenizer_encode_conversation(const lk_tokenizer *tokenizer,
+                                                  const lk_conversation *conversation,
+                                                  int32_t **ids, size_t *count);
+
+/* The same prompt as *size bytes of text and a NUL; free() it. It is for looking at: encoding it
+ * would let a message's text become control tokens. */
+LK_API lk_status lk_tokenizer_render_conversation(const lk_tokenizer *tokenizer,
+                                                  const lk_conversation *conversation, char **text,
+                                                  size_t *size);
+
 /* Nonzero if a chat without a given date holds today's. To make such a run repeatable, take the
  * date once from lk_date_today(), give it with every conversation, and report it. */
 LK_API int lk_tokenizer_chat_uses_today(const lk_tokenizer *tokenizer);
@@ -85,7 +120,7 @@ LK_API int lk_tokenizer_chat_uses_today(const lk_tokenizer *tokenizer);
 LK_API lk_status lk_date_today(char date[LK_DATE_SIZE]);
 
 /* The token that ends the assistant's turn, such as <|im_end|>; -1 if the model has no chat
- * template that logitkit supports. */
+ * template that logitkit supports, or if that ends a turn with plain text. */
 LK_API int32_t lk_tokenizer_turn_end(const lk_tokenizer *tokenizer);
 
 /* Turns one sequence's tokens into text as they come. It gives out whole UTF-8 characters only,

@@ -1,11 +1,8 @@
-/* Dates for chat templates. */
-#include "chat/template.h"
+#include "chat/date.h"
 
 #include "base/memory.h"
 
 #include <logitkit/tokenizer.h>
-#include <stdio.h>
-#include <time.h>
 
 lk_status lk_date_today(char date[LK_DATE_SIZE])
 {
@@ -26,24 +23,21 @@ static int has_form(const char *date)
     return 1;
 }
 
-static long days_in_month(long year, long month)
+lk_status lk_date_read(const char *date, struct tm *day)
 {
-    static const long days[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
-    const int is_leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
-    return month < 1 || month > 12 ? 0 : days[month - 1] + (month == 2 && is_leap);
-}
-
-/* Not strftime(), whose months follow the locale. */
-lk_status lk_date_spell(const char *date, char spelled[LK_SPELLED_DATE_SIZE])
-{
-    static const char months[][4] = {"Jan", "Feb", "Mar", "Apr", "May", "Jun",
-                                     "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"};
+    char today[LK_DATE_SIZE];
+    if (!date) {
+        LK_TRY(lk_date_today(today));
+        date = today;
+    }
     if (!has_form(date))
         return lk_fail(LK_ERR_ARGUMENT, "the date is \"%.60s\"; expected YYYY-MM-DD", date);
-    const long year = strtol(date, NULL, 10), month = strtol(date + 5, NULL, 10),
-               day = strtol(date + 8, NULL, 10);
-    if (day < 1 || day > days_in_month(year, month))
+    const struct tm given = {.tm_year = (int)strtol(date, NULL, 10) - 1900,
+                             .tm_mon = (int)strtol(date + 5, NULL, 10) - 1,
+                             .tm_mday = (int)strtol(date + 8, NULL, 10)};
+    *day = given;
+    (void)timegm(day); /* which adds the weekday, and moves a day that does not exist */
+    if (day->tm_mon != given.tm_mon || day->tm_mday != given.tm_mday)
         return lk_fail(LK_ERR_ARGUMENT, "the date is %s, but there is no such day", date);
-    snprintf(spelled, LK_SPELLED_DATE_SIZE, "%.2s %.3s %.4s", date + 8, months[month - 1], date);
     return LK_OK;
 }

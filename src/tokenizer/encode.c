@@ -61,16 +61,33 @@ static int32_t find_added(const lk_map *trie, lk_span text, size_t *start, size_
     return -1;
 }
 
-typedef lk_status stage_fn(lk_encoder *encoder, lk_span text);
+static int32_t find_allowed(const lk_encoder *encoder, const lk_map *trie, lk_span text,
+                            size_t *start, size_t *end)
+{
+    int32_t id;
+    while ((id = find_added(trie, text, start, end)) >= 0 &&
+           encoder->tokenizer->vocab.flags[id] & encoder->barred)
+        *start = *end;
+    return id;
+}
 
-/* Adds the tokens of `trie` that occur in the text, and passes what lies between to `next`. */
-static lk_status add_around(lk_encoder *encoder, const lk_map *trie, lk_span text, stage_fn *next)
+static int32_t find_raw(const lk_encoder *encoder, lk_span text, size_t *start, size_t *end)
+{
+    return find_allowed(encoder, &encoder->tokenizer->added_raw, text, start, end);
+}
+
+static int32_t find_normalized(const lk_encoder *encoder, lk_span text, size_t *start, size_t *end)
+{
+    return find_allowed(encoder, &encoder->tokenizer->added_normalized, text, start, end);
+}
+
+lk_status lk_encoder_add_around(lk_encoder *encoder, lk_find_fn *find, lk_span text,
+                                lk_stage_fn *next)
 {
     size_t done = 0, start = 0, end = 0;
-    for (int32_t id; (id = find_added(trie, text, &start, &end)) >= 0; start = end) {
+    for (int32_t id; (id = find(encoder, text, &start, &end)) >= 0; start = end) {
         const unsigned flags = encoder->tokenizer->vocab.flags[id];
-        if (flags & encoder->barred ||
-            (flags & LK_TOKEN_SINGLE_WORD && touches_word(text, start, end)))
+        if (flags & LK_TOKEN_SINGLE_WORD && touches_word(text, start, end))
             continue;
         if (done < start) {
             const lk_span before = lk_span_cut(text, done, start);
@@ -87,12 +104,12 @@ static lk_status add_around(lk_encoder *encoder, const lk_map *trie, lk_span tex
 static lk_status add_normalized(lk_encoder *encoder, lk_span text)
 {
     LK_TRY(lk_normalize(&encoder->tokenizer->normalizer, &encoder->normalize, &text));
-    return add_around(encoder, &encoder->tokenizer->added_normalized, text, add_words);
+    return lk_encoder_add_around(encoder, find_normalized, text, add_words);
 }
 
 lk_status lk_encoder_add(lk_encoder *encoder, lk_span text)
 {
-    return add_around(encoder, &encoder->tokenizer->added_raw, text, add_normalized);
+    return lk_encoder_add_around(encoder, find_raw, text, add_normalized);
 }
 
 lk_status lk_text_check(const char *data, size_t size, const char *name, lk_span *text)

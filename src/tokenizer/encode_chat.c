@@ -1,195 +1,108 @@
-/* Conversations in ChatML and in Llama 3's format. Markers go in by id, and only the text between
- * them is encoded, so no message can forge one. */
+/* Conversations as ids. Control tokens are looked for only in the template's own part of the
+ * prompt, and what lies between them is encoded with all control tokens barred. */
 #include "tokenizer/encode.h"
 
-#include "base/utf8.h"
-
-#define THINK LK_SPAN("<think>")
-#define END_THINK LK_SPAN("</think>")
-
-typedef struct writer {
+typedef struct chat_encoder {
     lk_encoder encoder;
-    lk_bytes text;                   /* since the last marker */
-    unsigned previous;               /* that marker's flags */
-    char date[LK_SPELLED_DATE_SIZE]; /* empty if none was given */
-} writer;
+    const char *foreign; /* for each byte of the prompt */
+} chat_encoder;
 
-static lk_status put_text(writer *out, lk_span text)
+/* The longest control token at `start` that has no foreign byte, or -1. */
+static int32_t match_control(const chat_encoder *chat, lk_span text, size_t start, size_t *end)
 {
-    return lk_bytes_add(&out->text, text);
-}
-
-/* Encodes the text that stands before a token with these flags. */
-static lk_status flush(writer *out, unsigned flags)
-{
-    lk_span text = lk_bytes_span(&out->text);
-    if (out->previous & LK_TOKEN_RSTRIP)
-        text = lk_trim_start(text);
-    if (flags & LK_TOKEN_LSTRIP)
-        text = lk_trim_end(text);
-    out->text.size = 0;
-    out->previous = flags;
-    return lk_encoder_add(&out->encoder, text);
-}
-
-static lk_status put_token(writer *out, int32_t id)
-{
-    LK_TRY(flush(out, out->encoder.tokenizer->vocab.flags[id]));
-    return lk_ids_add(&out->encoder.ids, id);
-}
-
-static lk_status put_marker(writer *out, lk_marker marker)
-{
-    return put_token(out, out->encoder.tokenizer->markers[marker]);
-}
-
-static lk_status open_message(writer *out, const char *role)
-{
-    LK_TRY(put_marker(out, LK_MARKER_START));
-    LK_TRY(put_text(out, lk_span_of(role)));
-    if (!out->encoder.tokenizer->chat.is_llama3)
-        return put_text(out, LK_SPAN("\n"));
-    LK_TRY(put_marker(out, LK_MARKER_BODY));
-    return put_text(out, LK_SPAN("\n\n"));
-}
-
-static lk_status close_message(writer *out, lk_span text)
-{
-    LK_TRY(put_text(out, text));
-    LK_TRY(put_marker(out, LK_MARKER_END));
-    return out->encoder.tokenizer->chat.is_llama3 ? LK_OK : put_text(out, LK_SPAN("\n"));
-}
-
-static lk_span after_last(lk_span text, lk_span part)
-{
-    for (size_t at; (at = lk_span_find(text, part)) < text.size;)
-        text = lk_span_from(text, at + part.size);
-    return text;
-}
-
-static lk_span skip_newlines(lk_span text)
-{
-    while (text.size && text.data[0] == '\n')
-        text = lk_span_from(text, 1);
-    return text;
-}
-
-/* Qwen3 takes the thought out of an answer. If no question follows, it puts it back in a fixed
- * form, and the last message has that form even without a thought. Leaves the rest in *text. */
-static lk_status put_thought(writer *out, int current, int last, lk_span *text)
-{
-    lk_span thought = LK_SPAN("");
-    const size_t end = lk_span_find(*text, END_THINK);
-    if (end < text->size) {
-        thought = skip_newlines(after_last(lk_span_cut(*text, 0, end), THINK));
-        while (lk_span_ends(thought, LK_SPAN("\n")))
-            thought.size--;
-        *text = skip_newlines(after_last(*text, END_THINK));
+    const lk_tokenizer *tokenizer = chat->encoder.tokenizer;
+    int32_t id = -1;
+    lk_prefixes token = {.text = lk_span_from(text, start)};
+    while (lk_trie_next(&tokenizer->tag_names, &token) &&
+           !memchr(chat->foreign + start, 1, token.size)) {
+        if (tokenizer->vocab.flags[token.id] & LK_TOKEN_CONTROL) {
+            id = token.id;
+            *end = start + token.size;
+        }
     }
-    if (!current || !(last || thought.size))
-        return LK_OK;
-    *text = skip_newlines(*text);
-    LK_TRY(put_text(out, LK_SPAN("<think>\n")));
-    LK_TRY(put_text(out, thought));
-    return put_text(out, LK_SPAN("\n</think>\n\n"));
+    return id;
 }
 
-/* Also finds the latest question: a user's message that is no tool's response, else the last. */
-static lk_status check_messages(const lk_message *messages, size_t count, size_t *question)
+static int32_t find_control(const lk_encoder *encoder, lk_span text, size_t *start, size_t *end)
 {
-    if (!messages || !count)
-        return lk_fail(LK_ERR_ARGUMENT, "a conversation needs at least one message");
-    *question = count - 1;
+    const chat_encoder *chat = (const chat_encoder *)encoder;
+    for (const char *own; (own = memchr(chat->foreign + *start, 0, text.size - *start)); ++*start) {
+        *start = (size_t)(own - chat->foreign);
+        const int32_t id = match_control(chat, text, *start, end);
+        if (id >= 0)
+            return id;
+    }
+    return -1;
+}
+
+/* Frees the prompt, of which `status` tells whether it was rendered. */
+static lk_status encode_prompt(const lk_tokenizer *tokenizer, lk_status status,
+                               lk_chat_prompt *prompt, int32_t **ids, size_t *count)
+{
+    chat_encoder chat = {{.tokenizer = tokenizer, .barred = LK_TOKEN_CONTROL}, prompt->foreign};
+    if (status == LK_OK)
+        status = lk_encoder_add_around(&chat.encoder, find_control, prompt->text, lk_encoder_add);
+    lk_chat_prompt_free(prompt);
+    return lk_encoder_finish(&chat.encoder, status, ids, count);
+}
+
+static lk_status render(const lk_tokenizer *tokenizer, const lk_conversation *conversation,
+                        lk_chat_prompt *prompt)
+{
+    LK_TRY(LK_NEED(tokenizer));
+    LK_TRY(LK_NEED(conversation));
+    lk_conversation own = LK_CONVERSATION_INIT;
+    LK_TRY(lk_adopt(&own, conversation, "lk_conversation"));
+    return lk_chat_render(&tokenizer->chat, &own, prompt);
+}
+
+lk_status lk_tokenizer_encode_conversation(const lk_tokenizer *tokenizer,
+                                           const lk_conversation *conversation, int32_t **ids,
+                                           size_t *count)
+{
+    LK_TRY(LK_CLEAR(ids));
+    LK_TRY(LK_NEED(count));
+    lk_chat_prompt prompt = {0};
+    const lk_status status = render(tokenizer, conversation, &prompt);
+    return encode_prompt(tokenizer, status, &prompt, ids, count);
+}
+
+lk_status lk_tokenizer_render_conversation(const lk_tokenizer *tokenizer,
+                                           const lk_conversation *conversation, char **text,
+                                           size_t *size)
+{
+    LK_TRY(LK_CLEAR(text));
+    LK_TRY(LK_NEED(size));
+    lk_chat_prompt prompt = {0};
+    lk_bytes copy = {0};
+    lk_status status = render(tokenizer, conversation, &prompt);
+    if (status == LK_OK)
+        status = lk_bytes_add(&copy, prompt.text);
+    lk_chat_prompt_free(&prompt);
+    *text = copy.data;
+    *size = copy.size;
+    return status;
+}
+
+static lk_status render_messages(const lk_tokenizer *tokenizer, const lk_message *messages,
+                                 size_t count, const lk_chat_params *params, lk_chat_prompt *prompt)
+{
+    LK_TRY(LK_NEED(tokenizer));
+    lk_chat_params own = LK_CHAT_PARAMS_INIT;
+    LK_TRY(lk_adopt(&own, params, "lk_chat_params"));
+    if (!messages)
+        count = 0;
     for (size_t i = 0; i < count; i++) {
         const char *role = messages[i].role ? messages[i].role : "";
-        const int from_user = strcmp(role, "user") == 0;
-        if (!from_user && strcmp(role, "system") != 0 && strcmp(role, "assistant") != 0)
+        if (strcmp(role, "user") != 0 && strcmp(role, "system") != 0 &&
+            strcmp(role, "assistant") != 0)
             return lk_fail(LK_ERR_ARGUMENT,
                            "message %zu has the role \"%.60s\"; expected system, user or assistant",
                            i, role);
         lk_span text;
         LK_TRY(lk_text_check(messages[i].text, messages[i].text_size, "a message's text", &text));
-        if (from_user && !(lk_span_starts(text, LK_SPAN("<tool_response>")) &&
-                           lk_span_ends(text, LK_SPAN("</tool_response>"))))
-            *question = i;
     }
-    return LK_OK;
-}
-
-static lk_status put_chatml(writer *out, const lk_message *messages, size_t count, size_t question)
-{
-    const lk_chat_format *format = &out->encoder.tokenizer->chat;
-    if (format->has_default_system && strcmp(messages[0].role, "system") != 0) {
-        LK_TRY(open_message(out, "system"));
-        LK_TRY(close_message(out, lk_bytes_span(&format->default_system)));
-    }
-    for (size_t i = 0; i < count; i++) {
-        lk_span text = {messages[i].text, messages[i].text_size};
-        LK_TRY(open_message(out, messages[i].role));
-        if (format->reasons && strcmp(messages[i].role, "assistant") == 0)
-            LK_TRY(put_thought(out, i > question, i == count - 1, &text));
-        LK_TRY(close_message(out, text));
-    }
-    LK_TRY(put_marker(out, LK_MARKER_START));
-    return put_text(out, lk_bytes_span(&format->opening));
-}
-
-/* Jinja's trim is Python's, which takes the four ASCII separators for white space too. */
-static int is_trimmed(int32_t code)
-{
-    return lk_is_space(code) || (code >= 0x1c && code <= 0x1f);
-}
-
-static lk_span trim(const lk_message *message)
-{
-    const lk_span text = {message->text, message->text_size};
-    return lk_trim_start_if(lk_trim_end_if(text, is_trimmed), is_trimmed);
-}
-
-static lk_status put_date(writer *out)
-{
-    if (!out->date[0] && lk_tokenizer_chat_uses_today(out->encoder.tokenizer)) {
-        char today[LK_DATE_SIZE];
-        LK_TRY(lk_date_today(today));
-        LK_TRY(lk_date_spell(today, out->date));
-    }
-    return put_text(out, out->date[0] ? lk_span_of(out->date)
-                                      : lk_bytes_span(&out->encoder.tokenizer->chat.date));
-}
-
-static lk_status put_llama3(writer *out, const lk_message *messages, size_t count)
-{
-    const lk_chat_format *format = &out->encoder.tokenizer->chat;
-    size_t done = 0;
-    if (format->has_preamble) {
-        LK_TRY(open_message(out, "system"));
-        LK_TRY(put_text(out, LK_SPAN(LK_LLAMA3_PREAMBLE)));
-        LK_TRY(put_date(out));
-        LK_TRY(put_text(out, LK_SPAN("\n\n")));
-        done = strcmp(messages[0].role, "system") == 0;
-        LK_TRY(close_message(out, done ? trim(&messages[0]) : LK_SPAN("")));
-    }
-    for (size_t i = done; i < count; i++) {
-        LK_TRY(open_message(out, messages[i].role));
-        LK_TRY(close_message(out, trim(&messages[i])));
-    }
-    return open_message(out, "assistant");
-}
-
-static lk_status put_conversation(writer *out, const lk_message *messages, size_t count)
-{
-    const lk_tokenizer *tokenizer = out->encoder.tokenizer;
-    const lk_chat_format *format = &tokenizer->chat;
-    if (format->refusal[0])
-        return lk_fail(LK_ERR_UNSUPPORTED, "%s", format->refusal);
-    size_t question;
-    LK_TRY(check_messages(messages, count, &question));
-
-    if (format->starts_with_bos && tokenizer->chat_bos >= 0)
-        LK_TRY(put_token(out, tokenizer->chat_bos));
-    LK_TRY(format->is_llama3 ? put_llama3(out, messages, count)
-                             : put_chatml(out, messages, count, question));
-    return flush(out, 0);
+    return lk_chat_render_messages(&tokenizer->chat, messages, count, own.date, true, prompt);
 }
 
 lk_status lk_tokenizer_encode_chat_with(const lk_tokenizer *tokenizer, const lk_message *messages,
@@ -198,16 +111,9 @@ lk_status lk_tokenizer_encode_chat_with(const lk_tokenizer *tokenizer, const lk_
 {
     LK_TRY(LK_CLEAR(ids));
     LK_TRY(LK_NEED(count));
-    LK_TRY(LK_NEED(tokenizer));
-    lk_chat_params own = LK_CHAT_PARAMS_INIT;
-    LK_TRY(lk_adopt(&own, params, "lk_chat_params"));
-    writer out = {
-        .encoder = {.tokenizer = tokenizer, .barred = LK_TOKEN_SPECIAL | LK_TOKEN_MARKER}};
-    lk_status status = own.date ? lk_date_spell(own.date, out.date) : LK_OK;
-    if (status == LK_OK)
-        status = put_conversation(&out, messages, message_count);
-    free(out.text.data);
-    return lk_encoder_finish(&out.encoder, status, ids, count);
+    lk_chat_prompt prompt = {0};
+    const lk_status status = render_messages(tokenizer, messages, message_count, params, &prompt);
+    return encode_prompt(tokenizer, status, &prompt, ids, count);
 }
 
 lk_status lk_tokenizer_encode_chat(const lk_tokenizer *tokenizer, const lk_message *messages,
@@ -218,11 +124,10 @@ lk_status lk_tokenizer_encode_chat(const lk_tokenizer *tokenizer, const lk_messa
 
 int lk_tokenizer_chat_uses_today(const lk_tokenizer *tokenizer)
 {
-    const lk_chat_format *format = &tokenizer->chat;
-    return !format->refusal[0] && format->has_preamble && format->reads_clock;
+    return lk_chat_uses_today(&tokenizer->chat);
 }
 
 int32_t lk_tokenizer_turn_end(const lk_tokenizer *tokenizer)
 {
-    return tokenizer->chat.refusal[0] ? -1 : tokenizer->markers[LK_MARKER_END];
+    return tokenizer->turn_end;
 }

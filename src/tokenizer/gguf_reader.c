@@ -1,6 +1,7 @@
 /* Loading the tokenizer in a GGUF file's metadata. The file names a pipeline rather than describing
  * it; each is set up as in the tokenizer.json that such a file is converted from. */
 #include "base/utf8.h"
+#include "format/file.h"
 #include "format/gguf.h"
 #include "tokenizer/spec.h"
 
@@ -156,6 +157,28 @@ typedef struct usual_ends {
     int adds_bos, adds_eos;
 } usual_ends;
 
+/* Gives the chat template the token of this id, if there is one. */
+static lk_status name_token(reader *in, const char *variable, int32_t id)
+{
+    return (size_t)id < in->spec.token_count
+               ? lk_spec_name_token(&in->spec, lk_span_of(variable), in->spec.names[id])
+               : LK_OK;
+}
+
+static lk_status name_tokens(reader *in)
+{
+    static const char *const roles[][2] = {{"unk_token", KEY("unknown_token_id")},
+                                           {"pad_token", KEY("padding_token_id")},
+                                           {"sep_token", KEY("seperator_token_id")}, /* sic */
+                                           {"mask_token", KEY("mask_token_id")}};
+    LK_TRY(name_token(in, "bos_token", in->spec.prefix.ids[0]));
+    LK_TRY(name_token(in, "eos_token", in->spec.suffix.ids[0]));
+    for (size_t i = 0; i < LK_COUNT(roles); i++)
+        LK_TRY(name_token(in, roles[i][0],
+                          lk_json_id(lk_setting(&in->settings, roles[i][1]), LK_MAX_TOKENS)));
+    return LK_OK;
+}
+
 static lk_status read_ends(reader *in, usual_ends usual)
 {
     lk_tokenizer_spec *spec = &in->spec;
@@ -163,8 +186,9 @@ static lk_status read_ends(reader *in, usual_ends usual)
                       &spec->prefix));
     if ((size_t)spec->prefix.ids[0] < spec->token_count)
         spec->bos = spec->names[spec->prefix.ids[0]];
-    return read_affix(in, KEY("eos_token_id"), usual.eos, KEY("add_eos_token"), usual.adds_eos,
-                      &spec->suffix);
+    LK_TRY(read_affix(in, KEY("eos_token_id"), usual.eos, KEY("add_eos_token"), usual.adds_eos,
+                      &spec->suffix));
+    return name_tokens(in);
 }
 
 static void add_split(lk_tokenizer_spec *spec, lk_split_kind kind, const char *pattern)
@@ -341,7 +365,8 @@ static lk_status read_file(reader *in, const char *path)
     if (!model.size || lk_span_equals(model, LK_SPAN("none")) ||
         lk_span_equals(model, LK_SPAN("no_vocab")))
         return lk_fail(LK_ERR_NOT_FOUND, "%s holds no tokenizer", path);
-    LK_TRY(get_text(in, "tokenizer.chat_template", &in->spec.chat_template));
+    LK_TRY(get_text(in, "tokenizer.chat_template", &in->spec.chat.plain));
+    LK_TRY(get_text(in, "tokenizer.chat_template.tool_use", &in->spec.chat.tool_use));
     LK_TRY(get_text(in, KEY("metaspace.prepend_scheme"), &in->scheme));
     if (!lk_is_prepend_scheme(in->scheme))
         return refuse(in, KEY("metaspace.prepend_scheme"), in->scheme, LK_PREPEND_SCHEMES);

@@ -1,7 +1,5 @@
-/* Loading a folder: the tokenizer's vocabulary, its configuration and its chat template. */
+/* Loading a folder: the tokenizer's vocabulary and its configuration. */
 #include "tokenizer/json_reader.h"
-
-#include "base/utf8.h"
 
 #define ALGORITHMS "BPE or Unigram"
 
@@ -112,26 +110,6 @@ static lk_status read_algorithm(lk_json_reader *reader)
     return is_bpe ? read_bpe(reader, model) : read_unigram(reader, model);
 }
 
-/* chat_template.jinja comes before the configuration, which holds a template or named ones. */
-static lk_status read_chat_template(lk_json_reader *reader, const char *folder)
-{
-    lk_span *template = &reader->spec.chat_template;
-    const lk_status status =
-        lk_text_load(folder, "chat_template.jinja", &reader->chat_template, &template->size);
-    template->data = reader->chat_template;
-    if (status != LK_ERR_NOT_FOUND) {
-        if (status == LK_OK && lk_utf8_valid_size(*template) < template->size)
-            return lk_fail(LK_ERR_FORMAT, "%s/chat_template.jinja is not UTF-8", folder);
-        return status;
-    }
-    const json_t *given = json_object_get(reader->config, "chat_template");
-    *template = lk_json_span(given);
-    for (size_t i = 0; i < json_array_size(given); i++)
-        if (lk_json_is(json_array_get(given, i), "name", "default"))
-            *template = lk_json_text(json_array_get(given, i), "template");
-    return LK_OK;
-}
-
 /* BPE keeps a text's own spaces, so tidying would damage it. transformers asks for a second key. */
 static void read_tidying(lk_json_reader *reader)
 {
@@ -161,7 +139,7 @@ static lk_status read_folder(lk_json_reader *reader, const char *folder)
     LK_TRY(lk_json_read_pipeline(reader));
     read_tidying(reader);
     LK_TRY(read_model_bos(reader, folder));
-    return read_chat_template(reader, folder);
+    return lk_json_read_chat(reader, folder);
 }
 
 lk_status lk_tokenizer_load_folder(const char *folder, lk_tokenizer **tokenizer)
@@ -176,5 +154,6 @@ lk_status lk_tokenizer_load_folder(const char *folder, lk_tokenizer **tokenizer)
     lk_spec_free(&reader.spec);
     free(reader.charsmap);
     free(reader.chat_template);
+    free(reader.tool_template);
     return status;
 }

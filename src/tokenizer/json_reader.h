@@ -15,11 +15,14 @@ typedef struct lk_json_reader {
 
     /* What the spec points to. */
     json_t *added_flags; /* by name, in the order of their ids */
-    char *charsmap, *chat_template;
+    char *charsmap, *chat_template, *tool_template;
 } lk_json_reader;
 
 /* Reads the normaliser, the pre-tokenizer, the post-processor and the decoder. */
 lk_status lk_json_read_pipeline(lk_json_reader *reader);
+
+/* Reads the chat templates, and the tokens that they know by name. */
+lk_status lk_json_read_chat(lk_json_reader *reader, const char *folder);
 
 /* Reads the added tokens, and the special tokens that the configuration names. */
 lk_status lk_json_read_added(lk_json_reader *reader, const char *folder);

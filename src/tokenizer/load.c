@@ -13,12 +13,21 @@ lk_status lk_spec_make_names(lk_tokenizer_spec *spec, size_t count)
     return spec->names ? LK_OK : LK_ERR_MEMORY;
 }
 
+lk_status lk_spec_name_token(lk_tokenizer_spec *spec, lk_span variable, lk_span token)
+{
+    if (!token.size)
+        return LK_OK;
+    LK_TRY(lk_strings_add(&spec->chat.tokens, variable));
+    return lk_strings_add(&spec->chat.tokens, token);
+}
+
 void lk_spec_free(lk_tokenizer_spec *spec)
 {
     free(spec->names);
     free(spec->scores);
     free(spec->merges);
     free(spec->added);
+    lk_strings_free(&spec->chat.tokens);
 }
 
 int lk_merge_parse(lk_span text, lk_merge_spec *merge)

@@ -5,6 +5,7 @@
 #define LK_TOKENIZER_SPEC_H
 
 #include "base/span.h"
+#include "chat/chat.h"
 
 #include <logitkit/tokenizer.h>
 
@@ -74,12 +75,16 @@ typedef struct lk_split_spec {
 #define LK_PATTERN_SPACES "\\s+"
 
 enum {
-    LK_TOKEN_SPECIAL = 1,     /* a control token */
+    LK_TOKEN_SPECIAL = 1,     /* decoding leaves it out */
     LK_TOKEN_LSTRIP = 2,      /* it swallows the white space before it */
     LK_TOKEN_RSTRIP = 4,      /* and after it */
     LK_TOKEN_SINGLE_WORD = 8, /* it is not found inside a word */
     LK_TOKEN_NORMALIZED = 16, /* it is looked for after the text has been normalised */
-    LK_TOKEN_MARKER = 32 /* it frames messages, or looks like one that does; set by the builder */
+
+    /* The builder sets these. */
+    LK_TOKEN_TAG = 32,    /* an added token in angle or square brackets */
+    LK_TOKEN_MARKER = 64, /* it frames messages, or looks like one that does */
+    LK_TOKEN_CONTROL = LK_TOKEN_SPECIAL | LK_TOKEN_MARKER /* what no message can become */
 };
 
 /* A token that is cut out of the text before all else. It has the id of the vocabulary's token of
@@ -126,8 +131,8 @@ typedef struct lk_tokenizer_spec {
     int strip_first_space; /* or one space at the start of the text */
     int tidy_spaces;       /* and the spaces before punctuation and English contractions */
 
-    lk_span chat_template; /* Jinja */
-    lk_span bos;           /* the template's bos_token */
+    lk_chat_spec chat;
+    lk_span bos;       /* the name of the token that starts a text */
     int32_t model_bos; /* the id that starts a text if neither `bos` nor `prefix` has one, or -1 */
 } lk_tokenizer_spec;
 
@@ -138,6 +143,9 @@ lk_status lk_tokenizer_load_gguf(const char *path, lk_tokenizer **tokenizer);
 
 /* Gives the spec `count` names, all empty. */
 lk_status lk_spec_make_names(lk_tokenizer_spec *spec, size_t count);
+
+/* Gives the chat template a variable, such as bos_token, unless `token` is empty. */
+lk_status lk_spec_name_token(lk_tokenizer_spec *spec, lk_span variable, lk_span token);
 
 /* Frees the arrays. The texts that they point to are the reader's. */
 void lk_spec_free(lk_tokenizer_spec *spec);

@@ -3,9 +3,21 @@
 
 #include "base/utf8.h"
 
-#include <stdio.h>
-
 #define MAX_ADDED_SIZE ((size_t)2 << 20) /* in all; a trie takes up to 50 bytes for each byte */
+
+static int is_between(lk_span name, const char *start, const char *end)
+{
+    return lk_span_starts(name, lk_span_of(start)) && lk_span_ends(name, lk_span_of(end));
+}
+
+/* Qwen's and DeepSeek's folders do not call all of their <|name|> special, though they steer the
+ * model. DeepSeek's bars are U+FF5C. */
+static uint8_t flags_of_name(lk_span name)
+{
+    if (is_between(name, "<|", "|>") || is_between(name, "<\xef\xbd\x9c", "\xef\xbd\x9c>"))
+        return LK_TOKEN_TAG | LK_TOKEN_MARKER;
+    return is_between(name, "<", ">") || is_between(name, "[", "]") ? LK_TOKEN_TAG : 0;
+}
 
 static lk_status add_token(lk_tokenizer *tokenizer, const lk_tokenizer_spec *spec,
                            const lk_added_spec *token, lk_normalize_scratch *scratch, size_t *total)
@@ -25,16 +37,11 @@ static lk_status add_token(lk_tokenizer *tokenizer, const lk_tokenizer_spec *spe
         id = (int32_t)vocab->names.count;
         LK_TRY(lk_vocab_append(vocab, token->flags & LK_TOKEN_SPECIAL ? token->name : text));
     }
-    vocab->flags[id] = token->flags;
-    /* Qwen's folders do not call all of these special, though they steer the model. */
-    if (lk_span_starts(token->name, LK_SPAN("<|")) && lk_span_ends(token->name, LK_SPAN("|>")))
-        vocab->flags[id] |= LK_TOKEN_MARKER;
-
+    vocab->flags[id] = token->flags | flags_of_name(token->name);
+    if (vocab->flags[id] & (LK_TOKEN_SPECIAL | LK_TOKEN_TAG))
+        LK_TRY(lk_trie_add(&tokenizer->tag_names, token->name, id));
     if (lk_span_equals(token->name, spec->bos))
-        tokenizer->chat_bos = id;
-    for (size_t i = 0; i < LK_MARKER_COUNT; i++)
-        if (lk_span_equals(token->name, tokenizer->chat.markers[i]))
-            tokenizer->markers[i] = id;
+        tokenizer->bos = id;
     return lk_trie_add(normalized ? &tokenizer->added_normalized : &tokenizer->added_raw, text, id);
 }
 
@@ -42,9 +49,7 @@ static lk_status add_tokens(lk_tokenizer *tokenizer, const lk_tokenizer_spec *sp
 {
     lk_normalize_scratch scratch = {0};
     lk_status status = LK_OK;
-    tokenizer->chat_bos = lk_vocab_find(&tokenizer->vocab, spec->bos);
-    for (size_t i = 0; i < LK_MARKER_COUNT; i++)
-        tokenizer->markers[i] = -1;
+    tokenizer->bos = lk_vocab_find(&tokenizer->vocab, spec->bos);
     for (size_t i = 0, total = 0; i < spec->added_count && status == LK_OK; i++)
         if (spec->added[i].name.size)
             status = add_token(tokenizer, spec, &spec->added[i], &scratch, &total);
@@ -91,25 +96,10 @@ static lk_status take_affix(const lk_tokenizer *tokenizer, const lk_affix *given
     return LK_OK;
 }
 
-static void flag_markers(lk_tokenizer *tokenizer)
-{
-    lk_chat_format *chat = &tokenizer->chat;
-    for (size_t i = 0; i < LK_MARKER_COUNT && !chat->refusal[0]; i++) {
-        if (tokenizer->markers[i] >= 0)
-            tokenizer->vocab.flags[tokenizer->markers[i]] |= LK_TOKEN_MARKER;
-        else if (chat->markers[i].size)
-            snprintf(
-                chat->refusal, sizeof chat->refusal,
-                "the model's chat template needs the added token %.*s, which its tokenizer lacks",
-                LK_QUOTE(chat->markers[i]));
-    }
-}
-
 static void choose_bos(lk_tokenizer *tokenizer, const lk_tokenizer_spec *spec)
 {
-    if (tokenizer->chat_bos < 0 && spec->prefix.count)
-        tokenizer->chat_bos = spec->prefix.ids[0];
-    tokenizer->bos = tokenizer->chat_bos;
+    if (tokenizer->bos < 0 && spec->prefix.count)
+        tokenizer->bos = spec->prefix.ids[0];
     if (tokenizer->bos < 0 && lk_tokenizer_piece(tokenizer, spec->model_bos, NULL))
         tokenizer->bos = spec->model_bos;
 }
@@ -127,13 +117,13 @@ static lk_status build(lk_tokenizer *tokenizer, const lk_tokenizer_spec *spec)
         LK_TRY(lk_bpe_init(&tokenizer->bpe, &tokenizer->vocab, spec));
     else
         LK_TRY(lk_unigram_init(&tokenizer->unigram, &tokenizer->vocab, spec));
-    LK_TRY(lk_chat_format_init(&tokenizer->chat, spec->chat_template));
     LK_TRY(add_tokens(tokenizer, spec));
-    flag_markers(tokenizer);
     LK_TRY(make_pieces(tokenizer));
     LK_TRY(take_affix(tokenizer, &spec->prefix, &tokenizer->prefix));
     choose_bos(tokenizer, spec);
-    return take_affix(tokenizer, &spec->suffix, &tokenizer->suffix);
+    LK_TRY(take_affix(tokenizer, &spec->suffix, &tokenizer->suffix));
+    LK_TRY(lk_chat_init(&tokenizer->chat, &spec->chat));
+    return lk_tokenizer_learn_turns(tokenizer);
 }
 
 lk_status lk_tokenizer_build(const lk_tokenizer_spec *spec, lk_tokenizer **tokenizer)
@@ -160,7 +150,8 @@ void lk_tokenizer_destroy(lk_tokenizer *tokenizer)
     lk_splitter_free(&tokenizer->splitter);
     lk_bpe_free(&tokenizer->bpe);
     lk_unigram_free(&tokenizer->unigram);
-    lk_chat_format_free(&tokenizer->chat);
+    lk_chat_free(&tokenizer->chat);
+    free(tokenizer->tag_names.buckets);
     free(tokenizer);
 }
 

@@ -2,7 +2,7 @@
 #ifndef LK_TOKENIZER_TOKENIZER_H
 #define LK_TOKENIZER_TOKENIZER_H
 
-#include "chat/template.h"
+#include "chat/chat.h"
 #include "tokenizer/bpe.h"
 #include "tokenizer/normalize.h"
 #include "tokenizer/split.h"
@@ -25,8 +25,12 @@ struct lk_tokenizer {
 
     int strip_first_token, strip_first_space, tidy_spaces;
 
-    lk_chat_format chat;
-    int32_t chat_bos, markers[LK_MARKER_COUNT]; /* -1 if there is none */
+    lk_chat chat;
+    lk_map tag_names; /* a trie of the tags and special tokens, which a template may name */
+    int32_t turn_end; /* -1 if there is none */
 };
+
+/* Sets turn_end, and makes markers of the tags that the chat template frames turns with. */
+lk_status lk_tokenizer_learn_turns(lk_tokenizer *tokenizer);
 
 #endif

@@ -93,7 +93,7 @@ SOURCES = {
     "schema": "grammar/json_schema/*.c",
     "server": "{../server/translate,completion/messages,completion/option_table}.c",
     "regex": "grammar/regex/{parse,unicode}.c",
-    "tokenizer": "{tokenizer/json*,chat/*}.c",
+    "tokenizer": "{tokenizer/json*,chat/*,chat/jinja/*}.c",
 }
 
 
@@ -163,7 +163,7 @@ TARGETS["schema"] = lambda: (
 
 
 def words(target):
-    pattern = SOURCES.get(target, "chat/{chatml,llama3}.c")
+    pattern = SOURCES.get(target, "../tests/text/encode.c")
     head, options, tail = re.fullmatch(r"(.*?)(?:\{(.*)\})?([^{}]*)", pattern).groups()
     globs = [head + option + tail for option in (options or "").split(",")]
     found = [list(ROOT.glob(f"src/{glob}")) for glob in globs]

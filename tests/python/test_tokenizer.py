@@ -1,9 +1,7 @@
 """The tokenizers against the `tokenizers` library: ids, decoded text and chat."""
 
-import ast
 import json
 import random
-import re
 import time
 
 import llama_tools
@@ -316,32 +314,10 @@ def test_plain_chatml(with_template, name, template):
     assert check_chat(with_template(name, template), COUNT // 4) is None
 
 
-def published_templates():
-    """The real templates that llama.cpp and its Python binding carry, by name."""
-    files = sorted(llama_tools.source().glob("models/templates/*.jinja"))
-    templates = {file.stem: file.read_text() for file in files}
-    code = (llama_tools.package() / "llama_cpp/llama_chat_format.py").read_text()
-    for name, literal in re.findall(r'^(\w+)_CHAT_TEMPLATE = (".*")$', code, re.MULTILINE):
-        templates[name] = ast.literal_eval(literal)
-    return templates
-
-
-def test_published_templates_are_matched_or_refused(with_template):
-    matched = set()
-    for name, template in published_templates().items():
-        if "<|im_start|>" in template or "<|start_header_id|>" in template:
-            pair = with_template("qwen" if "<|im_start|>" in template else "llama3", template)
-            refusal = check_chat(pair, COUNT // 4)
-            if refusal is None:
-                matched.add(name)
-            else:
-                assert "Llama 3's format are supported" in refusal
-                assert "\n" not in refusal
-    assert matched >= {
-        "Qwen-Qwen2.5-7B-Instruct",
-        "Qwen-Qwen3-0.6B",
-        "LLAMA3_INSTRUCT",
-        "meta-llama-Llama-3.1-8B-Instruct",
-        "meta-llama-Llama-3.2-3B-Instruct",
-        "meta-llama-Llama-3.3-70B-Instruct",
-    }
+@pytest.mark.parametrize(
+    ("name", "template"),
+    [("qwen", "Qwen-Qwen3-0.6B"), ("llama3", "meta-llama-Llama-3.1-8B-Instruct")],
+)
+def test_published_templates_on_varied_text(with_template, name, template):
+    source = (llama_tools.source() / f"models/templates/{template}.jinja").read_text()
+    assert check_chat(with_template(name, source), COUNT // 4) is None

@@ -3,7 +3,11 @@
  *
  *   {"text": T, "flags": N}              the ids
  *   {"messages": [[ROLE, TEXT], ...]}    the ids; a "date" is optional
- *   {"about": true}                      the BOS, and whether a chat holds today's date
+ *   {"conversation": JSON}               the prompt's "text" and "ids"; "tools" and "variables" are
+ *                                        JSON texts too, beside "date" and "flags"
+ *   {"load": PATH}                       true, and later requests go to that tokenizer
+ *   {"about": true}                      the BOS, the turn's end, and whether a chat holds today's
+ * date
  *   {"ids": [...], "stops": [...]}       the stream's pieces, with that of its finish
  *
  * A failure is answered with {"error": MESSAGE}. */
@@ -18,6 +22,41 @@
 static json_t *failure(void)
 {
     return json_pack("{ss}", "error", lk_last_error());
+}
+
+/* Frees the ids. */
+static json_t *list_ids(int32_t *ids, size_t count)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list, json_integer(ids[i]));
+    free(ids);
+    return list;
+}
+
+static const char *get_text(const json_t *request, const char *key, size_t *size)
+{
+    *size = json_string_length(json_object_get(request, key));
+    return json_string_value(json_object_get(request, key));
+}
+
+static json_t *converse(const lk_tokenizer *tokenizer, const json_t *request)
+{
+    lk_conversation c = LK_CONVERSATION_INIT;
+    c.messages = get_text(request, "conversation", &c.messages_size);
+    c.tools = get_text(request, "tools", &c.tools_size);
+    c.variables = get_text(request, "variables", &c.variables_size);
+    c.date = json_string_value(json_object_get(request, "date"));
+    c.flags = (uint64_t)json_integer_value(json_object_get(request, "flags"));
+    char *text;
+    int32_t *ids;
+    size_t size, count;
+    json_t *answer = lk_tokenizer_render_conversation(tokenizer, &c, &text, &size) == LK_OK &&
+                             lk_tokenizer_encode_conversation(tokenizer, &c, &ids, &count) == LK_OK
+                         ? json_pack("{ss%so}", "text", text, size, "ids", list_ids(ids, count))
+                         : failure();
+    free(text);
+    return answer;
 }
 
 static json_t *encode(const lk_tokenizer *tokenizer, const json_t *request)
@@ -41,13 +80,7 @@ static json_t *encode(const lk_tokenizer *tokenizer, const json_t *request)
                                    flags, &ids, &count)
              : lk_tokenizer_encode_chat_with(tokenizer, messages, message_count, &params, &ids,
                                              &count);
-    if (status != LK_OK)
-        return failure();
-    json_t *answer = json_array();
-    for (size_t i = 0; i < count; i++)
-        json_array_append_new(answer, json_integer(ids[i]));
-    free(ids);
-    return answer;
+    return status == LK_OK ? list_ids(ids, count) : failure();
 }
 
 static json_t *decode(const lk_tokenizer *tokenizer, const json_t *request)
@@ -79,10 +112,23 @@ static json_t *decode(const lk_tokenizer *tokenizer, const json_t *request)
 static json_t *serve(const lk_tokenizer *tokenizer, const json_t *request)
 {
     if (json_object_get(request, "about"))
-        return json_pack("{sisb}", "bos", lk_tokenizer_bos(tokenizer), "uses_today",
+        return json_pack("{sisisb}", "bos", lk_tokenizer_bos(tokenizer), "turn_end",
+                         lk_tokenizer_turn_end(tokenizer), "uses_today",
                          lk_tokenizer_chat_uses_today(tokenizer));
+    if (json_object_get(request, "conversation"))
+        return converse(tokenizer, request);
     return json_object_get(request, "ids") ? decode(tokenizer, request)
                                            : encode(tokenizer, request);
+}
+
+static json_t *load(lk_tokenizer **tokenizer, const char *path)
+{
+    lk_tokenizer *next;
+    if (lk_tokenizer_load(path, &next) != LK_OK)
+        return failure();
+    lk_tokenizer_destroy(*tokenizer);
+    *tokenizer = next;
+    return json_true();
 }
 
 int main(int argc, char **argv)
@@ -94,8 +140,9 @@ int main(int argc, char **argv)
     }
     for (json_t *request;
          (request = json_loadf(stdin, JSON_ALLOW_NUL | JSON_DISABLE_EOF_CHECK, NULL));) {
-        json_t *answer = serve(tokenizer, request);
-        json_dumpf(answer, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
+        const char *path = json_string_value(json_object_get(request, "load"));
+        json_t *answer = path ? load(&tokenizer, path) : serve(tokenizer, request);
+        json_dumpf(answer, stdout, JSON_COMPACT | JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
         putchar('\n');
         json_decref(answer);
         json_decref(request);

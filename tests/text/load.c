@@ -112,22 +112,14 @@ static void what_we_lack_is_named(void **state)
     check_edits(edits, COUNT(edits), LK_ERR_UNSUPPORTED);
 }
 
-static void other_chat_formats_are_named(void **state)
+static void what_a_chat_template_lacks_is_named(void **state)
 {
     (void)state;
     static const edit edits[] = {
-        {BPE, CONFIG, "\"chat_template\":", "\"chat_template\":\"<<SYS>>\",\"x\":", "Llama 2"},
-        {SENTENCE, CONFIG, " | trim", "", "its use of trim"},
-        {SENTENCE, CONFIG, "{{ bos_token }}", "", "its use of bos_token"},
-        {SENTENCE, CONFIG, "| trim", "| trim | upper", "the name upper"},
-        {SENTENCE, CONFIG, "| trim", "| trim + '!'", "the text !"},
-        {SENTENCE, TOKENIZER, "<|eot_id|>", "<|end|>", "needs the added token <|eot_id|>"},
-        {BPE, CONFIG, "message.content", "message.content | trim", "the name trim"},
-        {BPE, CONFIG, "+ message.content", "+ 'Q: ' + message.content", "the text Q: "},
-        {BPE, CONFIG, "{% endfor %}", " {% endfor %}", "outside its tags"},
-        {BPE, CONFIG, "+ '<|im_end|>\\\\n'", "+ '<|im_end|>'", "does not end messages"},
-        {BPE, CONFIG, "|>assistant", "|>user", "does not open the answer"},
-        {BPE, TOKENIZER, "<|im_end|>", "<|end|>", "needs the added token <|im_end|>"},
+        {BPE, CONFIG, "{% endfor %}", "{% endfor %}{% include 'a' %}", "the tag \"include\""},
+        {BPE, CONFIG, "{% endfor %}", "", "expected endfor"},
+        {SENTENCE, CONFIG, "| trim", "| wordwrap", "\"wordwrap\""},
+        {BPE, CONFIG, "message.content", "message.content.zfill(3)", "\"zfill\""},
     };
     check_edits(edits, COUNT(edits), LK_ERR_UNSUPPORTED);
 }
@@ -176,8 +168,10 @@ static void a_missing_file_is_named(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(what_we_lack_is_named),   cmocka_unit_test(other_chat_formats_are_named),
-        cmocka_unit_test(damage_is_named),         cmocka_unit_test(limits_are_named),
+        cmocka_unit_test(what_we_lack_is_named),
+        cmocka_unit_test(what_a_chat_template_lacks_is_named),
+        cmocka_unit_test(damage_is_named),
+        cmocka_unit_test(limits_are_named),
         cmocka_unit_test(a_missing_file_is_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -21,7 +21,7 @@ export MODEL PROMPT
 .PHONY: all configure setup run test ctest check check-full check-cuda conformance oracle
 .PHONY: vectors verify-vectors emulate emulate-cuda arm clang no-runtime sanitize
 .PHONY: check-webgpu lavapipe browser python install-check fuzz tsan surface
-.PHONY: bench-scaling bench-adapters bench-drafts bench-extraction bench-schemas
+.PHONY: bench-scaling bench-adapters bench-drafts bench-extraction bench-schemas bench-server soak
 .PHONY: bench-peers bench-peers-cuda bench bench-translate charts lint format clean
 .NOTPARALLEL:
 
@@ -183,6 +183,12 @@ bench-extraction: python
 
 bench-schemas: python
 	$(BENCH_PYTHON) bench/schemas.py --build $(BUILD) $(BENCH_FLAGS)
+
+bench-server: setup .venv/ready all
+	$(BENCH_PYTHON) bench/server.py --build $(BUILD) $(BENCH_FLAGS)
+
+soak: setup .venv/ready all
+	.venv/bin/python bench/soak.py --build $(BUILD) $(BENCH_FLAGS)
 
 bench-translate: setup .venv/ready all
 	$(TRANSLATE) $(BENCH_FLAGS)

@@ -10,6 +10,10 @@ target_compile_definitions(bench PRIVATE BENCH_FOLDER="${PROJECT_BINARY_DIR}"
                                          BENCH_PEERS="${PROJECT_SOURCE_DIR}/.peers")
 target_link_libraries(bench PRIVATE bench-support logitkit Threads::Threads m)
 
+add_executable(logitkit-random-model random_model.c model_file.c)
+target_compile_definitions(logitkit-random-model PRIVATE BENCH_FOLDER="${PROJECT_BINARY_DIR}")
+target_link_libraries(logitkit-random-model PRIVATE bench-support logitkit m)
+
 if(LK_RUNTIME)
     target_sources(bench PRIVATE models.c large_model.c engine.c)
     target_compile_definitions(bench PRIVATE BENCH_MODELS)

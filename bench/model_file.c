@@ -131,9 +131,39 @@ static void put_string(FILE *file, const char *prefix, const char *text)
     fprintf(file, "%s%s", prefix, text);
 }
 
-static void put_head(FILE *file, const model_shape *s, size_t tensor_count)
+enum { U32 = 4, I32 = 5, F32 = 6, STRING = 8, ARRAY = 9 }; /* GGUF's kinds of value */
+
+static void start_list(FILE *file, const char *key, uint32_t kind, size_t count)
 {
-    enum { U32 = 4, F32 = 6, STRING = 8 };
+    put_string(file, "tokenizer.ggml.", key);
+    put(file, ARRAY, 4);
+    put(file, kind, 4);
+    put(file, count, 8);
+}
+
+#define TOKENIZER_KEYS 3
+
+/* SentencePiece's: three special tokens, the bytes, and then made-up words. */
+static void put_tokenizer(FILE *file, size_t vocab)
+{
+    enum { NORMAL = 1, UNKNOWN = 2, CONTROL = 3, BYTE = 6, SPECIALS = 3, WORDS = SPECIALS + 256 };
+    static const char *const specials[SPECIALS] = {"<unk>", "<s>", "</s>"};
+    start_list(file, "tokens", STRING, vocab);
+    for (size_t id = 0; id < vocab; id++) {
+        char name[32];
+        snprintf(name, sizeof name, id < WORDS ? "<0x%02zX>" : "\xe2\x96\x81w%zu", id - SPECIALS);
+        put_string(file, "", id < SPECIALS ? specials[id] : name);
+    }
+    start_list(file, "token_type", I32, vocab);
+    for (size_t id = 0; id < vocab; id++)
+        put(file, !id ? UNKNOWN : id < SPECIALS ? CONTROL : id < WORDS ? BYTE : NORMAL, 4);
+    start_list(file, "scores", F32, vocab);
+    for (size_t id = 0; id < vocab; id++)
+        put(file, 0, 4);
+}
+
+static void put_head(FILE *file, const model_shape *s, size_t tensor_count, bool has_tokenizer)
+{
     const struct {
         const char *key;
         uint32_t kind;
@@ -149,11 +179,11 @@ static void put_head(FILE *file, const model_shape *s, size_t tensor_count)
                    {".attention.value_length", U32, s->head_size},
                    {".attention.layer_norm_rms_epsilon", F32, 0x3727c5ac /* 1e-5 */}};
     const char *const strings[][2] = {{"general.architecture", s->architecture},
-                                      {"tokenizer.ggml.model", "none"}};
+                                      {"tokenizer.ggml.model", has_tokenizer ? "llama" : "none"}};
     fputs("GGUF", file);
     put(file, 3, 4);
     put(file, tensor_count, 8);
-    put(file, COUNT(strings) + COUNT(numbers), 8);
+    put(file, COUNT(strings) + COUNT(numbers) + (has_tokenizer ? TOKENIZER_KEYS : 0), 8);
     for (size_t i = 0; i < COUNT(strings); i++) {
         put_string(file, "", strings[i][0]);
         put(file, STRING, 4);
@@ -164,6 +194,8 @@ static void put_head(FILE *file, const model_shape *s, size_t tensor_count)
         put(file, numbers[i].kind, 4);
         put(file, numbers[i].value, 4);
     }
+    if (has_tokenizer)
+        put_tokenizer(file, s->vocab);
 }
 
 /* In pieces that stay in cache. A matrix's rows are a multiple of those of a piece. */
@@ -200,7 +232,7 @@ static void put_tensors(FILE *file, const tensor *list, size_t count, float norm
         put_values(file, t, norm_weight, &random);
 }
 
-char *model_file_write(const model_shape *shape, const model_format *format)
+static char *write_file(const model_shape *shape, const model_format *format, bool has_tokenizer)
 {
     char *path = strdup(BENCH_FOLDER "/bench-model-XXXXXX");
     FILE *file = path ? fdopen(mkstemp(path), "wb") : NULL;
@@ -208,7 +240,7 @@ char *model_file_write(const model_shape *shape, const model_format *format)
         die("cannot create a model in " BENCH_FOLDER ": %s", strerror(errno));
     tensor *list = allocate(MAX_TENSORS, sizeof *list);
     const size_t count = list_tensors(shape, format, list);
-    put_head(file, shape, count);
+    put_head(file, shape, count, has_tokenizer);
     put_tensors(file, list, count, shape->norm_weight);
     free(list);
     if (ferror(file) || fclose(file)) {
@@ -216,4 +248,14 @@ char *model_file_write(const model_shape *shape, const model_format *format)
         die("cannot write %s", path);
     }
     return path;
+}
+
+char *model_file_write(const model_shape *shape, const model_format *format)
+{
+    return write_file(shape, format, false);
+}
+
+char *model_file_write_with_tokenizer(const model_shape *shape, const model_format *format)
+{
+    return write_file(shape, format, true);
 }

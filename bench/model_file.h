@@ -38,5 +38,6 @@ void model_random_prompt(const model_shape *shape, int32_t *ids, size_t count);
 
 /* Writes a temporary file, and returns its path for remove() and free(). */
 char *model_file_write(const model_shape *shape, const model_format *format);
+char *model_file_write_with_tokenizer(const model_shape *shape, const model_format *format);
 
 #endif

@@ -68,6 +68,44 @@ LK_API lk_status lk_guard_from_schema(const lk_vocabulary *vocabulary, lk_text s
 LK_API lk_status lk_guard_from_grammar(const lk_vocabulary *vocabulary, lk_text grammar,
                                        const lk_text_guard_params *params, lk_guard **guard);
 
+/* ---- Tool calls ---- */
+
+typedef struct lk_tool {
+    const char *name;   /* ASCII without spaces, quotes or backslashes */
+    lk_text parameters; /* a JSON Schema, of which only objects count */
+} lk_tool;
+
+#define LK_MAX_TOOLS 1024
+
+#define LK_TOOLS_PARALLEL 1u /* further calls may follow, after up to four bytes of white space */
+/* The text starts after the first `open_tag`, or without tags after LK_TOOL_CALL_START. That is the
+ * trigger to give lk_guard_compose(). */
+#define LK_TOOLS_TRIGGERED 2u
+#define LK_TOOL_CALL_START "{\"name\""
+
+/* A call is {"name": NAME, "arguments": OBJECT}, between any tags. */
+typedef struct lk_tool_guard_params {
+    size_t size;
+    const lk_tool *tools;
+    size_t tool_count;                /* 1 to LK_MAX_TOOLS */
+    const char *arguments_key;        /* Llama 3 has "parameters" */
+    const char *open_tag, *close_tag; /* such as <tool_call> and </tool_call>; or NULL */
+    /* A schema, unless `data` is NULL: the text may be one of its values in place of calls. Without
+     * an `open_tag`, that is never an object with both keys of a call. */
+    lk_text answer;
+    uint64_t flags; /* of LK_TOOLS_ bits */
+} lk_tool_guard_params;
+
+#define LK_TOOL_GUARD_PARAMS_INIT                                                    \
+    {                                                                                \
+        sizeof(lk_tool_guard_params), NULL, 0, "arguments", NULL, NULL, {NULL, 0}, 0 \
+    }
+
+/* The text is a call of one of the tools. It fails as the calls above do, and names the tool. */
+LK_API lk_status lk_guard_from_tools(const lk_vocabulary *vocabulary,
+                                     const lk_tool_guard_params *tools,
+                                     const lk_text_guard_params *params, lk_guard **guard);
+
 /* ---- Banned phrases, stop strings, and guards in sequence ---- */
 
 /* A text, however it is spelled in tokens; or, if that is empty, a token that has no bytes in the
@@ -99,14 +137,21 @@ typedef struct lk_compose_params {
     /* The text, after any thinking, is free. But wherever this marker appears, a match of `guard`
      * follows it. Once that is whole, a token that cannot continue it starts free text again. */
     lk_marker trigger;
+
+    /* If it is not empty, the text thinks only if it starts with this. White space does not count
+     * here, nor may this hold any. Where `guard` would start the text, it must be one token. */
+    lk_text think_start;
+    uint64_t flags; /* of LK_TRIGGER_ bits */
 } lk_compose_params;
+
+#define LK_TRIGGER_ONCE 1u /* the match ends the text */
+/* The trigger is a text that counts only at the start of the free text, as `think_start` does. */
+#define LK_TRIGGER_LEADS 2u
 
 #define LK_COMPOSE_PARAMS_INIT                                                        \
     {                                                                                 \
         sizeof(lk_compose_params), NULL, NULL, 0, NULL, 0, {{NULL, 0}, -1}, SIZE_MAX, \
-        {                                                                             \
-            {NULL, 0}, -1                                                             \
-        }                                                                             \
+            {{NULL, 0}, -1}, {NULL, 0}, 0                                             \
     }
 
 /* One guard for all of that, which keeps the budget: the thinking is closed early enough for a

@@ -13,6 +13,8 @@ typedef struct example {
     const char *think_end, *trigger;
     size_t think_tokens;
     const char *expected; /* a pattern for the text, cut before any stop string */
+    const char *think_start;
+    uint64_t flags;
 } example;
 
 static size_t list_texts(const char *const *strings, lk_text *texts)
@@ -41,7 +43,9 @@ static lk_status try_compose(const tokens *t, const example *e, lk_guard *inner,
                                       list_texts(e->stops, stops),
                                       marker_of(e->think_end),
                                       e->think_end ? e->think_tokens : SIZE_MAX,
-                                      marker_of(e->trigger)};
+                                      marker_of(e->trigger),
+                                      text_of(e->think_start ? e->think_start : ""),
+                                      e->flags};
     return lk_guard_compose(t->vocabulary, &params, guard);
 }
 
@@ -156,6 +160,7 @@ static void explore(explorer *x, lk_guard_state *state, lk_guard_state *uncached
 #define FREE "[^@]*"
 #define BEFORE(marker) "(?:(?!" marker ")(?s).)*"
 #define GAP "[ \\n]{0,4}"
+#define LEAD "[ \\n@]*<[ \\n@]*>"
 
 static const example examples[] = {
     {.banned = {"ab", "bb", "c c"}, .expected = "(?s).*"},
@@ -176,6 +181,15 @@ static const example examples[] = {
      .expected = "(?:" FREE "@" GAP "bc?)*" FREE},
     {"c", .think_end = "@", .trigger = "<", .think_tokens = 1,
      .expected = FREE "@(?:[^<]*<" GAP "c)*[^<]*"},
+    {"ab?", .stops = {"\n"}, .trigger = "<>", .flags = LK_TRIGGER_ONCE,
+     .expected = BEFORE("<@*>") "(?:<@*>" GAP "ab?)?"},
+    {"ab?", .trigger = "<>", .flags = LK_TRIGGER_ONCE | LK_TRIGGER_LEADS,
+     .expected = LEAD GAP "ab?|(?!" LEAD ")(?s).*"},
+    {"<?a", .think_start = "<>", .think_end = "c", .think_tokens = 9,
+     .expected = "(?:<>[^c]*c" GAP ")?<?a"},
+    {"b", .think_start = "<>", .think_end = "c", .think_tokens = 9, .trigger = "a",
+     .flags = LK_TRIGGER_ONCE | LK_TRIGGER_LEADS,
+     .expected = "(?:" LEAD "[^c]*c|(?!" LEAD "))(?:[ \\n@]*a" GAP "b|(?![ \\n@]*a)(?s).*)"},
 };
 
 static void test_every_way_is_valid_and_has_an_end(void **unused)
@@ -273,7 +287,11 @@ static void test_tokens_at_the_borders(void **unused)
                                         "ab", ">\nab", "b\n", "b\na", " a", "<>", NULL};
     static const example thinks = {"ab", .think_end = "<>", .think_tokens = 2},
                          calls = {"ab", .trigger = "<>"}, stops = {"a?b", .stops = {"\n"}},
-                         bans = {.banned = {" a", "bb"}};
+                         bans = {.banned = {" a", "bb"}},
+                         may_think = {"ab", .think_start = "<>", .think_end = "@",
+                                      .think_tokens = 9},
+                         leads = {"ab", .trigger = "<>",
+                                  .flags = LK_TRIGGER_ONCE | LK_TRIGGER_LEADS};
     static const struct {
         const example *e;
         size_t budget;
@@ -290,6 +308,13 @@ static void test_tokens_at_the_borders(void **unused)
         {&calls, 9, "a|<>|ab|b|<|>|a|b|", 9},
         {&calls, 9, "<>|a|a|", 2},
         {&calls, 2, "a|<>|", 1}, /* no room for a call */
+        {&may_think, 9, "ab|", 2},
+        {&may_think, 9, "<>|b|@|\n|ab|", 6},
+        {&may_think, 9, "a|<>|", 1},
+        {&may_think, 2, "<>|", 0}, /* no room for the end of the thinking and a match */
+        {&leads, 9, "\n|<| |>\nab|", 5},
+        {&leads, 9, "<>|ab|b|", 2},
+        {&leads, 9, "b|<>|b|", 4},
         {&stops, 9, "a|b\na|", 3},
         {&stops, 9, "b|\n|a|", 2},
         {&stops, 9, "a|\n|", 1},

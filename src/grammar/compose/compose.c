@@ -160,6 +160,17 @@ static lk_status check_marker(const lk_vocabulary *vocabulary, const char *name,
     return check_text(name, marker.text);
 }
 
+static lk_status check_lead(const char *name, lk_text lead)
+{
+    LK_TRY(check_text(name, lead));
+    int is_fit = lead.size && lead.size <= MAX_MARKER_SIZE;
+    for (size_t i = 0; is_fit && i < lead.size; i++)
+        is_fit = (uint8_t)lead.data[i] > ' ';
+    return is_fit ? LK_OK
+                  : lk_fail(LK_ERR_ARGUMENT, "%s must be 1 to %d bytes without white space", name,
+                            MAX_MARKER_SIZE);
+}
+
 /* Whether writing the marker could complete the phrase, or the phrase could hold the marker. */
 static int overlaps(lk_span phrase, lk_span marker)
 {
@@ -205,15 +216,22 @@ static lk_status check_params(const lk_vocabulary *vocabulary, const lk_compose_
     LK_TRY(check_marker(vocabulary, "the trigger", p->trigger));
     LK_TRY(check_phrases(p, "a banned phrase", p->banned, p->banned_count, &total));
     LK_TRY(check_phrases(p, "a stop string", p->stops, p->stop_count, &total));
-    if (p->think_tokens != SIZE_MAX && !lk_marker_is_given(p->think_end))
-        return lk_fail(LK_ERR_ARGUMENT, "think_tokens needs think_end");
+    if ((p->think_tokens != SIZE_MAX || p->think_start.size) && !lk_marker_is_given(p->think_end))
+        return lk_fail(LK_ERR_ARGUMENT, "think_%s needs think_end",
+                       p->think_start.size ? "start" : "tokens");
+    if (p->flags & ~(uint64_t)(LK_TRIGGER_ONCE | LK_TRIGGER_LEADS))
+        return lk_fail(LK_ERR_ARGUMENT, "flags has bits that this version does not know");
+    if (p->think_start.size)
+        LK_TRY(check_lead("think_start", p->think_start));
+    if (p->flags & LK_TRIGGER_LEADS)
+        LK_TRY(check_lead("a trigger that leads", p->trigger.text));
     if (!p->guard)
         return lk_marker_is_given(p->trigger) ? lk_fail(LK_ERR_ARGUMENT, "a trigger needs a guard")
                                               : LK_OK;
     const lk_dfa *dfa = lk_text_guard_dfa(lk_guard_get_callbacks(p->guard));
     if (!dfa || dfa->vocabulary != vocabulary)
-        return lk_fail(LK_ERR_ARGUMENT, "the guard must be one of choices, a regex, a schema or a "
-                                        "grammar, and have the same vocabulary");
+        return lk_fail(LK_ERR_ARGUMENT, "the guard must be one of choices, a regex, a schema, a "
+                                        "grammar or tools, and have the same vocabulary");
     return LK_OK;
 }
 

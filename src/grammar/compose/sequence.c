@@ -67,7 +67,20 @@ static int is_blank(char byte)
 static void pass_marker(const lk_sequence *s, lk_place *at)
 {
     const int guarded = s->guard.fill && (at->part == LK_PART_FREE || !s->has_trigger);
-    *at = (lk_place){guarded ? LK_PART_GAP : LK_PART_FREE, at->phrase, LK_PHRASE_ROOT, 0};
+    *at = (lk_place){guarded ? LK_PART_GAP : LK_PART_FREE,
+                     at->phrase,
+                     LK_PHRASE_ROOT,
+                     0,
+                     {[LK_LEAD_TRIGGER] = !guarded && s->leads[LK_LEAD_TRIGGER].size}};
+}
+
+/* Returns whether the byte completes that lead. */
+static int step_lead(const lk_sequence *s, lk_place *at, size_t lead, char byte)
+{
+    uint16_t *next = &at->leads[lead];
+    if (*next && !is_blank(byte))
+        *next = s->leads[lead].data[*next - 1] == byte ? (uint16_t)(*next + 1) : 0;
+    return *next > s->leads[lead].size;
 }
 
 /* Takes bytes of the thinking or of free text, up to the end of the marker. Returns whether they
@@ -97,7 +110,12 @@ static int take_free(const lk_sequence *s, lk_place *at, int32_t token, lk_span 
             return 0;
         if (must_close && part->marker.nodes[at->marker].size != matched + 1)
             return 0;
-        if (lk_phrases_found(&part->marker, at->marker)) {
+        if (step_lead(s, at, LK_LEAD_THINKING, (char)byte)) {
+            *at = (lk_place){.part = LK_PART_THINKING, .phrase = at->phrase};
+            break;
+        }
+        if (step_lead(s, at, LK_LEAD_TRIGGER, (char)byte) ||
+            lk_phrases_found(&part->marker, at->marker)) {
             pass_marker(s, at);
             break;
         }
@@ -118,12 +136,12 @@ static lk_status guard_state_at(const lk_sequence *s, lk_place at, void **state)
 /* Whether free text may start again after this state of the guard. */
 static int may_resume(const lk_sequence *s, const void *state)
 {
-    return s->has_trigger && state && s->guard.may_end(s->guard.user, state);
+    return s->resumes && state && s->guard.may_end(s->guard.user, state);
 }
 
 static lk_place resumed(lk_place at)
 {
-    return (lk_place){LK_PART_FREE, at.phrase, LK_PHRASE_ROOT, 0};
+    return (lk_place){.part = LK_PART_FREE, .phrase = at.phrase};
 }
 
 /* The guard has the first claim on the rest of a token, if that is a token too. Or else one byte
@@ -134,7 +152,7 @@ static lk_status take_guarded(const lk_sequence *s, int32_t token, lk_span *rest
     LK_TRY(guard_state_at(s, *at, &move->state));
     if (rest->size < lk_piece_of(s->vocabulary, token).size)
         token = lk_find_token(s->vocabulary, *rest);
-    int takes = at->part == LK_PART_GUARD && !s->has_trigger;
+    int takes = at->part == LK_PART_GUARD && !s->resumes;
     if (!takes && move->state && token >= 0)
         LK_TRY(s->guard.allows(s->guard.user, move->state, NO_LIMIT, token, &takes));
     if (takes) {
@@ -170,6 +188,8 @@ lk_status lk_sequence_follow(lk_sequence *s, lk_place from, void *state, int32_t
 {
     *move = (lk_move){1, from, state, -1, 0};
     lk_span rest = lk_piece_of(s->vocabulary, token);
+    if (from.part == LK_PART_GUARD && from.leads[LK_LEAD_THINKING] && token == s->think_token)
+        move->to = (lk_place){.part = LK_PART_THINKING, .phrase = from.phrase};
     for (int is_taken = 0; move->is_allowed && move->token < 0 && (rest.size || !is_taken);) {
         if ((is_taken = move->to.part < LK_FREE_PARTS))
             move->is_allowed = take_free(s, &move->to, token, &rest);
@@ -259,6 +279,20 @@ static lk_status judge_continuations(const filling *f)
     return LK_OK;
 }
 
+/* Judges the tokens that start with `byte`, after any white space. */
+static lk_status judge_starts(const filling *f, char byte)
+{
+    const lk_token_trie *trie = &f->s->vocabulary->forward;
+    for (size_t i = 0; i < trie->count;) {
+        const lk_trie_node *node = &trie->nodes[i];
+        for (; (char)node->byte == byte && i < node->end; i++)
+            if (trie->nodes[i].is_token)
+                LK_TRY(judge(f, trie->nodes[i].token));
+        i = is_blank((char)node->byte) ? i + 1 : node->end;
+    }
+    return LK_OK;
+}
+
 static lk_status fill_free(const filling *f)
 {
     const lk_sequence *s = f->s;
@@ -270,6 +304,9 @@ static lk_status fill_free(const filling *f)
         f->mask[i] = !goes_on ? 0 : i < s->vocabulary->words ? part->plain[i] : UINT32_MAX;
     for (size_t i = 0; i < part->marked.count; i++)
         LK_TRY(judge(f, (uint32_t)part->marked.data[i]));
+    for (size_t i = 0; i < LK_LEADS; i++)
+        if (f->from.leads[i])
+            LK_TRY(judge_starts(f, s->leads[i].data[f->from.leads[i] - 1]));
     return judge_continuations(f);
 }
 
@@ -306,6 +343,8 @@ lk_status lk_sequence_fill(lk_sequence *s, lk_place from, void *state, size_t le
         return frees || from.part == LK_PART_THINKING ? fill_free(&f) : LK_OK;
     LK_TRY(guard_state_at(s, from, &state));
     LK_TRY(s->guard.fill(s->guard.user, state, left, vocab, mask));
+    if (from.leads[LK_LEAD_THINKING])
+        LK_TRY(judge(&f, (uint32_t)s->think_token));
     if (frees && may_resume(s, state))
         LK_TRY(add_resumed(&f, state));
     return frees && from.part == LK_PART_GAP ? judge_blanks(&f) : LK_OK;
@@ -380,8 +419,8 @@ static lk_status init_guard(lk_sequence *s, const lk_compose_params *p)
         s->guard = *given;
         return LK_OK;
     }
-    /* After a triggered match, a stop string is a part of the free text. */
-    LK_TRY(lk_avoid_create(given, &s->phrases, !s->has_trigger, &s->guard));
+    /* Where free text may follow a match, a stop string is a part of that. */
+    LK_TRY(lk_avoid_create(given, &s->phrases, !s->resumes, &s->guard));
     lk_guard_entry *entry;
     LK_TRY(find_entry(s, LK_PHRASE_ROOT, &entry));
     return entry->state ? LK_OK : LK_ERR_EMPTY; /* with the message of lk_avoid_start() */
@@ -393,14 +432,24 @@ lk_status lk_sequence_init(lk_sequence *s, const lk_vocabulary *vocabulary,
     s->vocabulary = vocabulary;
     s->thinks = lk_marker_is_given(p->think_end);
     s->has_trigger = lk_marker_is_given(p->trigger);
+    s->resumes = s->has_trigger && !(p->flags & LK_TRIGGER_ONCE);
     s->think_tokens = p->think_tokens;
+    const lk_span think_start = {p->think_start.data, p->think_start.size};
+    LK_TRY(lk_bytes_add(&s->leads[LK_LEAD_THINKING], think_start));
+    s->think_token = think_start.size ? lk_find_token(vocabulary, think_start) : -1;
+    lk_marker trigger = p->trigger;
+    if (p->flags & LK_TRIGGER_LEADS) {
+        LK_TRY(lk_bytes_add(&s->leads[LK_LEAD_TRIGGER],
+                            (lk_span){trigger.text.data, trigger.text.size}));
+        trigger = (lk_marker){{NULL, 0}, -1};
+    }
     LK_TRY(lk_phrases_init(&s->phrases, p->banned, p->banned_count, p->stops, p->stop_count));
     if (!(s->path = lk_alloc(vocabulary->longest + 1, sizeof *s->path)))
         return LK_ERR_MEMORY;
     if (p->guard)
         LK_TRY(init_guard(s, p));
     if (!p->guard || s->has_trigger)
-        LK_TRY(init_free_part(s, LK_PART_FREE, p->trigger));
+        LK_TRY(init_free_part(s, LK_PART_FREE, trigger));
     return s->thinks ? init_thinking(s, p->think_end) : LK_OK;
 }
 
@@ -416,6 +465,8 @@ void lk_sequence_free(lk_sequence *s)
         free(s->free[i].plain);
         free(s->free[i].marked.data);
     }
+    for (size_t i = 0; i < LK_LEADS; i++)
+        free(s->leads[i].data);
     lk_phrases_free(&s->phrases);
     free(s->closing);
     free(s->entries);
@@ -426,9 +477,18 @@ void lk_sequence_free(lk_sequence *s)
 lk_place lk_sequence_first_place(const lk_sequence *s)
 {
     const int drops = (s->vocabulary->flags & LK_VOCABULARY_DROPS_SPACE) != 0;
-    const lk_part after = s->guard.fill && !s->has_trigger ? LK_PART_GUARD : LK_PART_FREE;
-    return (lk_place){s->thinks ? LK_PART_THINKING : after,
-                      drops ? LK_PHRASE_DROPS_SPACE : LK_PHRASE_ROOT, LK_PHRASE_ROOT, 0};
+    lk_place first = {.phrase = drops ? LK_PHRASE_DROPS_SPACE : LK_PHRASE_ROOT};
+    if (s->thinks && !s->leads[LK_LEAD_THINKING].size) {
+        first.part = LK_PART_THINKING;
+    } else if (s->guard.fill && !s->has_trigger) {
+        first.part = LK_PART_GUARD;
+        first.leads[LK_LEAD_THINKING] = s->think_token >= 0;
+    } else {
+        first.part = LK_PART_FREE;
+        for (size_t i = 0; i < LK_LEADS; i++)
+            first.leads[i] = s->leads[i].size > 0;
+    }
+    return first;
 }
 
 lk_status lk_sequence_start(lk_sequence *s, size_t left, void **state)
@@ -437,7 +497,7 @@ lk_status lk_sequence_start(lk_sequence *s, size_t left, void **state)
     *state = NULL;
     if (first.part == LK_PART_GUARD)
         return start_guard(s, first.phrase, left, state);
-    if (s->thinks && need_to_close(s, LK_PHRASE_ROOT) > left)
+    if (first.part == LK_PART_THINKING && need_to_close(s, LK_PHRASE_ROOT) > left)
         return lk_fail(LK_ERR_EMPTY,
                        "the guard needs %u tokens for the end of the thinking%s, but max_tokens "
                        "is %zu",

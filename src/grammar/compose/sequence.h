@@ -14,11 +14,15 @@ typedef enum lk_part {
 
 #define LK_FREE_PARTS 2 /* the first two */
 
+/* A *lead* is a marker that counts only at the start of free text, with any white space in it. */
+enum { LK_LEAD_THINKING, LK_LEAD_TRIGGER, LK_LEADS };
+
 /* Where a text stands, apart from the state of the guard. */
 typedef struct lk_place {
     lk_part part;
     lk_phrase_state phrase, marker;
     uint32_t length; /* of the part so far: the thinking in tokens, free text and a gap in bytes */
+    uint16_t leads[LK_LEADS]; /* 0 if one cannot come any more; else 1 + its bytes so far */
 } lk_place;
 
 typedef struct lk_free_part {
@@ -43,6 +47,9 @@ typedef struct lk_sequence {
     lk_phrases phrases;
     lk_free_part free[LK_FREE_PARTS];
     int thinks, has_trigger;
+    int resumes; /* free text may follow a match */
+    lk_bytes leads[LK_LEADS];
+    int32_t think_token; /* that is all of the thinking's lead, or -1 */
 
     size_t think_tokens;
     lk_spelling_step *closing; /* [marker_size + 1]: the rest of the thinking's marker */

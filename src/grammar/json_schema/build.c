@@ -173,11 +173,13 @@ static lk_node build_rule(lk_build *b)
     return entry;
 }
 
-lk_node lk_build_root(lk_logic *l, const lk_text_guard_params *params)
+lk_node lk_build_root(lk_logic *l, lk_formula *f, unsigned types,
+                      const lk_text_guard_params *params)
 {
     lk_build b = {.logic = l, .nfa = l->nfa, .params = params};
-    const lk_node root =
-        lk_build_value(&b, lk_translate(l, l->tree->parts, LK_HOLDS, 0), LK_NFA_MATCH);
+    const lk_node root = types == LK_JSON_ANY
+                             ? lk_build_value(&b, f, LK_NFA_MATCH)
+                             : call(&b, (lk_rule){f, types, 0, 0, 0}, LK_NFA_MATCH);
     for (size_t i = 0; i < b.rule_ids.count && lk_spend(l, 0); i++) {
         const size_t first = b.nfa->count;
         b.rule = b.rules[i];

@@ -22,8 +22,9 @@ typedef struct lk_build {
     lk_rule rule; /* that is being built */
 } lk_build;
 
-/* The automaton of the root's formula. */
-lk_node lk_build_root(lk_logic *logic, const lk_text_guard_params *params);
+/* The automaton of the values of these types that fit the root's formula. */
+lk_node lk_build_root(lk_logic *logic, lk_formula *root, unsigned types,
+                      const lk_text_guard_params *params);
 
 /* Calls the rule of a formula, which is built later. */
 lk_node lk_build_value(lk_build *b, lk_formula *formula, lk_node next);

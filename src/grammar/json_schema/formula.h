@@ -180,6 +180,9 @@ lk_formula *lk_translate(lk_logic *logic, const lk_schema *schema, lk_polarity p
                          uint32_t path);
 lk_formula *lk_translate_constant(lk_logic *logic, const json_t *value, lk_polarity polarity);
 
+/* An object has all of a set of names. */
+lk_formula *lk_names_formula(lk_logic *logic, const json_t *names, lk_polarity polarity);
+
 /* One pattern of a schema's patternProperties. */
 lk_formula *lk_pattern_formula(lk_logic *logic, const lk_schema *schema, const char *pattern,
                                lk_polarity polarity);

@@ -121,7 +121,8 @@ static lk_status read_between_tokens(lk_json_reader *r, char c)
     if (c == '{' || c == '[')
         return open_level(r, c);
     if (c == '}' || c == ']') {
-        close_level(r, c);
+        if (r->depth)
+            close_level(r, c);
     } else if (c == ',' || c == ':') {
         r->last = c;
         r->walk = (lk_name_walk){.node = c == ',' ? r->level.names : NULL,
@@ -150,6 +151,10 @@ lk_status lk_json_read(lk_json_reader *r, uint8_t byte, int keeps_name)
         if (r->keeps_number)
             LK_TRY(lk_names_add(&r->level.names, lk_bytes_span(&r->text), 1));
         end_value(r, hash_number(lk_bytes_span(&r->text)));
+    }
+    if (r->token == '<') {
+        r->token = c == '>' ? 0 : '<';
+        return LK_OK;
     }
     if (!r->token) {
         r->keeps_number = keeps_name;

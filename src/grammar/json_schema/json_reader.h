@@ -1,6 +1,7 @@
 /* A streaming parser of the JSON that a guard lets through, and so trusts to be well-formed. It
  * keeps what an automaton cannot: a hash of the value, and the names in each unfinished object. A
- * zeroed reader is at the start of a text. */
+ * zeroed reader is at the start of a text. For tool calls the text may also have several values,
+ * tags between them, and at first the rest of an object whose start was a trigger. */
 #ifndef LK_GRAMMAR_JSON_SCHEMA_JSON_READER_H
 #define LK_GRAMMAR_JSON_SCHEMA_JSON_READER_H
 

@@ -104,7 +104,7 @@ static lk_formula *polar_atom(lk_logic *l, lk_atom atom)
     return fails ? lk_both(l, lk_types(l, atom.types), formula) : formula;
 }
 
-static lk_formula *has_names(lk_logic *l, const json_t *names, lk_polarity polarity)
+lk_formula *lk_names_formula(lk_logic *l, const json_t *names, lk_polarity polarity)
 {
     return polar_atom(l, (lk_atom){LK_ASSERT_REQUIRED, polarity, LK_JSON_OBJECT, .json = names,
                                    .progress = json_object_size(names)});
@@ -137,7 +137,7 @@ lk_formula *lk_translate_constant(lk_logic *l, const json_t *value, lk_polarity 
         lk_push(l,
                 polar_atom(l, (lk_atom){LK_ASSERT_SIZE, polarity, type, .limits = {size, size}}));
     else if (json_object_size(value))
-        lk_push(l, has_names(l, value, polarity));
+        lk_push(l, lk_names_formula(l, value, polarity));
     return all_hold(l, polarity, first);
 }
 
@@ -233,13 +233,13 @@ static lk_formula *dependency(lk_logic *l, const lk_assertion *a, lk_polarity po
 {
     const size_t first = l->stack.count;
     lk_push(l, lk_types(l, LK_JSON_OBJECT));
-    lk_push(l, has_names(l, a->value, polarity == LK_FAILS ? LK_HOLDS_HIDDEN : polarity));
+    lk_push(l, lk_names_formula(l, a->value, polarity == LK_FAILS ? LK_HOLDS_HIDDEN : polarity));
     lk_push(l, lk_translate(l, a->schemas.at, polarity, path));
     lk_formula *triggered = lk_all(l, first);
     if (polarity == LK_FAILS)
         return triggered;
     lk_push(l, has_type(l, LK_JSON_OBJECT, LK_FAILS));
-    lk_push(l, has_names(l, a->value, LK_FAILS));
+    lk_push(l, lk_names_formula(l, a->value, LK_FAILS));
     lk_push(l, triggered);
     return lk_any(l, first);
 }
@@ -249,7 +249,7 @@ static lk_formula *atom_of(lk_logic *l, const lk_schema *schema, const lk_assert
 {
     lk_atom atom = {a->kind, polarity, a->types, a->bound, .limits = a->limits};
     if (a->kind == LK_ASSERT_REQUIRED)
-        return has_names(l, a->value, polarity);
+        return lk_names_formula(l, a->value, polarity);
     if (a->value || a->regex)
         atom.text = a->regex ? lk_span_of(a->regex) : text_of(l, a->value);
     if (a->kind == LK_ASSERT_ITEMS || a->kind == LK_ASSERT_MEMBERS || a->kind == LK_ASSERT_UNIQUE ||
@@ -325,7 +325,7 @@ static lk_formula *translate_anew(lk_logic *l, const lk_schema *schema, lk_polar
     if (polarity == LK_FAILS)
         return lk_any(l, first);
     if (schema->also_required)
-        lk_push(l, has_names(l, schema->also_required, polarity));
+        lk_push(l, lk_names_formula(l, schema->also_required, polarity));
     return lk_with_unevaluated(l, lk_all(l, first), schema, polarity, path);
 }
 

@@ -5,6 +5,7 @@
 
 outcome run_generate(const options *o);
 outcome run_requests(const options *o); /* generate --requests */
+outcome run_chat(const options *o);
 outcome run_serve(const options *o);
 outcome run_score(const options *o);
 outcome run_tokenize(const options *o);

@@ -24,6 +24,13 @@ void catch_interrupt(void)
     (void)sigaction(SIGINT, &action, NULL);
 }
 
+void forget_interrupt(void)
+{
+    interrupt_seen = 0;
+    interrupt_seen |= termination_seen;
+    catch_interrupt();
+}
+
 int interrupted(void)
 {
     return interrupt_seen;

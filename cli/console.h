@@ -36,6 +36,7 @@ static inline outcome check_usage(lk_status status)
 /* From now on Ctrl-C, SIGTERM and SIGHUP only make interrupted() true. A second Ctrl-C ends the
  * process. */
 void catch_interrupt(void);
+void forget_interrupt(void); /* so that the next Ctrl-C is a first one again */
 int interrupted(void);
 int terminated(void); /* by one of the last two */
 

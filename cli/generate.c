@@ -26,6 +26,10 @@ static outcome make_request(job *j, const options *o)
         j->inputs[i].count = item->error ? 1 : item->count;
     }
     lk_completer_params params = LK_COMPLETER_PARAMS_INIT;
+    if (j->prompts.first_chat) {
+        params.reply = j->prompts.first_chat->params->reply;
+        params.options = o->messages_file ? j->prompts.first_chat->options : NULL;
+    }
     printer_attach(&j->printer, &params);
     return add_request(j->engine, o, params, j->inputs, j->prompts.count, &j->request);
 }

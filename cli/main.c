@@ -14,7 +14,7 @@ typedef struct command {
 static const command commands[] = {
     {"generate", GENERATE, run_generate, "Continue or answer prompts",
      " -m MODEL [OPTION...] (PROMPT... | --prompts FILE | --file FILE | --ids 1,2,3\n"
-     "                                               | --requests FILE)",
+     "                                  | --messages FILE | --requests FILE)",
      "Several prompts run as one batch, and each gives what it gives alone. The prompt -\n"
      "is standard input. Defaults come from the model's generation_config.json; without\n"
      "any, decoding is greedy. "
@@ -38,6 +38,11 @@ static const command commands[] = {
      "Example:\n"
      "  logitkit score -m HuggingFaceTB/SmolLM2-135M-Instruct --given \"Ice is\" \" cold\" "
      "\" hot\"\n"},
+    {"chat", CHAT, run_chat, "Hold a conversation", " -m MODEL [OPTION...]",
+     "Each line of standard input is a message. On a terminal, Ctrl-C stops an answer,\n"
+     "and /help lists the commands. After a tool call, the next line is its result.\n\n"
+     "Example:\n"
+     "  logitkit chat -m HuggingFaceTB/SmolLM2-135M-Instruct --system \"Be brief.\"\n"},
     {"tokenize", TOKENIZE, run_tokenize, "Turn texts into token ids, or ids into text",
      " -m MODEL [OPTION...] (TEXT... | --prompts FILE | --file FILE | --ids 1,2,3)",
      "Prints a line for each input. Of a model on the hub it fetches only the tokenizer.\n"},

@@ -1,5 +1,6 @@
 #include "options.h"
 
+#include "chat_fields.h"
 #include "values.h"
 
 #include <stdio.h>
@@ -7,9 +8,10 @@
 
 #define HELP_COLUMN 28
 #define WITH_TEXTS (GENERATE | SCORE | TOKENIZE)
-#define WITH_MODEL (WITH_TEXTS | SERVE)
-#define WITH_ENGINE (GENERATE | SCORE | SERVE)
-#define GENERATES (GENERATE | SERVE)
+#define WITH_MODEL (WITH_TEXTS | CHAT | SERVE)
+#define WITH_ENGINE (GENERATE | SCORE | CHAT | SERVE)
+#define GENERATES (GENERATE | CHAT | SERVE)
+#define WITH_TOOLS (GENERATE | TOKENIZE | CHAT)
 
 #define FIELD(function, member) .parse = (function), .offset = offsetof(options, member)
 #define HEADING(text, bits) .commands = (bits), .help = (text)
@@ -29,6 +31,8 @@ static const option table[] = {
      FIELD(parse_name, text_file), .once = true},
     {"requests", "FILE", GENERATE, "JSON Lines: a prompt, messages or ids, and options",
      FIELD(parse_name, requests_file), .once = true},
+    {"messages", "FILE", GENERATE | TOKENIZE, "a conversation, as OpenAI's API writes it",
+     FIELD(parse_name, messages_file), .once = true},
     {"given", "TEXT", SCORE, "the prompt that all texts follow; or one for each",
      FIELD(add_text, given_texts)},
     {"given-ids", "1,2,3", SCORE, "the same, as token ids", FIELD(add_ids, given_ids)},
@@ -41,8 +45,18 @@ static const option table[] = {
     {"system", "TEXT", SERVE, "the system message of chats that have none",
      FIELD(parse_text, system)},
     {"system", "TEXT", WITH_TEXTS, "the system message; implies --chat", FIELD(parse_text, system)},
+    {"system", "TEXT", CHAT, "the system message", FIELD(parse_text, system)},
     {"date", "YYYY-MM-DD", WITH_MODEL, "for a chat format that holds a date (today, in UTC)",
      FIELD(parse_name, date)},
+    {"chat-template-kwargs", "JSON", WITH_TOOLS | SCORE,
+     "its variables, such as {\"enable_thinking\": false}", FIELD(parse_name, template_settings),
+     .once = true},
+    {"tools", "FILE", WITH_TOOLS, "that the model may call; a file, - or the list itself",
+     FIELD(parse_name, tools_file), .once = true},
+    {"tool-choice", "WHICH", WITH_TOOLS, "auto, none, required or a tool's name (auto)",
+     FIELD(parse_name, tool_choice)},
+    {"no-parallel-tool-calls", NULL, WITH_TOOLS, "at most one call in an answer",
+     FIELD(parse_switch, one_call)},
     {"no-special", NULL, TOKENIZE, "add no BOS or EOS token", FIELD(parse_switch, no_special)},
 
     {HEADING("Server", SERVE)},
@@ -84,7 +98,7 @@ static const option table[] = {
     {LIBRARY_ROWS},
 
     {HEADING("Output", WITH_MODEL | DEVICES)},
-    {"jsonl", NULL, WITH_TEXTS, "print one JSON object for each result",
+    {"jsonl", NULL, WITH_TEXTS | CHAT, "print one JSON object for each result",
      FIELD(parse_switch, jsonl)},
     {"quiet", NULL, WITH_MODEL, "print no progress or timings", FIELD(parse_switch, quiet),
      .letter = 'q'},
@@ -156,7 +170,7 @@ typedef struct loose_words {
 static outcome assign_loose_words(options *o, const loose_words *loose)
 {
     if (!loose->are_choices && !o->prompts_file && !o->text_file && !o->requests_file &&
-        !o->ids.count) {
+        !o->messages_file && !o->ids.count) {
         if (loose->follow_first && o->texts.count > 1)
             return wrong_usage("\"%.100s\" may be a choice or a prompt; write --choice A B -- "
                                "PROMPT, or --choice A --choice B PROMPT",
@@ -233,7 +247,7 @@ outcome options_parse(options *o, unsigned command, const char *name, char **arg
                                              : fail("out of memory");
     free(loose.words.items);
     TRY(parsed);
-    o->chat |= o->system != NULL;
+    o->chat |= command == CHAT || o->system || o->messages_file || chat_field_given(o);
     return SUCCESS;
 }
 

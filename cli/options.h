@@ -12,7 +12,7 @@
 #include <stdbool.h>
 
 /* The commands, as bits. */
-enum { GENERATE = 1, TOKENIZE = 2, DEVICES = 4, SCORE = 8, SERVE = 32 };
+enum { GENERATE = 1, TOKENIZE = 2, DEVICES = 4, SCORE = 8, CHAT = 16, SERVE = 32 };
 
 typedef struct text_list {
     const char **items; /* they point into argv */
@@ -32,10 +32,11 @@ typedef struct id_lists {
 typedef struct options {
     const char *model, *draft_model;
     text_list texts;
-    const char *prompts_file, *text_file, *requests_file;
+    const char *prompts_file, *text_file, *requests_file, *messages_file;
     id_lists ids;
     const char *system, *date;
-    bool chat, no_special;
+    const char *tools_file, *tool_choice, *template_settings;
+    bool chat, no_special, one_call;
 
     text_list given_texts;
     id_lists given_ids;

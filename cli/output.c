@@ -110,6 +110,22 @@ outcome flush_output(void)
     return broken ? FAILURE : SUCCESS;
 }
 
+static outcome set_style(const char *sequence)
+{
+    const char *kind = getenv("TERM"), *plain = getenv("NO_COLOR");
+    TRY(flush_output());
+    if (on_terminal && !(plain && *plain) && !(kind && strcmp(kind, "dumb") == 0))
+        (void)write_all(STDOUT_FILENO, sequence, strlen(sequence));
+    return SUCCESS;
+}
+
+outcome print_faintly(const char *text, size_t size)
+{
+    TRY(set_style("\033[2m"));
+    fwrite(text, 1, size, output);
+    return set_style("\033[22m");
+}
+
 void inform(const char *format, ...)
 {
     char text[4096] = "";

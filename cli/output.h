@@ -18,6 +18,9 @@ void output_close(void);
 /* Writes to `output` go unchecked until this. It complains once, but never of a closed pipe. */
 outcome flush_output(void);
 
+/* Flushes, and prints a text that a terminal shows faint, unless NO_COLOR or TERM says not to. */
+outcome print_faintly(const char *text, size_t size);
+
 /* As fprintf() to stderr, for up to a few lines of our own text. */
 void inform(const char *format, ...) LK_PRINTF(1, 2);
 

@@ -12,7 +12,8 @@ typedef struct result_buffer {
     FILE *out; /* writes to `bytes`; open from the first token to the last */
     char *bytes;
     size_t size, printed;
-    size_t taken; /* bytes of its text, or ids */
+    size_t taken;    /* bytes of its content, or ids */
+    size_t thoughts; /* bytes of those that a person has been shown */
     double score;
     bool done, forced;
 } result_buffer;
@@ -39,8 +40,15 @@ void printer_close(printer *p)
 
 static void add_text(const printer *p, result_buffer *b, const lk_completion *c)
 {
+    if (p->interactive && c->thoughts.size > b->thoughts) {
+        fputs(b->thoughts ? "" : "--- thoughts ---\n", b->out);
+        b->thoughts +=
+            fwrite(c->thoughts.data + b->thoughts, 1, c->thoughts.size - b->thoughts, b->out);
+    }
+    if (b->thoughts && !b->taken && (c->content.size || (c->call_count && c->result->finish)))
+        fputs("\n--- answer ---\n", b->out);
     if (!p->prints_ids)
-        b->taken += fwrite(c->text + b->taken, 1, c->text_size - b->taken, b->out);
+        b->taken += fwrite(c->content.data + b->taken, 1, c->content.size - b->taken, b->out);
     for (; p->prints_ids && b->taken < c->result->count; b->taken++)
         fprintf(b->out, "%s%" PRId32, b->taken ? "," : "", c->result->tokens[b->taken]);
 }
@@ -57,9 +65,10 @@ static outcome end(printer *p, result_buffer *b, const lk_completion *c)
         TRY(prompts_reject(p->prompts, result->prompt, error));
     }
     if (p->options->jsonl) {
-        print_result(b->out, c, result->prompt, p->prompts->date, error);
+        print_result(b->out, c, result->prompt, p->options->chat, p->prompts->date, error);
         fputs("}\n", b->out);
     } else {
+        print_call_lines(b->out, c);
         if (p->interactive && !isnan(c->probability))
             fprintf(b->out, "  (%.1f%%)", 100 * c->probability);
         /* In a batch, a failure leaves an empty line so that the others keep their lines. */

@@ -1,6 +1,7 @@
 #include "prompts.h"
 
 #include "file.h"
+#include "json.h"
 
 #include <string.h>
 
@@ -96,30 +97,30 @@ static outcome add_arguments(prompts *list, const text_list *texts, const id_lis
     return add_id_lists(list, ids);
 }
 
-outcome prompts_read_system(prompts *list, const options *o)
+outcome prompts_read_shared(prompts *list, const options *o)
 {
     prompts one = {0};
     const text_list texts = {(const char *[]){o->system}, o->system != NULL};
     const outcome result = add_arguments(&one, &texts, &(id_lists){0});
     list->system = one.count ? one.items->text : NULL;
     free(one.items);
-    return result;
+    return result == SUCCESS ? chat_fields_read(&list->fields, o) : result;
 }
 
 outcome prompts_read(prompts *list, const options *o)
 {
     TRY(add_arguments(list, &o->texts, &o->ids));
     if (!o->given_texts.count)
-        TRY(prompts_read_system(list, o));
-    if (o->text_file)
-        return read_file(list, o->text_file, add_whole);
+        TRY(prompts_read_shared(list, o));
+    if (o->text_file || o->messages_file)
+        return read_file(list, o->text_file ? o->text_file : o->messages_file, add_whole);
     return o->prompts_file ? read_file(list, o->prompts_file, add_lines) : SUCCESS;
 }
 
 outcome prompts_read_given(prompts *list, const options *o)
 {
     TRY(add_arguments(list, &o->given_texts, &o->given_ids));
-    return prompts_read_system(list, o);
+    return prompts_read_shared(list, o);
 }
 
 void prompts_free(prompts *list)
@@ -131,6 +132,8 @@ void prompts_free(prompts *list)
     }
     free(list->items);
     free(list->system);
+    chat_fields_free(&list->fields);
+    lk_json_request_destroy(list->first_chat);
 }
 
 outcome prompts_reject(prompts *list, size_t index, const char *why)
@@ -150,36 +153,98 @@ outcome prompts_reject(prompts *list, size_t index, const char *why)
     return SUCCESS;
 }
 
-/* The day is read once, so that all prompts of a run have the one that is reported. */
-static lk_status choose_date(prompts *list, const options *o, const lk_tokenizer *tokenizer)
+lk_json_request_params prompts_defaults(const prompts *list, const options *o)
 {
-    if (o->date || !lk_tokenizer_chat_uses_today(tokenizer)) {
-        list->date = o->date;
-        return LK_OK;
+    lk_json_request_params defaults = LK_JSON_REQUEST_PARAMS_INIT;
+    defaults.system = list->system;
+    defaults.date = o->date;
+    defaults.flags = o->chat ? LK_COMPLETE_CHAT : 0;
+    defaults.fields = list->fields.items;
+    defaults.field_count = list->fields.count;
+    return defaults;
+}
+
+/* The day is read once, so that all chats of a run have the one that is reported. */
+static lk_status parse(prompts *list, lk_json_request_params defaults,
+                       const lk_tokenizer *tokenizer, const char *json, lk_json_request **request)
+{
+    defaults.date = list->date ? list->date : defaults.date;
+    const lk_status status =
+        lk_json_request_parse((lk_text){json, strlen(json)}, tokenizer, &defaults, request);
+    if (status == LK_OK && (*request)->date)
+        list->date = memcpy(list->day, (*request)->date, LK_DATE_SIZE);
+    return status;
+}
+
+lk_status prompts_parse_chat(prompts *list, const options *o, const lk_tokenizer *tokenizer,
+                             const char *json, lk_json_request **request)
+{
+    lk_json_request_params defaults = prompts_defaults(list, o);
+    defaults.options = o->generation;
+    if (json[strspn(json, " \t\n")] == '{')
+        return parse(list, defaults, tokenizer, json, request);
+    chat_fields fields = list->fields;
+    chat_fields_add(&fields, "messages", json);
+    defaults.fields = fields.items;
+    defaults.field_count = fields.count;
+    return parse(list, defaults, tokenizer, "{}", request);
+}
+
+static lk_status refuse(lk_status status, const char *why)
+{
+    lk_set_error("%s", why);
+    return status;
+}
+
+static lk_status parse_question(prompts *list, const options *o, const lk_tokenizer *tokenizer,
+                                const char *text, lk_json_request **request)
+{
+    if (!is_utf8(text))
+        return refuse(LK_ERR_ARGUMENT, "a message's text is not valid UTF-8");
+    char *json = NULL;
+    size_t size;
+    FILE *out = open_memstream(&json, &size);
+    if (out) {
+        fputs("{\"prompt\":", out);
+        print_json_string(out, text, strlen(text));
+        fputc('}', out);
     }
-    list->date = list->today;
-    return *list->today ? LK_OK : lk_date_today(list->today);
+    const lk_status status = out && fclose(out) == 0 && json
+                                 ? parse(list, prompts_defaults(list, o), tokenizer, json, request)
+                                 : refuse(LK_ERR_MEMORY, "out of memory");
+    free(json);
+    return status;
+}
+
+static lk_status take_ids(const prompts *list, const lk_json_request *request, prompt *item)
+{
+    if (list->first_chat && request->thinking != list->first_chat->thinking)
+        return refuse(LK_ERR_ARGUMENT, "the chat template opens or closes its thinking, unlike the "
+                                       "first prompt's; give such prompts with --requests");
+    if (!(item->ids = calloc(request->prompt->count + 1, sizeof *item->ids)))
+        return refuse(LK_ERR_MEMORY, "out of memory");
+    for (; item->count < request->prompt->count; item->count++)
+        item->ids[item->count] = request->prompt->ids[item->count];
+    return LK_OK;
 }
 
 lk_status prompt_encode(prompts *list, prompt *item, const options *o,
                         const lk_tokenizer *tokenizer)
 {
-    const size_t size = strlen(item->text);
     if (!o->chat)
-        return lk_tokenizer_encode(tokenizer, item->text, size,
+        return lk_tokenizer_encode(tokenizer, item->text, strlen(item->text),
                                    o->no_special ? LK_ENCODE_PARSE_SPECIAL : LK_ENCODE_DEFAULT,
                                    &item->ids, &item->count);
-    lk_message messages[2];
-    size_t count = 0;
-    if (list->system)
-        messages[count++] = (lk_message){"system", list->system, strlen(list->system)};
-    messages[count++] = (lk_message){"user", item->text, size};
-    const lk_status status = choose_date(list, o, tokenizer);
-    lk_chat_params params = LK_CHAT_PARAMS_INIT;
-    params.date = list->date;
-    return status == LK_OK ? lk_tokenizer_encode_chat_with(tokenizer, messages, count, &params,
-                                                           &item->ids, &item->count)
-                           : status;
+    lk_json_request *request = NULL;
+    lk_status status = (o->messages_file ? prompts_parse_chat : parse_question)(
+        list, o, tokenizer, item->text, &request);
+    if (status == LK_OK)
+        status = take_ids(list, request, item);
+    if (status == LK_OK && !list->first_chat)
+        list->first_chat = request;
+    else
+        lk_json_request_destroy(request);
+    return status;
 }
 
 outcome prompts_encode(prompts *list, const options *o, const lk_tokenizer *tokenizer)

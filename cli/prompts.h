@@ -2,9 +2,7 @@
 #ifndef CLI_PROMPTS_H
 #define CLI_PROMPTS_H
 
-#include "options.h"
-
-#include <logitkit/tokenizer.h>
+#include "chat_fields.h"
 
 typedef struct prompt {
     char *text;  /* NULL if it came as ids */
@@ -21,14 +19,24 @@ typedef struct prompts {
     size_t failed;
     char *system;     /* the system message of their chats, or NULL */
     const char *date; /* of their chat format, once one is encoded; NULL if it needs none */
-    char today[LK_DATE_SIZE];
+    char day[LK_DATE_SIZE];
+    chat_fields fields;
+    lk_json_request *first_chat; /* whose reply format serves them all */
 } prompts;
 
 /* `list` starts zeroed. Call prompts_free() whatever the outcome. */
 outcome prompts_read(prompts *list, const options *o);
 outcome prompts_read_given(prompts *list, const options *o);  /* those of --given and --given-ids */
-outcome prompts_read_system(prompts *list, const options *o); /* only `system` */
+outcome prompts_read_shared(prompts *list, const options *o); /* only `system` and `fields` */
 void prompts_free(prompts *list);
+
+/* What the command line says of any request, but for its options of generation. */
+lk_json_request_params prompts_defaults(const prompts *list, const options *o);
+
+/* Parses a list of messages, or a whole request, over those defaults and those options. Destroy
+ * *request whatever the status. */
+lk_status prompts_parse_chat(prompts *list, const options *o, const lk_tokenizer *tokenizer,
+                             const char *json, lk_json_request **request);
 
 /* Gives one of the list's texts its ids, as the options say. */
 lk_status prompt_encode(prompts *list, prompt *item, const options *o,

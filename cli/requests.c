@@ -30,7 +30,7 @@ typedef struct line {
 
 struct job {
     const options *o;
-    prompts given; /* only for its system message */
+    prompts given; /* only for what its chats share */
     line_reader reader;
     runtime runtime;
     lk_text_engine *engine;
@@ -74,7 +74,8 @@ static outcome put_result(line *l, const lk_completion *c)
     job *j = l->job;
     const lk_json_request *parsed = l->parsed;
     rewind(j->scratch);
-    print_result(j->scratch, c, l->index, parsed ? parsed->date : NULL, c->result->message);
+    print_result(j->scratch, c, l->index, parsed && parsed->flags & LK_COMPLETE_CHAT,
+                 parsed ? parsed->date : NULL, c->result->message);
     fprintf(j->scratch, ",\"ranks\":%zu", c->ranks);
     if (parsed && parsed->id)
         fprintf(j->scratch, ",\"id\":%s", parsed->id);
@@ -105,18 +106,14 @@ static lk_status add_to_engine(line *l, lk_text text)
         lk_set_error("it holds a zero byte, as UTF-16 does; save the file as UTF-8 text");
         return LK_ERR_FORMAT;
     }
-    lk_json_request_params defaults = LK_JSON_REQUEST_PARAMS_INIT;
+    lk_json_request_params defaults = prompts_defaults(&j->given, j->o);
     defaults.options = j->o->generation;
-    defaults.system = j->given.system;
-    defaults.date = j->o->date;
-    defaults.flags = j->o->chat ? LK_COMPLETE_CHAT : 0;
     const lk_status status =
         lk_json_request_parse(text, j->runtime.tokenizer, &defaults, &l->parsed);
     if (status != LK_OK)
         return status;
-    lk_completer_params params = LK_COMPLETER_PARAMS_INIT;
-    params.options = l->parsed->options;
-    params.flags = LK_COMPLETE_LOGPROBS | (uint32_t)l->parsed->flags;
+    lk_completer_params params = *l->parsed->params;
+    params.flags |= LK_COMPLETE_LOGPROBS;
     params.on_completion = on_completion;
     params.user = l;
     return lk_text_engine_add(j->engine, &params, l->parsed->prompt, 1, &l->request);
@@ -140,7 +137,7 @@ static outcome add_line(job *j, lk_text text)
     if (!info) {
         const lk_result error = {
             .finish = LK_FINISH_ERROR, .status = status, .message = lk_last_error()};
-        (void)on_completion(l, &(lk_completion){&error, 0, 1, "", 0, NAN});
+        (void)on_completion(l, &(lk_completion){.result = &error, .ranks = 1, .probability = NAN});
     } else if (info->unused_option && !j->warned) {
         complain("line %zu, and any like it: going on without %s, which needs beams", l->number,
                  info->unused_option);
@@ -186,7 +183,7 @@ static outcome read_lines(job *j)
 static outcome prepare(job *j, const options *o)
 {
     TRY(lines_open(&j->reader, o->requests_file, LK_MAX_REQUEST_BYTES));
-    TRY(prompts_read_system(&j->given, o));
+    TRY(prompts_read_shared(&j->given, o));
     TRY(prepare_options(o));
     const bool needs_tokenizer = lk_options_traits(o->generation) & LK_OPTIONS_NEED_TOKENIZER;
     TRY(runtime_open(&j->runtime, o, o->chat || needs_tokenizer));

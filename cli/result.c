@@ -27,7 +27,43 @@ static void print_alternatives(FILE *out, const lk_result *result)
     fputc(']', out);
 }
 
-void print_result(FILE *out, const lk_completion *c, size_t prompt, const char *date,
+void print_tool_calls(FILE *out, const lk_tool_call *calls, size_t count)
+{
+    fputs(",\"tool_calls\":[", out);
+    for (size_t i = 0; i < count; i++) {
+        fprintf(
+            out,
+            "%s{\"id\":\"%s\",\"type\":\"function\",\"function\":{\"name\":\"%s\",\"arguments\":",
+            i ? "," : "", calls[i].id, calls[i].name);
+        print_json_string(out, calls[i].arguments.data, calls[i].arguments.size);
+        fputs("}}", out);
+    }
+    fputc(']', out);
+}
+
+/* A line break in JSON is always white space between two of its parts. */
+void print_call_lines(FILE *out, const lk_completion *c)
+{
+    for (size_t i = 0; i < c->call_count; i++) {
+        const lk_text arguments = c->calls[i].arguments;
+        fprintf(out, "%s{\"name\": \"%s\", \"arguments\": ", i || c->content.size ? "\n" : "",
+                c->calls[i].name);
+        for (size_t at = 0; at < arguments.size; at++)
+            fputc(arguments.data[at] == '\n' ? ' ' : arguments.data[at], out);
+        fputs(c->calls[i].whole ? "}" : "", out);
+    }
+}
+
+static void print_reply(FILE *out, const lk_completion *c)
+{
+    fputs(",\"content\":", out);
+    print_json_string(out, c->content.data, c->content.size);
+    fputs(",\"thoughts\":", out);
+    print_json_string(out, c->thoughts.data, c->thoughts.size);
+    print_tool_calls(out, c->calls, c->call_count);
+}
+
+void print_result(FILE *out, const lk_completion *c, size_t prompt, bool is_chat, const char *date,
                   const char *error)
 {
     const lk_result *result = c->result;
@@ -48,6 +84,8 @@ void print_result(FILE *out, const lk_completion *c, size_t prompt, const char *
             result->seed);
     fprintf(out, ",\"rank\":%zu,\"forced\":%s", c->rank, result->forced ? "true" : "false");
     fprintf(out, ",\"cached\":%zu,\"passes\":%zu", result->cached, result->passes);
+    if (is_chat)
+        print_reply(out, c);
     print_json_field(out, "date", date);
     print_json_field(out, "error", error);
     if (!isnan(c->probability)) {

@@ -64,7 +64,7 @@ static outcome name_model(service *s, const options *o, const char **name)
 
 static outcome serve(service *s, const options *o)
 {
-    TRY(prompts_read_system(&s->given, o));
+    TRY(prompts_read_shared(&s->given, o));
     TRY(prepare_options(o));
     TRY(open_server(s, o));
     TRY(runtime_open(&s->runtime, o, true));

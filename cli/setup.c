@@ -77,9 +77,11 @@ outcome open_engine(const runtime *r, const options *o, lk_text_engine **engine)
 outcome add_request(lk_text_engine *engine, const options *o, lk_completer_params params,
                     const lk_prompt *inputs, size_t count, lk_text_request **request)
 {
-    params.options = o->generation;
+    params.options = params.options ? params.options : o->generation;
     params.flags = (o->jsonl ? LK_COMPLETE_LOGPROBS : 0) | (o->chat ? LK_COMPLETE_CHAT : 0);
     const lk_status status = lk_text_engine_add(engine, &params, inputs, count, request);
+    if (o->tools_file || o->messages_file) /* they may have guards that have not been compiled */
+        return check(status);
     if (status == LK_ERR_UNSUPPORTED) /* the pattern has compiled before, so it is a setting */
         return fail("%s (--ignore-setting)", lk_last_error());
     return status != LK_OK && status != LK_ERR_ARGUMENT ? blame_guard(o, FAILURE) : check(status);

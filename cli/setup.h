@@ -11,7 +11,8 @@ outcome prepare_options(const options *o);
 
 outcome open_engine(const runtime *r, const options *o, lk_text_engine **engine);
 
-/* Adds a request with the command line's options. `params` brings the callbacks. */
+/* Adds a request with the command line's options. `params` brings the callbacks, and any reply
+ * format, and options that hold the command line's. */
 outcome add_request(lk_text_engine *engine, const options *o, lk_completer_params params,
                     const lk_prompt *inputs, size_t count, lk_text_request **request);
 

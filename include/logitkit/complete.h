@@ -13,6 +13,16 @@
 
 LK_BEGIN_DECLS
 
+/* A call of a tool, as far as it has come. */
+typedef struct lk_tool_call {
+    const char *id;   /* nine letters and digits, which depend only on the request and the result */
+    const char *name; /* of one of the tools */
+    lk_text arguments; /* a JSON object that fits its schema, or the start of one */
+    /* Nonzero once they are complete. A call that the budget may have shaped, or that was cut
+     * short, never is. Its arguments lack at least their last brace, so they do not parse. */
+    size_t whole;
+} lk_tool_call;
+
 /* One result, as far as it has come. The library may add fields at the end. */
 typedef struct lk_completion {
     const lk_result *result;
@@ -21,6 +31,13 @@ typedef struct lk_completion {
     const char *text; /* UTF-8, without any part of a stop string; empty without a tokenizer */
     size_t text_size;
     double probability; /* a ranked choice's share of all; else NaN */
+
+    /* The parts of a chat's reply, without their markers and the white space beside those. Each
+     * only grows, by whole characters, and no NUL need follow it. Without a reply format the
+     * content is the text. */
+    lk_text content, thoughts;
+    const lk_tool_call *calls; /* only the last one still grows */
+    size_t call_count;
 } lk_completion;
 
 /* Called on the caller's thread whenever a result has grown, and a last time with `finish` set,
@@ -33,6 +50,9 @@ typedef int lk_completion_fn(void *user, const lk_completion *completion);
 #define LK_COMPLETE_CHAT 2u
 #define LK_COMPLETE_SCORE \
     4u /* as LK_GENERATE_SCORE: only `top_logprobs` and the callbacks are read */
+
+/* How a chat's reply marks its thoughts and calls tools. It comes from json_request.h. */
+typedef struct lk_reply_format lk_reply_format;
 
 /* All that this points to must outlive the completer. */
 typedef struct lk_completer_params {
@@ -91,13 +111,15 @@ typedef struct lk_completer_params {
     size_t top_logprobs;               /* as in lk_generate_params */
     const lk_logit_bias *logit_biases; /* they join the biases of `sampling` */
     size_t logit_bias_count;
+
+    const lk_reply_format *reply; /* or NULL; that of the prompts, as docs/chat.md describes */
 } lk_completer_params;
 
 #define LK_COMPLETER_PARAMS_INIT                                                                 \
     {                                                                                            \
         sizeof(lk_completer_params), NULL, 0, 0, 0, 0, 0, NAN, 0, -1, 0, NULL, 0, NULL, 0, NULL, \
             0, NULL, 0, {NULL, 0}, {NULL, 0}, NULL, NULL, NULL, NULL, NULL, 0, NULL, {NULL, 0},  \
-            NULL, 0, SIZE_MAX, {NULL, 0}, {NULL, 0}, 0, 0, NULL, 0                               \
+            NULL, 0, SIZE_MAX, {NULL, 0}, {NULL, 0}, 0, 0, NULL, 0, NULL                         \
     }
 
 /* What the parameters and the model's defaults came to. The library may add fields at the end. */

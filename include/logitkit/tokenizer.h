@@ -137,6 +137,10 @@ typedef struct lk_text_stream_params {
     /* A stop string that is complete with fewer tokens than this, special ones included, does not
      * stop the stream, and stays in the text. */
     size_t min_tokens;
+    /* Special tokens that do add their names, as the markers of thoughts and tool calls must. The
+     * list must outlive the stream. */
+    const int32_t *named_ids;
+    size_t named_count;
 } lk_text_stream_params;
 
 /* The tokens continue an earlier text, so a space at the start of the first one is kept. */
@@ -145,9 +149,9 @@ typedef struct lk_text_stream_params {
  * one is dropped at the start. */
 #define LK_STREAM_VERBATIM 2u
 
-#define LK_TEXT_STREAM_PARAMS_INIT                   \
-    {                                                \
-        sizeof(lk_text_stream_params), NULL, 0, 0, 0 \
+#define LK_TEXT_STREAM_PARAMS_INIT                            \
+    {                                                         \
+        sizeof(lk_text_stream_params), NULL, 0, 0, 0, NULL, 0 \
     }
 
 /* The stream must not outlive the tokenizer. `params` may be NULL. */

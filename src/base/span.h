@@ -58,6 +58,14 @@ static inline int lk_span_has(lk_span text, lk_span part)
     return lk_span_find(text, part) < text.size;
 }
 
+static inline int lk_is_listed(const char *key, const char *const *keys, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(key, keys[i]) == 0)
+            return 1;
+    return 0;
+}
+
 typedef struct lk_bytes {
     char *data; /* followed by a NUL, once anything has been added */
     size_t size, capacity;

@@ -1,25 +1,7 @@
 #include "completion/composition.h"
 
-#include "base/span.h"
-
-/* How models close their thinking. The first serves a model that has none of them as a token. */
-static const char *const think_ends[] = {"</think>", "[/THINK]", "<channel|>", "<|END_THINKING|>",
-                                         "</mm:think>"};
-
-/* *id is the one token whose whole name this is, or -1. */
-static lk_status find_token(const lk_tokenizer *tokenizer, lk_text name, int32_t *id)
-{
-    int32_t *ids;
-    size_t count;
-    LK_TRY(lk_tokenizer_encode(tokenizer, name.data, name.size, LK_ENCODE_PARSE_SPECIAL, &ids,
-                               &count));
-    lk_span piece = {0};
-    if (count) /* a tokenizer may put a space before it */
-        piece.data = lk_tokenizer_piece(tokenizer, ids[count - 1], &piece.size);
-    *id = count && lk_span_equals(piece, (lk_span){name.data, name.size}) ? ids[count - 1] : -1;
-    free(ids);
-    return LK_OK;
-}
+#include "completion/spelling.h"
+#include "completion/thinking.h"
 
 /* A guard does not see a special token's name, so such a marker is given by its id. */
 static lk_status find_marker(const lk_tokenizer *tokenizer, lk_text text, lk_marker *marker)
@@ -27,22 +9,32 @@ static lk_status find_marker(const lk_tokenizer *tokenizer, lk_text text, lk_mar
     int32_t id;
     if (!text.size)
         return lk_fail(LK_ERR_ARGUMENT, "a marker is empty");
-    LK_TRY(find_token(tokenizer, text, &id));
+    LK_TRY(lk_find_whole_token(tokenizer, (lk_span){text.data, text.size}, &id));
     const bool is_special = id >= 0 && lk_tokenizer_is_special(tokenizer, id);
     *marker = is_special ? (lk_marker){{NULL, 0}, id} : (lk_marker){text, -1};
     return LK_OK;
 }
 
-static lk_status find_think_end(const lk_tokenizer *tokenizer, lk_text text, lk_marker *marker)
+static lk_text text_of(const char *string)
 {
-    for (size_t i = 0; !text.data && i < LK_COUNT(think_ends); i++) {
-        const lk_text usual = {think_ends[i], strlen(think_ends[i])};
-        int32_t id;
-        LK_TRY(find_token(tokenizer, usual, &id));
-        text = id < 0 ? text : usual;
+    return (lk_text){string, strlen(string)};
+}
+
+static lk_status plan_thinking(const lk_completer_params *p, const lk_tokenizer *tokenizer,
+                               lk_compose_params *params)
+{
+    params->think_tokens = p->think_tokens;
+    if (p->reply) { /* whose markers are all in the vocabulary */
+        const lk_span end = lk_think_end(p);
+        params->think_end.text = (lk_text){end.data, end.size};
+        params->think_start = text_of(lk_starts_thinking(p) ? "" : p->reply->think_start);
+        return end.size ? LK_OK : lk_fail(LK_ERR_ARGUMENT, "a marker is empty");
     }
-    return find_marker(tokenizer, text.data ? text : (lk_text){*think_ends, strlen(*think_ends)},
-                       marker);
+    lk_think_markers usual;
+    bool found;
+    LK_TRY(lk_find_think_markers(tokenizer, &usual, &found));
+    return find_marker(tokenizer, p->think_end.data ? p->think_end : text_of(usual.end),
+                       &params->think_end);
 }
 
 lk_status lk_plan_composition(const lk_completer_params *p, const lk_tokenizer *tokenizer,
@@ -58,15 +50,68 @@ lk_status lk_plan_composition(const lk_completer_params *p, const lk_tokenizer *
     if (!(params->stops = stops))
         return LK_ERR_MEMORY;
     for (size_t i = 0; i < params->stop_count; i++)
-        stops[i] = (lk_text){p->stops[i], strlen(p->stops[i])};
+        stops[i] = text_of(p->stops[i]);
 
-    if (tokenizer && lk_thinks(p)) {
-        params->think_tokens = p->think_tokens;
-        LK_TRY(find_think_end(tokenizer, p->think_end, &params->think_end));
+    if (tokenizer && lk_thinks(p))
+        LK_TRY(plan_thinking(p, tokenizer, params));
+    if (lk_may_skip_calls(p)) {
+        const char *tag = p->reply->form.open_tag;
+        params->trigger.text = text_of(*tag ? tag : LK_TOOL_CALL_START);
+        params->flags = LK_TRIGGER_ONCE | (*tag ? 0 : LK_TRIGGER_LEADS);
     }
     return tokenizer && p->guard_after.data
                ? find_marker(tokenizer, p->guard_after, &params->trigger)
                : LK_OK;
+}
+
+lk_tool_guard_params lk_plan_calls(const lk_completer_params *p)
+{
+    const lk_reply_format *reply = p->reply;
+    lk_tool_guard_params params = LK_TOOL_GUARD_PARAMS_INIT;
+    params.tools = reply->tools;
+    params.tool_count = reply->tool_count;
+    params.arguments_key = reply->form.key;
+    params.open_tag = *reply->form.open_tag ? reply->form.open_tag : NULL;
+    params.close_tag = *reply->form.close_tag ? reply->form.close_tag : NULL;
+    params.answer = reply->must_call ? (lk_text){NULL, 0} : p->schema;
+    params.flags = (reply->calls_once ? 0 : LK_TOOLS_PARALLEL) |
+                   (lk_may_skip_calls(p) ? LK_TOOLS_TRIGGERED : 0);
+    return params;
+}
+
+/* A model that sees calls in its history may write another, though it has no tool to call. */
+static lk_status ban_calls(lk_text_config *c)
+{
+    lk_completer_params *p = &c->given;
+    if (!(c->own_banned_texts = lk_alloc(p->banned_text_count + 1, sizeof(lk_text))))
+        return LK_ERR_MEMORY;
+    for (size_t i = 0; i < p->banned_text_count; i++)
+        c->own_banned_texts[i] = p->banned_texts[i];
+    c->own_banned_texts[p->banned_text_count++] = text_of(p->reply->form.open_tag);
+    p->banned_texts = c->own_banned_texts;
+    return LK_OK;
+}
+
+lk_status lk_config_apply_reply(lk_text_config *c)
+{
+    const lk_completer_params *p = &c->given;
+    const lk_reply_format *reply = p->reply;
+    if (!reply)
+        return LK_OK;
+    const bool thinks = reply->thinking || lk_starts_thinking(p);
+    const lk_span markers[LK_REPLY_MARKERS] = {
+        lk_span_of(thinks ? reply->think_start : ""), thinks ? lk_think_end(p) : LK_SPAN(""),
+        lk_span_of(reply->form.open_tag), lk_span_of(reply->form.close_tag)};
+    for (const lk_span *marker = markers; marker < markers + LK_COUNT(markers); marker++) {
+        /* Of Gemma's marker "<|channel>thought", only the tag is a token. */
+        const size_t size = lk_min(lk_span_find(*marker, LK_SPAN(">")) + 1, marker->size);
+        int32_t id = -1;
+        if (size)
+            LK_TRY(lk_find_whole_token(c->tokenizer, lk_span_cut(*marker, 0, size), &id));
+        if (id >= 0 && lk_tokenizer_is_special(c->tokenizer, id))
+            c->named_ids[c->named_count++] = id;
+    }
+    return *reply->form.open_tag && !lk_guards_text(p) ? ban_calls(c) : LK_OK;
 }
 
 static bool holds_phrase(const lk_completer_params *p, lk_span choice)

@@ -10,6 +10,12 @@
 lk_status lk_plan_composition(const lk_completer_params *p, const lk_tokenizer *tokenizer,
                               lk_compose_params *params);
 
+/* For parameters with tools to call. */
+lk_tool_guard_params lk_plan_calls(const lk_completer_params *p);
+
+/* Finds the special tokens among the markers of the reply, if there is one. */
+lk_status lk_config_apply_reply(lk_text_config *c);
+
 /* Leaves out the choices that hold a banned phrase or a stop string. Labels have no other guard
  * that could. */
 lk_status lk_config_drop_choices(lk_text_config *c);

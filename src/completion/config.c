@@ -21,7 +21,7 @@ static lk_status check(const lk_text_config *c)
     if (lk_guards_text(p) > 1)
         return lk_fail(LK_ERR_ARGUMENT,
                        "give just one of these: choices, regex, schema or grammar");
-    if ((p->stop_count || lk_reads_text(p)) && !c->tokenizer)
+    if ((p->stop_count || p->reply || lk_reads_text(p)) && !c->tokenizer)
         return lk_fail(LK_ERR_ARGUMENT, "stops and guards on the text need a tokenizer");
     if (p->flags & ~(LK_COMPLETE_LOGPROBS | LK_COMPLETE_CHAT | LK_COMPLETE_SCORE))
         return lk_fail(LK_ERR_ARGUMENT, "flags has bits that this version does not know");
@@ -92,6 +92,7 @@ void lk_config_destroy(lk_text_config *c)
         return;
     lk_config_release_guards(c);
     free(c->own_choices);
+    free(c->own_banned_texts);
     free(c->own_eos_ids);
     free(c->own_biases);
     free(c);

@@ -137,6 +137,8 @@ static lk_status set_up_stream(lk_text_config *c)
     c->stream.stop_count = own ? p->stop_count : c->model->stop_count;
     c->stream.flags =
         (continues ? LK_STREAM_CONTINUES : 0) | (lk_reads_text(p) ? LK_STREAM_VERBATIM : 0);
+    c->stream.named_ids = c->named_ids;
+    c->stream.named_count = c->named_count;
     if (!c->stream.stop_count)
         return LK_OK;
     if (!c->tokenizer)
@@ -153,8 +155,9 @@ static lk_status set_up_stream(lk_text_config *c)
     return LK_OK;
 }
 
-/* A guard ends its text itself, and a lower limit could only force that ending. No choice takes
- * more tokens than one for each byte, one for a dropped space and its EOS. */
+/* A guard ends its text itself, and a lower limit could only force that ending, or cut thoughts
+ * before their answer. No choice takes more tokens than one for each byte, one for a dropped space
+ * and its EOS. */
 static size_t guarded_limit(const lk_text_config *c)
 {
     size_t longest = lk_chooses(&c->given) && !lk_composes(&c->given) ? 0 : SIZE_MAX;
@@ -168,7 +171,7 @@ static void set_up_lengths(lk_text_config *c, size_t trained_context)
 {
     const lk_model_info *model = c->model;
     lk_generate_params *params = &c->params;
-    if (lk_guards_text(&c->given))
+    if (lk_guards_text(&c->given) || (c->given.reply && c->given.reply->thinking))
         params->max_tokens = guarded_limit(c);
     if (c->given.max_tokens || model->max_tokens) {
         params->max_tokens = c->given.max_tokens ? c->given.max_tokens : model->max_tokens;
@@ -224,6 +227,7 @@ lk_status lk_config_apply_defaults(lk_text_config *c, const lk_model *model)
     lk_generate_params *params = &c->params;
     LK_TRY(check_ignored(c, defaults));
     LK_TRY(set_up_sampling(c, &defaults->sampling));
+    LK_TRY(lk_config_apply_reply(c));
     LK_TRY(set_up_stream(c));
     LK_TRY(lk_config_drop_choices(c));
 

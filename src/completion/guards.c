@@ -46,7 +46,7 @@ static void find_usable(const lk_text_config *c, char *bits)
              words->lengths[i] == 1 && c->sampling.biases[i] == -INFINITY, false);
 }
 
-/* The key is those bits, and then a byte of flags. */
+/* The key is those bits, the named ids, and then a byte of flags. */
 static lk_status make_vocabulary(const void *config, lk_span key, void **vocabulary)
 {
     const lk_text_config *c = config;
@@ -55,7 +55,8 @@ static lk_status make_vocabulary(const void *config, lk_span key, void **vocabul
     if (!pieces)
         return LK_ERR_MEMORY;
     for (int32_t id = 0; (size_t)id < vocab; id++)
-        if (key.data[id / 8] >> id % 8 & 1 && !lk_tokenizer_is_special(c->tokenizer, id))
+        if (key.data[id / 8] >> id % 8 & 1 && (!lk_tokenizer_is_special(c->tokenizer, id) ||
+                                               lk_has_id(c->named_ids, c->named_count, id)))
             pieces[id].data = lk_tokenizer_piece(c->tokenizer, id, &pieces[id].size);
     lk_vocabulary *made;
     const lk_status status =
@@ -73,11 +74,13 @@ static void destroy_vocabulary(void *vocabulary)
 static lk_status take_vocabulary(lk_text_config *c)
 {
     static const lk_lru_kind kind = {make_vocabulary, destroy_vocabulary};
-    const size_t size = lk_div_up(c->model->vocab, 8) + 1;
+    const size_t bits = lk_div_up(c->model->vocab, 8), ids = c->named_count * sizeof(int32_t);
+    const size_t size = bits + ids + 1;
     lk_lru_key key = {{lk_alloc(size, 1), size, size}, LK_OK};
     if (!key.bytes.data)
         return LK_ERR_MEMORY;
     find_usable(c, key.bytes.data);
+    memcpy(key.bytes.data + bits, c->named_ids, ids);
     key.bytes.data[size - 1] = drops_space(c) ? LK_VOCABULARY_DROPS_SPACE : 0;
     LK_TRY(take(c, &kind, &key));
     c->vocabulary = c->cached->value;
@@ -118,16 +121,38 @@ static void add_choices(lk_lru_key *key, const lk_completer_params *p)
         lk_key_add(key, p->choices[i].data, p->choices[i].size);
 }
 
+static void add_string(lk_lru_key *key, const char *string)
+{
+    lk_key_add(key, string, string ? strlen(string) : 0);
+}
+
+static void add_calls(lk_lru_key *key, const lk_completer_params *p)
+{
+    const lk_tool_guard_params calls = lk_plan_calls(p);
+    const size_t facts[] = {calls.tool_count, calls.flags, calls.answer.size};
+    lk_key_add(key, facts, sizeof facts);
+    add_string(key, calls.arguments_key);
+    add_string(key, calls.open_tag);
+    add_string(key, calls.close_tag);
+    for (const lk_tool *tool = calls.tools; tool < calls.tools + calls.tool_count; tool++) {
+        add_string(key, tool->name);
+        lk_key_add(key, tool->parameters.data, tool->parameters.size);
+    }
+}
+
+/* The trigger of calls follows from their guard, which is the base of the composed one. */
 static void add_composition(lk_lru_key *key, const lk_completer_params *p)
 {
-    const size_t facts[] = {p->think_tokens, p->banned_text_count};
+    const size_t facts[] = {p->think_tokens, p->banned_text_count, lk_thinks(p),
+                            lk_starts_thinking(p)};
     lk_key_add(key, facts, sizeof facts);
+    add_string(key, p->reply && lk_thinks(p) ? p->reply->think_start : NULL);
     lk_key_add(key, p->think_end.data, p->think_end.size);
     lk_key_add(key, p->guard_after.data, p->guard_after.size);
     for (size_t i = 0; i < p->banned_text_count; i++)
         lk_key_add(key, p->banned_texts[i].data, p->banned_texts[i].size);
     for (size_t i = 0; i < p->stop_count; i++)
-        lk_key_add(key, p->stops[i], strlen(p->stops[i]));
+        add_string(key, p->stops[i]);
 }
 
 /* Gives each part the lists. */
@@ -143,6 +168,10 @@ static lk_status make_parts(lk_text_config *c, size_t parts)
 lk_status lk_compile_guard(const lk_completer_params *p, const lk_text_guard_params *limits,
                            const lk_vocabulary *vocabulary, lk_guard **guard)
 {
+    if (lk_calls_tools(p)) {
+        const lk_tool_guard_params calls = lk_plan_calls(p);
+        return lk_guard_from_tools(vocabulary, &calls, limits, guard);
+    }
     if (p->schema.data)
         return lk_guard_from_schema(vocabulary, p->schema, limits, guard);
     if (p->grammar.data)
@@ -177,6 +206,8 @@ static lk_status take_text_guard(lk_text_config *c)
     lk_key_add(&key, p->grammar.data, p->grammar.size);
     lk_key_add(&key, p->regex.data, p->regex.size);
     add_choices(&key, p);
+    if (lk_calls_tools(p))
+        add_calls(&key, p);
     if (lk_composes(p)) /* composing calls the guard, so each composition has its own */
         add_composition(&key, p);
     return take(c, &kind, &key);

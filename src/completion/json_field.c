@@ -8,6 +8,45 @@ lk_status lk_json_field_refuse(const lk_json_field *f, const char *expected)
                    expected);
 }
 
+typedef struct json_writer {
+    lk_bytes *text;
+    lk_status status; /* Jansson overlooks a failure within a key */
+} json_writer;
+
+static int append_json(const char *bytes, size_t size, void *user)
+{
+    json_writer *w = user;
+    if (w->status == LK_OK)
+        w->status = lk_bytes_add(w->text, (lk_span){bytes, size});
+    return w->status != LK_OK;
+}
+
+/* Whether 15 digits restore all of its numbers. Jansson's 17 write 0.1 as 0.10000000000000001.
+ * NOLINTNEXTLINE(misc-no-recursion): as deep as the JSON, whose nesting is limited */
+static bool has_short_numbers(const json_t *value)
+{
+    char digits[32];
+    if (json_is_real(value))
+        return snprintf(digits, sizeof digits, "%.15g", json_real_value(value)) > 0 &&
+               strtod(digits, NULL) == json_real_value(value);
+    bool all = true;
+    const char *key;
+    json_t *member;
+    json_object_foreach ((json_t *)value, key, member)
+        all &= has_short_numbers(member);
+    for (size_t i = 0; i < json_array_size(value); i++)
+        all &= has_short_numbers(json_array_get(value, i));
+    return all;
+}
+
+lk_status lk_json_write(const json_t *value, lk_bytes *text)
+{
+    json_writer w = {text, LK_OK};
+    const size_t flags = has_short_numbers(value) ? JSON_REAL_PRECISION(15) : 0;
+    return lk_allocated(json_dump_callback(value, append_json, &w, flags) == 0 &&
+                        w.status == LK_OK);
+}
+
 /* Also takes 12.0, which is how a data frame writes 12 in a column with gaps. */
 static bool read_whole(const json_t *value, int64_t *whole)
 {

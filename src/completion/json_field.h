@@ -20,6 +20,27 @@ static inline lk_text lk_json_text(const json_t *string)
     return (lk_text){json_string_value(string), json_string_length(string)};
 }
 
+/* A string that is not empty and holds no NUL; else NULL. */
+static inline const char *lk_json_name(const json_t *string)
+{
+    const char *name = json_string_value(string);
+    return name && *name && strlen(name) == json_string_length(string) ? name : NULL;
+}
+
+static inline bool lk_json_is(const json_t *string, const char *word)
+{
+    return lk_json_name(string) && strcmp(json_string_value(string), word) == 0;
+}
+
+/* Clients write the fields that they do not use as null, or as an empty list. */
+static inline bool lk_json_is_unused(const json_t *value)
+{
+    return !value || json_is_null(value) || (json_is_array(value) && !json_array_size(value));
+}
+
+/* Appends an array or an object, on one line. */
+lk_status lk_json_write(const json_t *value, lk_bytes *text);
+
 lk_status lk_json_field_refuse(const lk_json_field *field, const char *expected);
 
 /* Appends a list of token ids, or a single one. */

@@ -25,7 +25,10 @@ static void report(const lk_job *job, lk_result_text *t, size_t ranks, double pr
                lk_min(strlen(result->message) + 1, LK_MESSAGE_SIZE - 1));
     }
     const lk_span text = lk_bytes_span(&t->text);
-    const lk_completion out = {result, result->rank, ranks, text.data, text.size, probability};
+    lk_completion out = {result,      result->rank,           ranks,   text.data, text.size,
+                         probability, {text.data, text.size}, {"", 0}, NULL,      0};
+    if (c->given.reply)
+        lk_reply_show(&t->reply, &out);
     r->cancelled |= c->given.on_completion(c->given.user, &out) != 0;
     if (result->finish != LK_FINISH_NONE)
         lk_result_text_clear(t);

@@ -26,6 +26,20 @@ lk_status lk_encode_behind_break(const lk_tokenizer *tokenizer, lk_text text, lk
     return status;
 }
 
+lk_status lk_find_whole_token(const lk_tokenizer *tokenizer, lk_span name, int32_t *id)
+{
+    int32_t *ids;
+    size_t count;
+    LK_TRY(lk_tokenizer_encode(tokenizer, name.data, name.size, LK_ENCODE_PARSE_SPECIAL, &ids,
+                               &count));
+    lk_span piece = {0};
+    if (count) /* a tokenizer may put a space before it */
+        piece.data = lk_tokenizer_piece(tokenizer, ids[count - 1], &piece.size);
+    *id = count && lk_span_equals(piece, name) ? ids[count - 1] : -1;
+    free(ids);
+    return LK_OK;
+}
+
 size_t lk_spell_with_tokenizer(void *user, const char *text, size_t size, int32_t *first)
 {
     const lk_tokenizer *tokenizer = user;

@@ -12,6 +12,9 @@
  * after a failure. */
 lk_status lk_encode_behind_break(const lk_tokenizer *tokenizer, lk_text text, lk_ids *encoded);
 
+/* *id is the one token, special or not, whose whole name this is; or -1. */
+lk_status lk_find_whole_token(const lk_tokenizer *tokenizer, lk_span name, int32_t *id);
+
 /* Its `user` is the tokenizer. */
 lk_spell_fn lk_spell_with_tokenizer;
 

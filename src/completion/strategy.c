@@ -63,6 +63,13 @@ static lk_status check_guards(const lk_options *o, const lk_option_fields *f)
                *schema = NAME(params.schema), *grammar = NAME(params.grammar);
     const bool ngram = GIVEN(sampling.no_repeat_ngram) && f->sampling.no_repeat_ngram;
     const bool minimum = GIVEN(sampling.min_new_tokens) && f->sampling.min_new_tokens;
+    if (lk_calls_tools(p) && (lk_guards_text(p) > 1 || p->guard_after.data))
+        return conflict("tools do not go with %s; of the guards on the text, they go only with %s",
+                        p->choice_count   ? choices
+                        : p->regex.data   ? regex
+                        : p->grammar.data ? grammar
+                                          : NAME(params.guard_after),
+                        schema);
     if (lk_guards_text(p) > 1)
         return conflict("give just one of these: %s, %s, %s or %s", choices, regex, schema,
                         grammar);

@@ -47,15 +47,18 @@ lk_status lk_result_text_update(lk_result_text *t, const lk_text_config *c, cons
     }
     if (lk_text_stream_stopped(t->stream))
         result->finish = LK_FINISH_STOP;
-    if (result->finish == LK_FINISH_NONE)
-        return LK_OK;
-    text.data = lk_text_stream_finish(t->stream, &text.size);
-    return lk_bytes_add(&t->text, text);
+    if (result->finish != LK_FINISH_NONE) {
+        text.data = lk_text_stream_finish(t->stream, &text.size);
+        LK_TRY(lk_bytes_add(&t->text, text));
+    }
+    return c->given.reply ? lk_reply_read(&t->reply, c, prompt, result, lk_bytes_span(&t->text))
+                          : LK_OK;
 }
 
 void lk_result_text_clear(lk_result_text *t)
 {
     lk_text_stream_destroy(t->stream);
     free(t->text.data);
+    lk_reply_reader_free(&t->reply);
     *t = (lk_result_text){.result = t->result};
 }

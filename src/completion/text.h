@@ -2,8 +2,7 @@
 #ifndef LK_COMPLETION_TEXT_H
 #define LK_COMPLETION_TEXT_H
 
-#include "base/span.h"
-#include "completion/config.h"
+#include "completion/reply_reader.h"
 
 /* It holds memory from the first token until it is cleared. */
 typedef struct lk_result_text {
@@ -11,6 +10,7 @@ typedef struct lk_result_text {
     lk_text_stream *stream;
     lk_bytes text;
     size_t tokens; /* taken in so far */
+    lk_reply_reader reply;
 } lk_result_text;
 
 /* The configuration's stream, with the minimum length that holds for this prompt. */

@@ -41,14 +41,6 @@ lk_status lk_defaults_check(const lk_defaults *defaults, const char *where)
     return LK_OK;
 }
 
-int lk_is_listed(const char *key, const char *const *keys, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(key, keys[i]) == 0)
-            return 1;
-    return 0;
-}
-
 lk_status lk_defaults_check_mode(const lk_defaults *defaults, unsigned mode,
                                  const char *const *ignored, size_t ignored_count)
 {

@@ -66,8 +66,6 @@ lk_status lk_defaults_alloc_biases(lk_defaults *defaults, size_t count, size_t i
 void lk_defaults_add_unsupported(lk_defaults *defaults, const char *key, unsigned modes);
 lk_status lk_defaults_check(const lk_defaults *defaults, const char *where);
 
-int lk_is_listed(const char *key, const char *const *keys, size_t count);
-
 /* LK_ERR_UNSUPPORTED names the first key not in `ignored` that would change a result in `mode`. */
 lk_status lk_defaults_check_mode(const lk_defaults *defaults, unsigned mode,
                                  const char *const *ignored, size_t ignored_count);

@@ -18,6 +18,8 @@ struct lk_text_stream {
     size_t untidy_sizes[LK_COUNT(untidy)]; /* how much of each has come */
     lk_stops stops;
     size_t pushed, min_tokens;
+    const int32_t *named_ids;
+    size_t named_count;
 
     /* What tidying held back after the last token that may not stop the stream. As far as it comes
      * out unchanged, it is those tokens' text. */
@@ -38,6 +40,9 @@ lk_status lk_text_stream_create(const lk_tokenizer *tokenizer, const lk_text_str
         return lk_fail(LK_ERR_ARGUMENT, "flags is 0x%llx; expected LK_STREAM_ bits",
                        (unsigned long long)own.flags);
 
+    if (own.named_count)
+        LK_TRY(LK_NEED(own.named_ids));
+
     lk_text_stream *created = lk_alloc(1, sizeof *created);
     if (!created)
         return LK_ERR_MEMORY;
@@ -45,6 +50,8 @@ lk_status lk_text_stream_create(const lk_tokenizer *tokenizer, const lk_text_str
     created->verbatim = (own.flags & LK_STREAM_VERBATIM) != 0;
     created->started = (own.flags & LK_STREAM_CONTINUES) != 0;
     created->min_tokens = own.min_tokens;
+    created->named_ids = own.named_ids;
+    created->named_count = own.named_count;
     lk_status status =
         lk_stops_init(&created->stops, own.stops, own.stop_count, &tokenizer->special_names);
 
@@ -215,7 +222,8 @@ const char *lk_text_stream_push(lk_text_stream *stream, int32_t token, size_t *s
     piece.data = lk_tokenizer_piece(tokenizer, token, &piece.size);
     if (++stream->pushed == stream->min_tokens)
         note_early_text(stream);
-    if (!piece.data || lk_tokenizer_is_special(tokenizer, token))
+    if (!piece.data || (lk_tokenizer_is_special(tokenizer, token) &&
+                        !lk_has_id(stream->named_ids, stream->named_count, token)))
         return filter(stream, LK_SPAN(""), piece.data ? token : -1, 0, size);
     if (!stream->started && tokenizer->strip_first_token && !stream->verbatim) {
         const lk_span name = lk_strings_at(&tokenizer->vocab.names, (size_t)token);

@@ -121,6 +121,48 @@ static lk_status parse_request(const char *json, uint64_t *digest)
     return status;
 }
 
+static int add_reply(void *digest, const lk_completion *c)
+{
+    *(uint64_t *)digest = c->text_size + c->thoughts.size + c->call_count;
+    return 0;
+}
+
+static lk_status answer_chat(const char *json, uint64_t *digest)
+{
+    lk_json_request *request;
+    lk_completer *completer = NULL;
+    lk_status status =
+        lk_json_request_parse((lk_text){json, strlen(json)}, tokenizer, NULL, &request);
+    if (status == LK_OK) {
+        lk_completer_params params = *request->params;
+        params.on_completion = add_reply;
+        params.user = digest;
+        status = lk_completer_create(model, tokenizer, &params, &completer);
+    }
+    if (status == LK_OK) { /* the end of the prompt is enough, and is quick */
+        const lk_prompt *whole = request->prompt;
+        const lk_prompt end = {sizeof end, whole->ids + whole->count - 2, .count = 2};
+        status = lk_complete(completer, &end, 1);
+    }
+    lk_completer_destroy(completer);
+    lk_json_request_destroy(request);
+    return status;
+}
+
+static void calling_tools(void **state)
+{
+    (void)state;
+    expect_ok(lk_model_load(NULL, LLAMA, NULL, &model));
+    expect_ok(lk_tokenizer_load(TOKENIZER("bpe"), &tokenizer));
+    fail_each(answer_chat,
+              "{\"messages\": [{\"role\": \"assistant\", \"tool_calls\": [{\"id\": \"a\", "
+              "\"function\": {\"name\": \"f\", \"arguments\": \"{\\\"a\\\": 1}\"}}]}, {\"role\": "
+              "\"tool\", \"content\": \"b\"}], \"tools\": [{\"function\": {\"name\": \"f\"}}], "
+              "\"tool_choice\": \"required\", \"think_tokens\": 1, \"max_tokens\": 40}");
+    lk_tokenizer_destroy(tokenizer);
+    lk_model_destroy(model);
+}
+
 static void taking_options(void **state)
 {
     (void)state;
@@ -228,6 +270,7 @@ int main(int argc, char **argv)
                                      cmocka_unit_test(loading_tokenizers),
                                      cmocka_unit_test(generating),
                                      cmocka_unit_test(taking_options),
+                                     cmocka_unit_test(calling_tools),
                                      cmocka_unit_test(a_million_tokens_through_slots_leave_nothing),
                                      cmocka_unit_test(the_mask_cache_is_bounded)};
     return argc > 1 ? cmocka_run_group_tests(given, NULL, NULL)

@@ -18,7 +18,7 @@ static size_t count_special(const lk_tokenizer *tokenizer, lk_text text)
 static lk_text decode(const lk_tokenizer *tokenizer, const int32_t *ids, size_t count,
                       const char *stop)
 {
-    const lk_text_stream_params params = {sizeof params, &stop, stop != NULL, 0, 0};
+    const lk_text_stream_params params = {sizeof params, &stop, .stop_count = stop != NULL};
     lk_text_stream *stream;
     char *text = NULL;
     size_t size = 0;

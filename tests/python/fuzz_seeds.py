@@ -44,11 +44,24 @@ OPTIONS = [
     "top_p 0.5 top_k -1 seed 1,2 eos none ban_ids 1,2 ban_ids 3,x stop é stop b",
     "beams 2 n_best 3 early_stopping never choices a regex a regex b length_penalty 1e99",
 ]
+TOOL = {"type": "function", "function": {"name": "f", "parameters": {"type": "object"}}}
+CALL = {"id": "1", "function": {"name": "f", "arguments": '{"a": [0.1]}'}}
+CALLED = [
+    {"role": "developer", "content": "a"},
+    {"role": "user", "content": "b", "name": "c"},
+    {"role": "assistant", "content": None, "reasoning_content": "d", "tool_calls": [CALL]},
+    {"role": "tool", "content": "e", "tool_call_id": "1"},
+]
 REQUESTS = [
     {"prompt": "é", "id": 1, "top_p": 0.5, "seed": 2**63, "stop": ["a"], "eos": [], "top_k": 2.0},
     {"ids": [1, 2], "id": "a", "json_schema": {"type": "null"}, "early_stopping": True, "x": None},
     {"messages": [{"role": "user", "content": [{"type": "text", "text": "a"}]}], "system": "b"},
     {"prompt": "a", "chat": True, "date": "2025-01-31", "choices": ["a", "b"], "n_best": 2},
+    {"prompt": "a", "tools": [TOOL], "tool_choice": "required", "seed": 1, "temperature": 2},
+    {"prompt": "a", "tools": [TOOL], "tool_choice": TOOL, "think_tokens": 3, "max_tokens": 60},
+    {"prompt": "a", "tools": [TOOL], "json_schema": {}, "parallel_tool_calls": False},
+    {"messages": CALLED, "tools": [TOOL], "chat_template_kwargs": {"think": True}},
+    {"messages": CALLED, "tools": [TOOL], "tool_choice": "none", "stop": "a"},
 ]
 OPENAI_REQUESTS = [
     {"prompt": ["é", [1, 2]], "echo": True, "logprobs": 2, "max_tokens": 0, "n": 2, "seed": -5},
@@ -88,7 +101,7 @@ SOURCES = {
     "http": "../server/{http_reader,access}.c",
     "json": "format/json.c",
     "options": "completion/option_table.c",
-    "request": "completion/{json_request,messages,option_table}.c",
+    "request": "completion/{json_request,messages,option_table,tools}.c",
     "safetensors": "{format/s*,model/names}.c",
     "schema": "grammar/json_schema/*.c",
     "server": "{../server/translate,completion/messages,completion/option_table}.c",
@@ -154,7 +167,9 @@ TARGETS["options"] = lambda: ((line + " ").replace(" ", "\0").encode() for line 
 TARGETS["compose"] = lambda: COMPOSED
 TARGETS["grammar"] = lambda: map(str.encode, GRAMMARS)
 TARGETS["regex"] = lambda: map(str.encode, REGEXES)
-TARGETS["request"] = lambda: (json.dumps(each).encode() for each in REQUESTS)
+TARGETS["request"] = lambda: (
+    json.dumps(each).encode() + space for each in REQUESTS for space in (b"", b" " * 6)
+)
 TARGETS["http"] = lambda: HTTP_REQUESTS
 TARGETS["server"] = lambda: (json.dumps(each).encode() for each in OPENAI_REQUESTS)
 TARGETS["schema"] = lambda: (

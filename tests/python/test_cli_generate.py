@@ -107,7 +107,9 @@ def test_ids_need_no_tokenizer(cli, results, model):
 
 def test_chat_uses_the_ids_that_tokenize_shows(cli, results, llama):
     ids = succeeded(cli("tokenize", "-m", llama, "--system", "s", "hi")).strip()
-    assert results(llama, "--system", "s", "hi") == results(llama, "--ids", ids)
+    [plain] = results(llama, "--ids", ids)
+    reply = {"content": plain["text"], "thoughts": "", "tool_calls": []}
+    assert results(llama, "--system", "s", "hi") == [plain | reply]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from cli_checks import assert_one_line, succeeded
 
-COMMANDS = ["generate", "serve", "score", "tokenize", "devices"]
+COMMANDS = ["generate", "serve", "score", "chat", "tokenize", "devices"]
 OPTION = re.compile(r"--[a-z][a-z-]*")
 
 

@@ -34,12 +34,15 @@ def good_request(seed: int) -> Body:
     chat = {"messages": [{"role": "user", "content": text}]}
     value = {"type": "integer", "minimum": 0, "maximum": seed}
     schema = {"type": "object", "properties": {"a": value}, "required": ["a"]}
+    tool = {"type": "function", "function": {"name": "f", "parameters": schema}}
     kinds: list[Body] = [
         chat | {"logprobs": True, "top_logprobs": 3},
         chat | {"n": 3, "stop": ["e", str(seed)], "logit_bias": {"97": 2}},
         chat | {"response_format": {"type": "json_schema", "json_schema": {"schema": schema}}},
         chat | {"json_schema": schema, "beams": 4, "n": 2, "temperature": 0},
         chat | {"regex": f"[a-z]{{3}}{seed}", "think_tokens": 4, "ban_text": "aa"},
+        chat
+        | {"tools": [tool], "tool_choice": draw.choice(["auto", "required"]), "max_tokens": 99},
         {"prompt": [text, "b"], "echo": True, "logprobs": 1},
         {"prompt": text, "choices": ["yes", "no", str(seed)], "n_best": 3, "temperature": None},
         {"prompt": text, "grammar": f'root ::= "{seed}" [ab]+', "repetition_penalty": 1.2},

@@ -48,7 +48,7 @@ static const option table[] = {
     {"system", "TEXT", CHAT, "the system message", FIELD(parse_text, system)},
     {"date", "YYYY-MM-DD", WITH_MODEL, "for a chat format that holds a date (today, in UTC)",
      FIELD(parse_name, date)},
-    {"chat-template-kwargs", "JSON", WITH_TOOLS | SCORE,
+    {"chat-template-kwargs", "JSON", WITH_TOOLS | SCORE | SERVE,
      "its variables, such as {\"enable_thinking\": false}", FIELD(parse_name, template_settings),
      .once = true},
     {"tools", "FILE", WITH_TOOLS, "that the model may call; a file, - or the list itself",

@@ -11,7 +11,7 @@
 
 typedef struct service {
     char *key_file, *name;
-    prompts given; /* only for its system message */
+    prompts given; /* only for what its chats share */
     runtime runtime;
     lk_text_engine *engine;
     server *server;
@@ -76,9 +76,8 @@ static outcome serve(service *s, const options *o)
                           .info = lk_model_get_info(s->runtime.model),
                           .tokenizer = s->runtime.tokenizer,
                           .engine = s->engine,
-                          .options = o->generation,
-                          .system = s->given.system,
-                          .date = o->date};
+                          .defaults = prompts_defaults(&s->given, o)};
+    model.defaults.options = o->generation;
     TRY(name_model(s, o, &model.name));
     TRY(check(server_start(s->server, &model)));
     if (interrupted()) /* before the server took the signals over */

@@ -69,11 +69,51 @@ static lk_text take_rest(lk_text text, size_t *written)
     return rest;
 }
 
+static bool has_new_calls(const choice *k, const lk_completion *c)
+{
+    return c->call_count > k->calls ||
+           (k->calls && c->calls[k->calls - 1].arguments.size > k->arguments);
+}
+
+static void put_calls(buffer *b, choice *k, const lk_completion *c, bool stream)
+{
+    const char *before = ",\"tool_calls\":[";
+    for (size_t i = k->calls ? k->calls - 1 : 0; i < c->call_count; i++) {
+        const lk_tool_call *call = &c->calls[i];
+        const bool is_new = i >= k->calls;
+        k->arguments = is_new ? 0 : k->arguments;
+        if (!is_new && call->arguments.size == k->arguments)
+            continue;
+        put_format(b, stream ? "%s{\"index\":%zu," : "%s{", before, i);
+        if (is_new) {
+            put_format(b, "\"id\":\"%s\",\"type\":\"function\",\"function\":{\"name\":", call->id);
+            put_string(b, text_of(call->name));
+        }
+        put(b, is_new ? ",\"arguments\":" : "\"function\":{\"arguments\":");
+        put_string(b, take_rest(call->arguments, &k->arguments));
+        put(b, "}}");
+        before = ",";
+    }
+    k->calls = c->call_count;
+    put(b, "]");
+}
+
 static void put_message(buffer *b, choice *k, const lk_completion *c, bool stream)
 {
+    const lk_text content = take_rest(c->content, &k->content);
+    const lk_text thoughts = take_rest(c->thoughts, &k->thoughts);
     put(b, stream ? "\"delta\":{\"content\":"
                   : "\"message\":{\"role\":\"assistant\",\"refusal\":null,\"content\":");
-    put_string(b, take_rest((lk_text){c->text, c->text_size}, &k->content));
+    if (content.size || (!stream && !c->call_count))
+        put_string(b, content);
+    else
+        put(b, "null");
+    if (thoughts.size) {
+        put(b, ",\"reasoning_content\":");
+        put_string(b, thoughts);
+    }
+    if (has_new_calls(k, c))
+        put_calls(b, k, c, stream);
     put(b, "}");
 }
 
@@ -113,7 +153,9 @@ static bool has_news(const reply *r, const choice *k, const lk_completion *c)
     const reply_shape *shape = &r->request->shape;
     if (shape->logprobs && shown_tokens(r, c->result) > k->tokens)
         return true;
-    return c->text_size > k->content || (shape->echo && !k->begun);
+    return shape->chat ? c->content.size > k->content || c->thoughts.size > k->thoughts ||
+                             has_new_calls(k, c)
+                       : c->text_size > k->content || (shape->echo && !k->begun);
 }
 
 /* Opens a choice's object with what is new in its result. */
@@ -135,12 +177,13 @@ static void put_news(const reply *r, buffer *b, choice *k, const lk_completion *
 }
 
 /* Closes it, with our own fields after OpenAI's. */
-static void put_ending(const reply *r, buffer *b, const lk_completion *c)
+static void put_ending(buffer *b, const lk_completion *c)
 {
     const lk_result *result = c->result;
-    (void)r;
     put_format(b, ",\"finish_reason\":\"%s\",\"forced\":%s,\"seed\":%" PRIu64,
-               result->finish == LK_FINISH_LENGTH ? "length" : "stop",
+               result->finish == LK_FINISH_LENGTH ? "length"
+               : c->call_count                    ? "tool_calls"
+                                                  : "stop",
                result->forced ? "true" : "false", result->seed);
     if (result->logprobs) {
         put(b, ",\"score\":");
@@ -184,7 +227,7 @@ static void add_events(reply *r, choice *k, const lk_completion *c)
         buffer_copy(&r->out, &r->start);
         put_format(&r->out, "{\"index\":%zu,%s,\"logprobs\":null", c->result->index,
                    r->request->shape.chat ? "\"delta\":{}" : "\"text\":\"\"");
-        put_ending(r, &r->out, c);
+        put_ending(&r->out, c);
         end_event(r);
     }
 }
@@ -222,7 +265,7 @@ int reply_add_completion(void *user, const lk_completion *c)
         add_events(r, k, c);
     } else if (ends) {
         put_news(r, &k->whole, k, c);
-        put_ending(r, &k->whole, c);
+        put_ending(&k->whole, c);
         r->held_bytes += k->whole.size;
     }
     r->generated_tokens += ends ? result->count : 0;

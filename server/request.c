@@ -64,28 +64,14 @@ static bool check_length(const reader *r, const lk_prompt *prompt)
                   prompt->count, info->context);
 }
 
-/* A later prompt gets only the fields that could change its ids, as a schema may be large. */
-static void put_fields(const reader *r, const lk_json_members *body, size_t index, buffer *json)
-{
-    static const char *const names[] = {"chat", "system", "date", "chat_template_kwargs"};
-    if (!index)
-        buffer_copy(json, &r->translation.fields);
-    for (size_t i = 0; index && i < COUNT(names); i++) {
-        const lk_json_member *m = find_member(body, names[i]);
-        if (m)
-            put_format(json, ",\"%s\":%s", m->name, m->json.data);
-    }
-}
-
-/* `given` is a text or a list of ids, or NULL in a chat. */
-static bool read_prompt(const reader *r, const lk_json_members *body, const lk_json_member *given,
-                        size_t index)
+/* `given` is a text or a list of ids, or NULL in a chat. Only the first prompt gets the other
+ * fields, as a schema may be large. */
+static bool read_prompt(const reader *r, const lk_json_member *given, size_t index)
 {
     request_prompt *item = &r->request->items[index];
-    lk_json_request_params defaults = LK_JSON_REQUEST_PARAMS_INIT;
-    defaults.options = r->model->options;
-    defaults.system = given ? NULL : r->model->system;
-    defaults.date = r->model->date;
+    lk_json_request_params plain = LK_JSON_REQUEST_PARAMS_INIT;
+    plain.options = r->model->defaults.options;
+    const lk_json_request_params *defaults = given ? &plain : &r->model->defaults;
     if (given && !given->string.data && *given->json.data != '[')
         return refuse(
             r->fault, 400, NULL,
@@ -95,21 +81,21 @@ static bool read_prompt(const reader *r, const lk_json_members *body, const lk_j
     buffer json = {0};
     put_format(&json, "{\"%s\":%s", given && !given->string.data ? "ids" : "prompt",
                given ? given->json.data : "null");
-    put_fields(r, body, index, &json);
+    if (!index)
+        buffer_copy(&json, &r->translation.fields);
     put(&json, "}");
     const bool parsed =
         json.failed
             ? out_of_memory(r->fault)
             : went_well(r->fault, lk_json_request_parse(buffer_text(&json), r->model->tokenizer,
-                                                        &defaults, &item->parsed));
+                                                        defaults, &item->parsed));
     buffer_free(&json);
     if (parsed)
         r->request->prompts[index] = *item->parsed->prompt;
     return parsed && check_length(r, item->parsed->prompt) && keep_text(r, given, item);
 }
 
-static bool read_each(const reader *r, const lk_json_members *body, const lk_json_member *given,
-                      size_t count)
+static bool read_each(const reader *r, const lk_json_member *given, size_t count)
 {
     request *q = r->request;
     if (!count || count > MAX_PROMPTS)
@@ -120,20 +106,20 @@ static bool read_each(const reader *r, const lk_json_members *body, const lk_jso
         return out_of_memory(r->fault);
     q->count = count;
     for (size_t i = 0; i < count; i++)
-        if (!read_prompt(r, body, given ? &given[i] : NULL, i))
+        if (!read_prompt(r, given ? &given[i] : NULL, i))
             return false;
     return true;
 }
 
-static bool read_prompts(const reader *r, const lk_json_members *body)
+static bool read_prompts(const reader *r)
 {
     const lk_json_member *given = r->translation.prompt;
     const char *json = given ? given->json.data : "";
     if (*json != '[' || !strchr("\"[]", json[1 + strspn(json + 1, SPACES)]))
-        return read_each(r, body, given, 1);
+        return read_each(r, given, 1);
     lk_json_members *list;
     const bool good = went_well(r->fault, lk_json_members_parse(given->json, &list)) &&
-                      read_each(r, body, list->items, list->count);
+                      read_each(r, list->items, list->count);
     lk_json_members_destroy(list);
     return good;
 }
@@ -184,9 +170,7 @@ static bool set_up_params(const reader *r)
     const int64_t *top = lk_options_get(first->options, "top_logprobs", NULL);
     if (q->shape.logprobs && top) /* it may be the server's default */
         q->shape.top_logprobs = (size_t)*top;
-    q->params = (lk_completer_params)LK_COMPLETER_PARAMS_INIT;
-    q->params.options = first->options;
-    q->params.flags = (uint32_t)first->flags;
+    q->params = *first->params;
     q->params.flags |= q->shape.logprobs ? LK_COMPLETE_LOGPROBS : 0;
     q->params.max_tokens = usual_limit(r, first->options);
     q->compiles =
@@ -214,9 +198,9 @@ bool request_read(request *q, const served_model *model, bool chat, lk_text json
         json = (lk_text){json.data + strlen(mark), json.size - strlen(mark)};
     if (!went_well(f, lk_json_members_parse(json, &body)))
         return false;
-    bool good = translate(body, model->options, &r.translation, f);
+    bool good = translate(body, model->defaults.options, &r.translation, f);
     q->shape = r.translation.shape;
-    good = good && read_prompts(&r, body) && set_up_params(&r);
+    good = good && read_prompts(&r) && set_up_params(&r);
     if (!good)
         name_param(body, f);
     buffer_free(&r.translation.fields);

@@ -5,8 +5,6 @@
 #include "server.h"
 #include "translate.h"
 
-#include <logitkit/json_request.h>
-
 #define MAX_PROMPTS 2048
 
 typedef struct request_prompt {

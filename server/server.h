@@ -3,6 +3,7 @@
 #ifndef SERVER_SERVER_H
 #define SERVER_SERVER_H
 
+#include <logitkit/json_request.h>
 #include <logitkit/text_engine.h>
 
 /* All that these two point to must outlive the server. */
@@ -27,10 +28,9 @@ typedef struct served_model {
     const lk_model_info *info;
     const lk_tokenizer *tokenizer;
     lk_text_engine *engine;
-
-    /* For requests that do not say otherwise. Each may be NULL. */
-    const lk_options *options;
-    const char *system, *date;
+    /* For requests that do not say otherwise. All but the options, which have the style of flags,
+     * apply only to chats. */
+    lk_json_request_params defaults;
 } served_model;
 
 typedef struct server server;

@@ -269,6 +269,8 @@ static const struct {
 } fields[] = {
     {"prompt", take_prompt},
     {"messages", take_messages},
+    {"chat", take_messages},
+    {"system", take_messages},
     {"tools", take_tools},
     {"stream", take_stream},
     {"stream_options", take_stream_options},

@@ -71,6 +71,8 @@ OPENAI_REQUESTS = [
     *(
         {"messages": [{"role": "user", "content": "a"}], "max_completion_tokens": 9, **fields}
         for fields in [
+            {"tools": [{"type": "function", "function": {"name": "f"}}], "stream": True}
+            | {"tool_choice": "required", "max_completion_tokens": 30},
             {"response_format": {"type": "json_object"}, "logprobs": True, "top_logprobs": 3},
             {"response_format": {"type": "json_schema", "json_schema": {"schema": {"const": 1}}}},
         ]

@@ -31,41 +31,18 @@ typedef struct job {
 
 /* ---- Tokens ---- */
 
-/* Takes the tokens that the text has behind its prompt, if one of them starts where it does. Alone,
- * it would get a space in front from some tokenizers. */
-static lk_status encode_joined(const lk_tokenizer *tokenizer, const prompt *given, prompt *item)
-{
-    const size_t size = strlen(given->text) + strlen(item->text);
-    char *joined = malloc(size + 1);
-    if (!joined)
-        return refuse(LK_ERR_MEMORY, "out of memory");
-    (void)snprintf(joined, size + 1, "%s%s", given->text, item->text);
-    int32_t *ids = NULL;
-    size_t count = 0;
-    if (lk_tokenizer_encode(tokenizer, joined, size, LK_ENCODE_DEFAULT, &ids, &count) == LK_OK &&
-        count > given->count && memcmp(ids, given->ids, given->count * sizeof *ids) == 0) {
-        item->count = count - given->count;
-        item->ids = memmove(ids, ids + given->count, item->count * sizeof *ids);
-    } else {
-        free(ids);
-    }
-    free(joined);
-    return LK_OK;
-}
-
 static lk_status encode_text(const job *j, const prompt *given, prompt *item)
 {
     const lk_tokenizer *tokenizer = j->runtime.tokenizer;
-    uint32_t flags = LK_ENCODE_DEFAULT;
     if (!*item->text)
         return refuse(LK_ERR_ARGUMENT, "the text is empty");
-    if (given && !runtime_has_encoder(&j->runtime)) {
-        flags = j->o->chat ? 0 : LK_ENCODE_PARSE_SPECIAL;
-        const lk_status status =
-            given->text && !j->o->chat ? encode_joined(tokenizer, given, item) : LK_OK;
-        if (status != LK_OK || item->ids)
-            return status;
-    }
+    const bool continues = given && !runtime_has_encoder(&j->runtime);
+    if (continues && given->text && !j->o->chat)
+        return lk_tokenizer_encode_after(tokenizer, given->text, strlen(given->text), item->text,
+                                         strlen(item->text), &item->ids, &item->count);
+    const uint32_t flags = !continues   ? LK_ENCODE_DEFAULT
+                           : j->o->chat ? 0
+                                        : LK_ENCODE_PARSE_SPECIAL;
     return lk_tokenizer_encode(tokenizer, item->text, strlen(item->text), flags, &item->ids,
                                &item->count);
 }

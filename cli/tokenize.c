@@ -3,40 +3,15 @@
 #include "prompts.h"
 #include "runtime.h"
 
-#include <inttypes.h>
 #include <string.h>
-
-static void write_text(FILE *out, const prompt *item, lk_text_stream *stream)
-{
-    for (size_t i = 0; i <= item->count; i++) {
-        size_t size;
-        const char *text = i < item->count ? lk_text_stream_push(stream, item->ids[i], &size)
-                                           : lk_text_stream_finish(stream, &size);
-        fwrite(text, 1, size, out);
-    }
-}
 
 /* Sets the text of a prompt that came as ids, and *size, as the text may hold zero bytes. */
 static outcome decode(prompts *list, size_t index, const lk_tokenizer *tokenizer, size_t *size)
 {
     prompt *item = &list->items[index];
-    for (size_t i = 0; i < item->count; i++) {
-        size_t piece_size;
-        if (lk_tokenizer_piece(tokenizer, item->ids[i], &piece_size))
-            continue;
-        char why[96];
-        (void)snprintf(why, sizeof why, "there is no token %" PRId32 "; the highest id is %zu",
-                       item->ids[i], lk_tokenizer_vocab(tokenizer) - 1);
-        return prompts_reject(list, index, why);
-    }
-
-    lk_text_stream *stream;
-    TRY(check(lk_text_stream_create(tokenizer, NULL, &stream)));
-    FILE *out = open_memstream(&item->text, size);
-    if (out)
-        write_text(out, item, stream);
-    lk_text_stream_destroy(stream);
-    return out && fclose(out) == 0 ? SUCCESS : fail("out of memory");
+    const lk_status status =
+        lk_tokenizer_decode(tokenizer, item->ids, item->count, &item->text, size);
+    return status == LK_ERR_ARGUMENT ? prompts_reject(list, index, lk_last_error()) : check(status);
 }
 
 static void print_line(const options *o, const prompts *list, size_t index, size_t text_size)

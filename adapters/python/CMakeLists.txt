@@ -8,7 +8,8 @@ set_directory_properties(PROPERTIES COMPILE_OPTIONS "") # nanobind's own files a
 
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
     src/array.cpp src/beams.cpp src/call.cpp src/exit.cpp src/gate_up.cpp src/generate.cpp
-    src/guard.cpp src/model.cpp src/module.cpp src/rules.cpp src/sample.cpp src/shared_engine.cpp)
+    src/guard.cpp src/model.cpp src/module.cpp src/result.cpp src/rules.cpp src/sample.cpp
+    src/shared_engine.cpp)
 target_compile_options(_core PRIVATE -Wall -Wextra -Wconversion $<$<BOOL:${LK_WERROR}>:-Werror>)
 target_link_libraries(_core PRIVATE logitkit-model)
 target_link_options(_core PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)

@@ -44,6 +44,17 @@ LK_API int lk_tokenizer_drops_space(const lk_tokenizer *tokenizer);
 LK_API lk_status lk_tokenizer_encode(const lk_tokenizer *tokenizer, const char *text, size_t size,
                                      uint32_t flags, int32_t **ids, size_t *count);
 
+/* The same for a text that follows `before`. It gets the ids that it has when both are encoded as
+ * one with LK_ENCODE_DEFAULT; or, if a token would span the joint, those that it has alone. */
+LK_API lk_status lk_tokenizer_encode_after(const lk_tokenizer *tokenizer, const char *before,
+                                           size_t before_size, const char *text, size_t size,
+                                           int32_t **ids, size_t *count);
+
+/* The text of the ids, as a stream gives it: *size bytes and a NUL; free() them.
+ * LK_ERR_ARGUMENT: an id is no token. */
+LK_API lk_status lk_tokenizer_decode(const lk_tokenizer *tokenizer, const int32_t *ids,
+                                     size_t count, char **text, size_t *size);
+
 typedef struct lk_message {
     const char *role; /* "system", "user" or "assistant" */
     const char *text; /* UTF-8; nothing in it becomes a control token */

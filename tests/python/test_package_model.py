@@ -32,17 +32,22 @@ def model(folder):
     return logitkit.Model(folder, threads=1)
 
 
-def as_objects(results):
-    """As generated() has them."""
-    fields = (r._replace(cached=None, passes=None)._asdict() for r in results)
-    return [{k: v for k, v in each.items() if v is not None} for each in fields]
+def as_objects(results, like):
+    """As generated() has them. Only a chat has the parts of a reply there."""
+    fields = (r._replace(cached=None, passes=None, parsed=None)._asdict() for r in results)
+    left_out = {"content", "thoughts", "tool_calls"} - like.keys()
+    return [
+        {k: v for k, v in each.items() if v is not None and k not in left_out} for each in fields
+    ]
 
 
 def assert_same(results, objects):
     assert len(results) == len(objects) > 0
-    for got, want in zip(as_objects(results), objects, strict=True):
+    for got, want in zip(as_objects(results, objects[0]), objects, strict=True):
         assert got.keys() == want.keys()
         for name, value in want.items():
+            if name == "top_logprobs":
+                got[name], value = np.ravel(got[name]), np.ravel(value)
             assert got[name] == (value if isinstance(value, str | int) else pytest.approx(value))
 
 
@@ -52,6 +57,7 @@ def assert_same(results, objects):
         ({}, ""),
         ({"top_k": -1, "seed": [5, 6]}, "--top-k=-1 --seed 5,6"),
         ({"presence_penalty": 9, "penalty_window": 1}, "--presence-penalty 9 --penalty-window 1"),
+        ({"logit_bias": {97: 2.5}, "top_logprobs": 3}, "--logit-bias 97=2.5 --top-logprobs 3"),
         ({"chat": True, "date": datetime.date(2025, 1, 31)}, "--chat --date 2025-01-31"),
         ({"top_p": 0.9, "seed": 3, "samples": 2}, "--top-p 0.9 --seed 3 --samples 2"),
         (
@@ -112,8 +118,8 @@ def test_the_typed_options_are_those_of_the_library(cli):
     )
     plural = {"choice": "choices", "ignore-setting": "ignore_settings"}
     names = {plural.get(flag, flag.replace("-", "_")) for flag in flags}
-    names |= {"window", "draft", "chat", "system", "date"}
-    assert names == logitkit._model.Options.__optional_keys__
+    names |= {"window", "draft", "chat", "system", "date", *logitkit._requests.TOOLS}
+    assert names == logitkit._requests.Options.__optional_keys__
 
 
 def test_an_encoder_decoder_model(cli, tmp_path):
@@ -134,7 +140,7 @@ def test_prompts_may_be_ids(model):
     for prompts in ids, [ids], np.array(ids), np.array([ids]), tuple(np.array(ids)):
         assert model.generate(prompts, max_tokens=4) == want
     assert model.generate([]) == []
-    for wrong in b"one", [b"one"], [{"role": "user"}], [[1.5]]:
+    for wrong in b"one", [b"one"], [None], [[1.5]]:
         with pytest.raises(TypeError, match="prompt"):
             model.generate(wrong)
 
@@ -261,8 +267,8 @@ def test_messages_are_a_chat(model):
     want = model.generate(["a", "a"], system="S", max_tokens=9)
     assert model.generate([[system, user]] * 2, max_tokens=9) == want
     assert model.generate([[user], "a"], system="S", max_tokens=9) == want
-    with pytest.raises(ValueError, match="chat=True"):
-        model.generate([[user], "a"])
+    _, plain = model.generate([[user], "a"], max_tokens=9)
+    assert plain._replace(prompt=0) == model.generate("a", max_tokens=9)[0]
     with pytest.raises(ValueError, match="twice"):
         model.generate([system, user], system="T")
 

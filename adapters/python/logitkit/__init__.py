@@ -8,7 +8,8 @@ from . import _core
 from ._beams import BeamSearch, BeamStep, Hypothesis
 from ._gate_up import GateUp
 from ._guards import ForcedError, Guard, Vocabulary
-from ._model import Model, Result
+from ._model import Model
+from ._results import Result, ToolCall
 from ._sampling import TopK, Verified, sample, top_k, verify
 
 __version__ = _core.version
@@ -22,6 +23,7 @@ __all__ = [
     "Hypothesis",
     "Model",
     "Result",
+    "ToolCall",
     "TopK",
     "Verified",
     "Vocabulary",

@@ -1,157 +1,40 @@
-"""The runtime: what the command line's `generate` does."""
+"""The runtime: what the command line's `generate`, `score` and `tokenize` do."""
 
-import datetime
 import os
-import queue
-import sys
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict, Unpack
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal, Self, TypeAlias, TypedDict, Unpack
 
 from . import _core
+from ._background import Work, iterate, iterate_async
 from ._guards import ForcedError
-from ._options import (
-    PRECISIONS,
-    EarlyStopping,
-    Precision,
-    Schema,
-    as_list,
-    number_of,
-    schema_text,
-    seed_for_each,
+from ._options import PRECISIONS, Precision, number_of, seed_for_each
+from ._requests import (
+    FORM,
+    TOOLS,
+    Date,
+    Options,
+    Prompt,
+    batch_of,
+    ids_of,
+    request_of,
+    shared_options,
+    to_json,
 )
+from ._results import Result, failure, result_of
 
-Messages: TypeAlias = Sequence[Mapping[str, str]]  # each has a "role" and a "content"
-Prompt: TypeAlias = str | Messages | Sequence[int]
-Date: TypeAlias = str | datetime.date
+OnText: TypeAlias = Callable[[str, int, int], object]
+OnPiece: TypeAlias = Callable[[str, int, int, bool], object]  # the last tells a thought
+Text: TypeAlias = str | Sequence[int]
+
+ADD_SPECIAL, PARSE_SPECIAL = 1, 2  # LK_ENCODE_
 
 
-class Options(TypedDict, total=False):
-    """The command line's options, with its defaults. None is the same as leaving one out."""
-
+class ScoreOptions(TypedDict, total=False):
+    given: Prompt | Sequence[Prompt] | None
     chat: bool
     system: str | None
     date: Date | None
-    max_tokens: int | None
-    min_tokens: int | None
-    eos: int | Sequence[int] | None
-    stop: str | Sequence[str] | None
-    temperature: float | None
-    top_k: int | None
-    top_p: float | None
-    min_p: float | None
-    typical_p: float | None
-    samples: int | None
-    seed: int | Sequence[int] | None
-    beams: int | None
-    n_best: int | None
-    length_penalty: float | None
-    early_stopping: EarlyStopping | None
-    diversity_rate: float | None
-    allow_ids: Sequence[int] | None
-    ban_ids: Sequence[int] | None
-    ban_text: str | Sequence[str] | None
-    choices: Sequence[str] | None
-    regex: str | None
-    grammar: str | None
-    json_schema: Schema | None
-    json_spaces: int | None
-    json_depth: int | None
-    json_keys: Literal["declared", "any"] | None
-    think_tokens: int | None
-    think_end: str | None
-    guard_after: str | None
-    repetition_penalty: float | None
-    frequency_penalty: float | None
-    presence_penalty: float | None
-    penalty_window: int | None
-    no_repeat_ngram: int | None
-    window: int | None
-    draft: Literal["auto", "none"] | None
-    ignore_settings: str | Sequence[str] | None
-
-
-class Result(NamedTuple):
-    """The fields of the command line's --jsonl."""
-
-    prompt: int
-    rank: int  # among that prompt's results
-    text: str
-    tokens: list[int]
-    logprobs: list[float]
-    score: float
-    total: float
-    finish: Literal["eos", "length", "stop", "error"]
-    seed: int
-    probability: float | None
-    error: str | None
-    forced: bool = False  # the guard had to close it, so its content may be cut or invented
-    date: str | None = None  # that of its chat, if one was given or the chat holds today's
-    cached: int = 0  # tokens of its prompt that were not read again
-    passes: int = 0  # forward passes that gave it tokens
-
-    def __eq__(self, other: object) -> bool:
-        """`cached` and `passes` tell how a result was reached, and are no part of it."""
-        return isinstance(other, tuple) and self[:-2] == other[:-2]
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-
-def _checked(options: Options) -> _core.Options:
-    """Passes the options to the library, but for those on prompts, which _run() reads."""
-    checked = _core.Options()
-    given: dict[str, Any] = dict(options)
-    for name in sorted(given.keys() - {"chat", "system", "date", "seed"}):
-        value = as_list(given[name]) if checked.takes_list(name) else given[name]
-        if value is not None:
-            checked.set(name, schema_text(value) if name == "json_schema" else value)
-    checked.check()
-    return checked
-
-
-def _is_messages(prompt: Any) -> bool:
-    return isinstance(prompt, Sequence) and len(prompt) > 0 and isinstance(prompt[0], Mapping)
-
-
-def _is_chat(prompts: list[Any], options: Options) -> bool:
-    asked = bool(options.get("chat")) or options.get("system") is not None
-    chat = asked or any(map(_is_messages, prompts))
-    if chat and not all(isinstance(item, str) or _is_messages(item) for item in prompts):
-        raise ValueError("chat and system apply to text, not to ids")
-    if chat and not asked and not all(map(_is_messages, prompts)):
-        raise ValueError("a text beside conversations needs chat=True")
-    return chat
-
-
-def _turns_of(messages: Messages) -> list[tuple[str, str]]:
-    for each in messages:
-        fits = isinstance(each, Mapping) and each.keys() == {"role", "content"}
-        if not fits or not all(isinstance(value, str) for value in each.values()):
-            raise TypeError(
-                f"a prompt has the message {each!r:.50}; expected a role and a content, each a str"
-            )
-    return [(each["role"], each["content"]) for each in messages]
-
-
-def _batch_of(prompts: Any) -> list[Any]:
-    """One prompt or several, as a list."""
-    if isinstance(prompts, bytes | bytearray):
-        raise TypeError("the prompt is bytes; expected a str, messages or token ids")
-    items = list(as_list(prompts))
-    are_ids = items and hasattr(items[0], "__index__") and not hasattr(items[0], "__len__")
-    if are_ids or _is_messages(items):
-        items = [items]
-    for index, item in enumerate(items):
-        if isinstance(item, bytes | bytearray | dict) or not hasattr(item, "__len__"):
-            raise TypeError(
-                f"prompt {index} is {item!r:.50}; expected a str, messages or token ids"
-            )
-    return items
-
-
-def _failure(prompt: int, error: Exception) -> Result:
-    return Result(prompt, 0, "", [], [], 0.0, 0.0, "error", 0, None, str(error))
+    top_logprobs: int | None
 
 
 def _path_of(name: str | os.PathLike[str], whose: str) -> bytes:
@@ -163,9 +46,10 @@ def _path_of(name: str | os.PathLike[str], whose: str) -> bytes:
 class Model:
     """A GGUF file, a transformers folder or a name on the hub.
 
-    It keeps prefixes and compiled guards between calls. Threads may share it, and their calls then
-    run as one batch. `cache_size` is the KV cache's budget, in bytes or as in "2G". `draft`
-    names a smaller model with the same tokenizer, whose guesses can save time and change no result.
+    It keeps prefixes and compiled guards between calls. Threads and tasks may share it, and their
+    calls then run as one batch. `cache_size` is the KV cache's budget, in bytes or as in "2G".
+    `draft` names a smaller model with the same tokenizer, whose guesses can save time and change no
+    result.
     """
 
     def __init__(
@@ -190,135 +74,220 @@ class Model:
         if draft in ("auto", "none"):
             raise ValueError(f"draft is {draft!r}; expected a model, as generate() takes that word")
         path = _path_of(name, "the model")
-        self._model = _core.Model(_core.Device(device, threads), path, options)
+        self._open: _core.Model | None = _core.Model(_core.Device(device, threads), path, options)
 
-    def encode(
-        self,
-        text: str | Messages,
-        *,
-        chat: bool = False,
-        system: str | None = None,
-        date: Date | None = None,
-    ) -> list[int]:
-        """The ids that generate() would take for this prompt."""
-        turns = [("user", text)] if isinstance(text, str) else _turns_of(text)
-        if not turns:
-            raise ValueError("a conversation needs at least one message")
-        if system is not None:
-            if turns[0][0] == "system":
-                raise ValueError("system is given twice: as an option, and as a message")
-            turns.insert(0, ("system", system))
-        chat = chat or system is not None or not isinstance(text, str)
-        for _, content in turns:
-            content.encode()  # names a lone surrogate
-        roles = [role if chat else None for role, _ in turns]
-        return self._model.encode(roles, [each for _, each in turns], self._date_of(chat, date))
+    @property
+    def _model(self) -> _core.Model:
+        if self._open is None:
+            raise ValueError("the model is closed")
+        return self._open
 
-    def _date_of(self, chat: bool, date: Date | None) -> str | None:
-        if date is None:
-            return self._model.today() if chat else None
-        if not chat:
-            raise ValueError("date applies to a chat; set chat=True")
-        return date.isoformat()[:10] if isinstance(date, datetime.date) else date
+    def close(self) -> None:
+        """Frees the weights and the cache, once the calls that still run have raised ValueError."""
+        self._open = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def encode(self, text: Prompt, **options: Unpack[Options]) -> list[int]:
+        """The ids that generate() would take for this prompt, with those options."""
+        shared_options(options)
+        request = {name: options.get(name) for name in TOOLS} | request_of(text, options)
+        if isinstance(text, str) and sum(value is not None for value in request.values()) == 1:
+            return self._model.encode(text.encode(), ADD_SPECIAL | PARSE_SPECIAL)
+        if "ids" in request and len(request) == len(TOOLS) + 1:
+            return ids_of(request["ids"])
+        return self._model.encode_request(to_json(request).encode())
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """The text of the ids, without special tokens."""
+        return self._model.decode(ids_of(ids))
 
     def _run(
         self,
-        prompts: list[Any],
-        options: Options,
-        checked: _core.Options,
-        on_text: Callable[[str, int, int], object] | None,
-        cancelled: Callable[[], bool] | None = None,
+        count: int,
+        make: Callable[[int], tuple[dict[str, Any], list[int]]],
+        options: Mapping[str, Any],
+        on_piece: OnPiece | None,
+        stopped: Callable[[], bool],
     ) -> list[Result]:
-        """A text that cannot be encoded fails alone, so the library numbers only the others."""
-        chat, system, seed = _is_chat(prompts, options), options.get("system"), options.get("seed")
-        date = self._date_of(chat, options.get("date"))  # once, for all prompts
-        form: dict[str, Any] = {"chat": chat, "system": system, "date": date}
-        seeds = None if seed is None else seed_for_each(seed, len(prompts))
-        encoded: list[Any] = []
-        indices: list[int] = []  # of the prompts that those are
+        """make(index) gives a request, and any tokens to score. If it cannot, that fails alone."""
+        checked, seed = shared_options(options), options.get("seed")
+        seeds = None if seed is None else seed_for_each(seed, count)
+        fields = {name: to_json(options[name]) for name in TOOLS if options.get(name) is not None}
+        requests: dict[int, dict[str, Any]] = {}
+        items: list[tuple[int, bytes, bool, list[int]]] = []
         faults: dict[int, ValueError] = {}
-        found: list[Any] = []
+        found: list[dict[str, Any]] = []
 
         def results() -> list[Result]:
-            failed = [_failure(index, error) for index, error in faults.items()]
-            ran = [Result._make([indices[at], *rest, date, *work]) for at, *rest, work in found]
-            return sorted(failed + ran)
+            failed = [failure(index, error) for index, error in faults.items()]
+            ran = [result_of(each, {**options, **requests[each["prompt"]]}) for each in found]
+            return sorted(failed + ran, key=lambda result: result[:2])
 
-        send = on_text and (lambda piece, at, rank: on_text(piece, indices[at], rank))
+        def cancelled() -> bool:
+            return not self._model or stopped()  # the first raises once it is closed
+
         try:
-            for index, item in enumerate(prompts):
+            for index in range(count):
                 try:
-                    is_text = isinstance(item, str) or _is_messages(item)
-                    encoded.append(self.encode(item, **form) if is_text else as_list(item))
-                    indices.append(index)
+                    requests[index], scored = make(index)
+                    if "ids" not in requests[index]:
+                        self._model.check_tokenizer()
+                    has_options = bool(
+                        requests[index].keys() - {"prompt", "messages", "ids", *FORM}
+                    )
+                    request = {"seed": seeds[index]} if seeds else {}
+                    items.append(
+                        (index, to_json(request | requests[index]).encode(), has_options, scored)
+                    )
                 except ValueError as fault:
                     faults[index] = fault
-            if faults and not encoded:
+            if faults and not items:
                 raise faults[0]
-            if seeds:
-                checked.set("seed", [seeds[index] for index in indices])
-            self._model.generate(encoded, checked, chat, send, cancelled, found)
+            today = self._model.today()
+            self._model.generate(items, checked, fields, today, on_piece, cancelled, found)
             return results()
         except BaseException as error:
             vars(error)["results"] = results()
             raise
 
+    def _generate(
+        self,
+        prompts: list[Any],
+        options: Options,
+        on_piece: OnPiece | None,
+        stopped: Callable[[], bool],
+    ) -> list[Result]:
+        return self._run(
+            len(prompts),
+            lambda at: (request_of(prompts[at], options), []),
+            options,
+            on_piece,
+            stopped,
+        )
+
     def generate(
         self,
         prompts: Prompt | Sequence[Prompt],
         *,
-        on_text: Callable[[str, int, int], object] | None = None,
+        on_text: OnText | None = None,
+        on_thought: OnText | None = None,
         **options: Unpack[Options],
     ) -> list[Result]:
         """Runs a prompt or a batch: text, messages or ids. Results are in order, and best first.
 
-        on_text(piece, prompt, rank) gets the texts as they grow; those of beams come whole. A
-        prompt that fails has `error` in its result; if all do, that is raised. An exception that
-        ends the run, such as KeyboardInterrupt, has the finished results as its `results`.
+        on_text(piece, prompt, rank) gets the contents as they grow, and on_thought the thoughts;
+        those of beams come whole. A prompt that fails has `error` in its result; if all do, that is
+        raised. An exception that ends the run, such as KeyboardInterrupt, has the finished results
+        as its `results`.
         """
-        checked = _checked(options)
-        return self._run(_batch_of(prompts), options, checked, on_text)
+
+        def on_piece(piece: str, prompt: int, rank: int, is_thought: bool) -> None:
+            if callback := on_thought if is_thought else on_text:
+                callback(piece, prompt, rank)
+
+        return self._generate(
+            batch_of(prompts), options, (on_text or on_thought) and on_piece, bool
+        )
+
+    async def agenerate(
+        self, prompts: Prompt | Sequence[Prompt], **options: Unpack[Options]
+    ) -> list[Result]:
+        """generate() for asyncio. Cancelling the task ends the generation."""
+        batch = batch_of(prompts)
+        return await _outcome(lambda stopped: self._generate(batch, options, None, stopped))
+
+    def _streaming(self, prompt: Prompt, options: Options) -> Work:
+        def work(send: Callable[[str], object], stopped: Callable[[], bool]) -> None:
+            def on_piece(piece: str, _: int, rank: int, is_thought: bool) -> None:
+                if rank == 0 and not is_thought:
+                    send(piece)
+
+            result = self._generate([prompt], options, on_piece, stopped)[0]
+            if result.error:
+                raise ValueError(result.error)
+            if result.forced:
+                raise ForcedError(
+                    "the guard had to close the text for want of tokens, so it may be cut or "
+                    "invented; raise max_tokens, or the model's context if that is full",
+                    result,
+                )
+
+        if options.get("tools") or (isinstance(prompt, Mapping) and prompt.get("tools")):
+            raise ValueError("a stream has only text, so it takes no tools; use generate()")
+        return work
 
     def stream(self, prompt: Prompt, **options: Unpack[Options]) -> Iterator[str]:
-        """Yields the first result's text in pieces. Closing the iterator ends the generation.
+        """Yields the first result's content in pieces. Closing the iterator ends the generation.
 
         If the result is forced, ForcedError follows its last piece.
         """
-        checked = _checked(options)
-        prompts = _batch_of([prompt])
-        messages: queue.SimpleQueue[str | Result | BaseException] = queue.SimpleQueue()
-        process, closed = os.getpid(), False
+        return iterate(self._streaming(prompt, options))
 
-        def on_text(piece: str, _: int, rank: int) -> None:
-            if rank == 0:
-                messages.put(piece)
+    def astream(self, prompt: Prompt, **options: Unpack[Options]) -> AsyncIterator[str]:
+        """stream() for asyncio."""
+        return iterate_async(self._streaming(prompt, options))
 
-        def work() -> None:
-            try:
-                messages.put(self._run(prompts, options, checked, on_text, lambda: closed)[0])
-            except BaseException as error:
-                messages.put(error)
+    def _split(self, text: Text, given: Any, form: Any) -> tuple[list[int], list[int]]:
+        """The ids that precede the scored ones, and those."""
+        model = self._model
+        if given is None and (model.has_encoder() or any(form.values())):
+            raise ValueError("scoring needs given, as the source or the user's message")
+        before = [] if given is None else self.encode(given, **form)
+        is_chat = request_of(given or "", form).keys() & {"chat", "system", "messages"}
+        if not isinstance(text, str):
+            ids = ids_of(text)
+        elif not text:
+            raise ValueError("the text is empty")
+        elif given is None or model.has_encoder():
+            ids = self.encode(text)
+        elif isinstance(given, str) and not is_chat:
+            ids = model.encode_after(given, text.encode().decode())
+        else:
+            ids = model.encode(text.encode(), 0 if is_chat else PARSE_SPECIAL)
+        if given is None:
+            before, ids = ids[:1], ids[1:]
+        if not ids:
+            raise ValueError("there is no token to score; without given, the first is not scored")
+        return before, ids
 
-        worker = threading.Thread(target=work, daemon=True)
-        worker.start()
-        try:
-            while isinstance(message := messages.get(), str):
-                yield message
-                if os.getpid() != process:
-                    raise RuntimeError(
-                        "this stream began before a fork(); it goes on in the parent"
-                    )
-        finally:
-            closed = True
-            if not sys.is_finalizing():  # then the worker never runs again
-                worker.join()
-        if isinstance(message, BaseException):
-            raise message
-        if message.error:
-            raise ValueError(message.error)
-        if message.forced:
-            raise ForcedError(
-                "the guard had to close the text for want of tokens, so it may be cut or invented; "
-                "raise max_tokens, or the model's context if that is full",
-                message,
-            )
+    def _score(
+        self, texts: Any, options: ScoreOptions, stopped: Callable[[], bool]
+    ) -> list[Result]:
+        if unknown := options.keys() - ScoreOptions.__optional_keys__:
+            raise TypeError(f"score() has no option {min(unknown)!r}")
+        form: dict[str, Any] = dict(options)
+        given, top = form.pop("given", None), form.pop("top_logprobs", None)
+        batch, givens = batch_of(texts), [None] if given is None else batch_of(given)
+        if len(givens) not in (1, len(batch)):
+            raise ValueError(f"given has {len(givens)} prompts; expected one, or {len(batch)}")
+
+        def make(index: int) -> tuple[dict[str, Any], list[int]]:
+            before, ids = self._split(batch[index], givens[index % len(givens)], form)
+            return {"ids": before}, ids
+
+        return self._run(len(batch), make, {"top_logprobs": top}, None, stopped)
+
+    def score(self, texts: Text | Sequence[Text], **options: Unpack[ScoreOptions]) -> list[Result]:
+        """Gives each text's `tokens` their `logprobs`, after `given`: one prompt, or one for each.
+
+        Without it a text's first token only precedes the others, and is not among them.
+        """
+        return self._score(texts, options, bool)
+
+    async def ascore(
+        self, texts: Text | Sequence[Text], **options: Unpack[ScoreOptions]
+    ) -> list[Result]:
+        """score() for asyncio."""
+        return await _outcome(lambda stopped: self._score(texts, options, stopped))
+
+
+async def _outcome(call: Callable[[Callable[[], bool]], list[Result]]) -> list[Result]:
+    def work(send: Callable[[Any], object], stopped: Callable[[], bool]) -> None:
+        send(call(stopped))
+
+    return [result async for results in iterate_async(work) for result in results]

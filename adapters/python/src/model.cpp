@@ -4,6 +4,9 @@
 
 #include <logitkit/hub.h>
 
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/tuple.h>
+
 namespace
 {
 
@@ -159,40 +162,85 @@ class Model : Loaded
         return date;
     }
 
-    /* Takes a chat's roles and texts, or one text with the role None. */
-    Ids encode(const std::vector<std::optional<std::string>> &roles, const Strings &texts,
-               const std::optional<std::string> &date) const
+    /* Raises if there is none. */
+    const lk_tokenizer *need_tokenizer() const
     {
         if (!tokenizer)
             refuse(PyExc_ValueError, "this model takes only ids: %s", why_no_tokenizer.c_str());
-        std::vector<lk_message> messages;
-        for (size_t i = 0; i < texts.size(); i++)
-            if (const auto &role = roles.at(i))
-                messages.push_back({role->c_str(), texts[i].c_str(), texts[i].size()});
-        const bool chat = !messages.empty();
-        const std::string &text = texts.at(0);
-        lk_chat_params params = LK_CHAT_PARAMS_INIT;
-        params.date = date ? date->c_str() : nullptr;
+        return tokenizer.get();
+    }
+
+    template <class F> Ids encode_by(F call) const
+    {
+        const lk_tokenizer *own = need_tokenizer();
         int32_t *ids;
         size_t count;
-        check(unlocked([&] {
-            return chat ? lk_tokenizer_encode_chat_with(tokenizer.get(), messages.data(),
-                                                        messages.size(), &params, &ids, &count)
-                        : lk_tokenizer_encode(tokenizer.get(), text.data(), text.size(),
-                                              LK_ENCODE_DEFAULT, &ids, &count);
-        }));
+        check(unlocked([&] { return call(own, &ids, &count); }));
         const Handle<int32_t, free> owned(ids);
         return {ids, ids + count};
     }
 
-    void generate(nb::handle given, const Options &options, bool chat, nb::handle on_text,
-                  nb::handle cancelled, const nb::list &results) const
+    Ids encode(const nb::bytes &text, uint32_t flags) const
     {
-        const auto ids = take<std::vector<Ids>>(given, "prompts", "texts, or lists of token ids");
-        lk_completer_params params = LK_COMPLETER_PARAMS_INIT;
-        params.options = options.handle.get();
-        params.flags = LK_COMPLETE_LOGPROBS | (chat ? LK_COMPLETE_CHAT : 0);
-        engine->generate(params, prompts_of(ids, {}), on_text, cancelled, results);
+        const lk_text t = {text.c_str(), text.size()};
+        return encode_by([&](const lk_tokenizer *own, int32_t **ids, size_t *count) {
+            return lk_tokenizer_encode(own, t.data, t.size, flags, ids, count);
+        });
+    }
+
+    Ids encode_after(const std::string &before, const std::string &text) const
+    {
+        return encode_by([&](const lk_tokenizer *own, int32_t **ids, size_t *count) {
+            return lk_tokenizer_encode_after(own, before.data(), before.size(), text.data(),
+                                             text.size(), ids, count);
+        });
+    }
+
+    Ids encode_request(const nb::bytes &json) const
+    {
+        const lk_text text = {json.c_str(), json.size()};
+        const lk_tokenizer *own = need_tokenizer();
+        Handle<lk_json_request, lk_json_request_destroy> request;
+        check(
+            unlocked([&] { return try_make(request, lk_json_request_parse, text, own, nullptr); }));
+        return {request->prompt->ids, request->prompt->ids + request->prompt->count};
+    }
+
+    std::string decode(const Ids &ids) const
+    {
+        char *text;
+        size_t size;
+        check(lk_tokenizer_decode(need_tokenizer(), ids.data(), ids.size(), &text, &size));
+        const Handle<char, free> owned(text);
+        return {text, size};
+    }
+
+    bool has_encoder() const
+    {
+        return lk_model_get_info(model.get())->start_token >= 0;
+    }
+
+    /* `fields` has the JSON of what all chats share, and `date` is for those that are given none.
+     */
+    void generate(const std::vector<std::tuple<size_t, nb::bytes, bool, Ids>> &requests,
+                  const Options &options, const std::map<std::string, std::string> &fields,
+                  const std::optional<std::string> &date, nb::handle on_piece, nb::handle cancelled,
+                  const nb::list &results) const
+    {
+        std::vector<Item> items;
+        items.reserve(requests.size());
+        for (const auto &[prompt, json, has_options, scored] : requests)
+            items.push_back({prompt, {json.c_str(), json.size()}, has_options, scored});
+        std::vector<lk_json_member> members;
+        members.reserve(fields.size());
+        for (const auto &[name, json] : fields)
+            members.push_back({name.c_str(), {json.data(), json.size()}, {}});
+        lk_json_request_params defaults = LK_JSON_REQUEST_PARAMS_INIT;
+        defaults.options = options.handle.get();
+        defaults.date = date ? date->c_str() : nullptr;
+        defaults.fields = members.data();
+        defaults.field_count = members.size();
+        engine->generate(items, defaults, on_piece, cancelled, results);
     }
 };
 
@@ -213,6 +261,11 @@ void bind_model(nb::module_ &m)
         .def(nb::init<const Device &, const nb::bytes &, const nb::dict &>(),
              nb::keep_alive<1, 2>())
         .def("today", &Model::today)
-        .def("encode", &Model::encode, any, any, any)
-        .def("generate", &Model::generate, any, any, any, any, any, any);
+        .def("check_tokenizer", [](const Model &model) { (void)model.need_tokenizer(); })
+        .def("has_encoder", &Model::has_encoder)
+        .def("encode", &Model::encode)
+        .def("encode_after", &Model::encode_after)
+        .def("encode_request", &Model::encode_request)
+        .def("decode", &Model::decode)
+        .def("generate", &Model::generate, any, any, any, any, any, any, any);
 }

@@ -5,6 +5,7 @@
 
 #include "watch.h"
 
+#include <logitkit/json_request.h>
 #include <logitkit/text_engine.h>
 
 #include <condition_variable>
@@ -22,22 +23,32 @@ class FairLock
     void unlock();
 };
 
+/* One prompt of a call. */
+struct Item {
+    size_t prompt;    /* its number */
+    std::string json; /* for lk_json_request_parse() */
+    bool has_options; /* of its own. If not, options that are refused end the whole call */
+    Ids scored;       /* if any, these tokens are scored behind it */
+};
+
 class SharedEngine
 {
     class Run;
 
     const Device &device;
-    FairLock turn; /* guards the next two. Nobody takes the GIL while holding it */
+    const lk_tokenizer *const tokenizer;
+    FairLock turn; /* guards the rest. Nobody takes the GIL while holding it */
     Handle<lk_text_engine, lk_text_engine_destroy> engine;
     uint64_t steps = 0;
+    std::list<Run *> quiet; /* the calls without callbacks. The first steps for all of them */
 
   public:
     SharedEngine(const Device &device, const lk_model *model, const lk_tokenizer *tokenizer,
                  const lk_text_engine_params &params);
 
     /* Appends the finished results to `results`, even if it raises. The callables may be None. */
-    void generate(lk_completer_params params, const std::vector<lk_prompt> &prompts,
-                  nb::handle on_text, nb::handle cancelled, nb::list results);
+    void generate(const std::vector<Item> &items, const lk_json_request_params &defaults,
+                  nb::handle on_piece, nb::handle cancelled, nb::list results);
 };
 
 #endif

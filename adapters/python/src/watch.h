@@ -11,11 +11,11 @@
 class Watch
 {
     using Clock = std::chrono::steady_clock;
-    static constexpr std::chrono::milliseconds INTERVAL{50};
     Clock::time_point due = Clock::now() + INTERVAL;
     const Device &device;
 
   protected:
+    static constexpr std::chrono::milliseconds INTERVAL{50};
     PyThreadState *thread = PyThreadState_Get();
     Deferred deferred;
 

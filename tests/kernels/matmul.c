@@ -39,17 +39,20 @@ static const void *random_strip(run *r, lk_type type, size_t rows, size_t column
 void check_matmul(run *r)
 {
     const lk_type type = all_types[below(r, LK_COUNT(all_types))];
-    const size_t columns = 1 + below(r, 600), count = 1 + below(r, LK_TILE);
+    const size_t columns = 1 + below(r, 600), count = 1 + below(r, below(r, 4) ? LK_TILE : 20);
     const size_t groups = lk_round_up(columns, 64) / LK_GROUP;
     const int extreme = below(r, 6) == 0;
     const void *strip = random_strip(r, type, 1 + below(r, LK_STRIP), columns, extreme);
 
     lk_f32_group *f32 = buffer(r, groups * count, sizeof *f32);
     lk_i8_group *i8 = buffer(r, groups * count, sizeof *i8);
-    for (size_t input = 0; input < count; input++)
+    for (size_t input = 0; input < count; input++) {
+        const size_t first = input / LK_TILE * LK_TILE, stride = lk_min(LK_TILE, count - first);
+        lk_f32_group *own = f32 + first * groups + input - first;
         for (size_t i = 0; i < columns; i++)
-            f32[i / LK_GROUP * count + input].values[i % LK_GROUP] =
+            own[i / LK_GROUP * stride].values[i % LK_GROUP] =
                 extreme ? (input % 2 ? 3.0f : -3.0f) : random_normal(&r->random);
+    }
     for (size_t g = 0; g < groups * count; g++)
         r->kernels->matmul->quantize(f32[g].values, 1, &i8[g], 1);
 

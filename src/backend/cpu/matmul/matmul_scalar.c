@@ -1,4 +1,5 @@
 /* The scalar definition of the matmul kernels and the gated activation, on rows in GGUF layout. */
+#include "backend/cpu/matmul/panel.h"
 #include "backend/cpu/runtime/kernels.h"
 #include "backend/cpu/simd/math_scalar.h"
 #include "base/memory.h"
@@ -62,17 +63,23 @@ static void add_i8(lk_type type, const char *row, size_t first, const lk_i8_grou
     }
 }
 
-static void matmul(lk_type type, int is_i8, const char *strip, size_t columns, const void *tile,
+static void matmul(lk_type type, int is_i8, const char *strip, size_t columns, const void *tiles,
                    size_t count, float *out)
 {
+    const size_t groups = lk_round_up(columns, LK_PAIR) / LK_GROUP;
     memset(out, 0, count * LK_STRIP * sizeof *out);
     for (size_t r = 0; r < LK_STRIP; r++, strip += lk_row_size(type, columns)) {
-        for (size_t first = 0, at = 0; first < columns; first += LK_GROUP, at += count) {
-            if (is_i8)
-                add_i8(type, strip, first, (const lk_i8_group *)tile + at, count, out + r);
-            else
-                add_f32(type, strip, first, columns, (const lk_f32_group *)tile + at, count,
-                        out + r);
+        for (size_t input = 0; input < count; input += LK_TILE) {
+            const size_t stride = lk_min(LK_TILE, count - input);
+            float *sums = out + input * LK_STRIP + r;
+            for (size_t first = 0; first < columns; first += LK_GROUP) {
+                const size_t at = input * groups + first / LK_GROUP * stride;
+                if (is_i8)
+                    add_i8(type, strip, first, (const lk_i8_group *)tiles + at, stride, sums);
+                else
+                    add_f32(type, strip, first, columns, (const lk_f32_group *)tiles + at, stride,
+                            sums);
+            }
         }
     }
 }

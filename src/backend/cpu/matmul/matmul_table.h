@@ -2,11 +2,11 @@
  * read_row(), with a copy of the last two specialised for each weight type. */
 #include "backend/cpu/matmul/panel.h"
 
-#define DEFINE_MATMUL(name, type, is_i8)                                                \
-    static void name(const void *strip, size_t columns, const void *tile, size_t count, \
-                     float *out)                                                        \
-    {                                                                                   \
-        matmul(type, is_i8, strip, columns, tile, count, out);                          \
+#define DEFINE_MATMUL(name, type, is_i8)                                                 \
+    static void name(const void *strip, size_t columns, const void *tiles, size_t count, \
+                     float *out)                                                         \
+    {                                                                                    \
+        matmul(type, is_i8, strip, columns, tiles, count, out);                          \
     }
 
 #define DEFINE_F32(T)                                                              \

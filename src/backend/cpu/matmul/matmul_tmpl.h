@@ -6,6 +6,9 @@
 /* The inputs that one pass over a panel serves: their sums take half the registers. */
 #define PASS_INPUTS (REGISTERS / 4)
 
+/* A span of a panel has the columns of one K block. */
+#define SPAN_PAIRS (LK_K_BLOCK / LK_PAIR)
+
 /* Up to LANES groups. What there is one of for each group is computed in a lane. */
 LK_INLINE void quantize_some(const float *values, size_t groups, lk_i8_group *out, size_t stride)
 {
@@ -99,6 +102,10 @@ LK_INLINE void prefetch_share(group_ref g, size_t w)
 /* The weights of the group's column 4w + b. */
 LK_INLINE vf weights_at(group_ref g, size_t w, size_t b, size_t v)
 {
+    if (g.type == LK_TYPE_BF16) {
+        const vu both = word_at(g.words, g.odd * LK_GROUP / 2 + 2 * w + b / 2, v);
+        return (vf)(b % 2 ? both & 0xffff0000 : both << 16);
+    }
     if (lk_type_is_float(g.type))
         return vf_load_as(g.type, g.words, (g.odd * LK_GROUP + 4 * w + b) * PANEL_ROWS + v * LANES);
     const size_t j = scale_index(g, w * group_parts(g.type) / 8);
@@ -217,82 +224,111 @@ LK_INLINE void add_i8(group_ref g, const lk_i8_group *x, size_t count, vf sums[]
     }
 }
 
-/* Steps `g` to pair number `pair` of its panel, pairs being visited in order. */
-LK_INLINE void enter_pair(group_ref *g, size_t pair, block_scales *scales)
+/* Steps `g` over the header of a block. */
+LK_INLINE void enter_block(group_ref *g, block_scales *scales)
 {
-    g->pair = pair % lk_block_pairs(g->type);
-    if (pair)
-        g->words += lk_pair_words(g->type) * WORD_SIZE;
-    if (g->pair || lk_type_is_float(g->type))
+    if (lk_type_is_float(g->type))
         return;
     unpack_scales(g->type, g->words, 0, scales);
     unpack_scales(g->type, g->words, 1, scales);
+    g->scales = scales;
     g->words += lk_header_words(g->type) * WORD_SIZE;
 }
 
-/* One pass over a panel, for `count` of a tile's `stride` inputs, from input `first` on. */
-LK_INLINE void pass(lk_type type, int is_i8, size_t count, const char *panel, size_t pairs,
-                    const void *tile, size_t first, size_t stride, float *out)
+/* Adds a span times `count` of a tile's `stride` inputs to out[count][LK_STRIP]. `at` is the
+ * index of the first one's first group. */
+LK_INLINE void pass(group_ref g, int is_i8, size_t count, size_t pairs, const void *tiles,
+                    size_t at, size_t stride, float *out)
 {
-    vf sums[PASS_INPUTS][2] = {0};
+    vf sums[PASS_INPUTS][2];
     block_scales scales;
-    group_ref g = {type, panel, &scales,
-                   .memory_bound =
-                       (is_i8 || lk_type_is_float(type)) && 2 * count <= lk_type_bits(type)};
-    for (size_t pair = 0, at = first; pair < pairs; pair++) {
-        enter_pair(&g, pair, &scales);
+    LK_UNROLL
+    for (size_t i = 0; i < 2 * count; i++)
+        sums[i / 2][i % 2] = vf_load(out + i / 2 * LK_STRIP + i % 2 * LANES);
+    g.memory_bound = (is_i8 || lk_type_is_float(g.type)) && 2 * count <= lk_type_bits(g.type);
+    _Pragma("GCC unroll 1") for (size_t pair = 0; pair < pairs; pair++)
+    {
+        g.pair = pair % lk_block_pairs(g.type);
+        if (lk_block_pairs(g.type) == 1)
+            enter_block(&g, &scales);
         LK_UNROLL
         for (size_t odd = 0; odd < 2; odd++, at += stride) {
             g.odd = odd;
             /* Loading a pair's words again beats spilling them, which compilers would prefer. */
             __asm__ volatile("" : : : "memory");
             if (is_i8)
-                add_i8(g, (const lk_i8_group *)tile + at, count, sums);
+                add_i8(g, (const lk_i8_group *)tiles + at, count, sums);
             else
-                add_f32(g, (const lk_f32_group *)tile + at, count, sums);
+                add_f32(g, (const lk_f32_group *)tiles + at, count, sums);
         }
+        g.words += lk_pair_words(g.type) * WORD_SIZE;
     }
     LK_UNROLL
     for (size_t i = 0; i < 2 * count; i++)
-        vf_store(out + (first + i / 2) * LK_STRIP + i % 2 * LANES, sums[i / 2][i % 2]);
+        vf_store(out + i / 2 * LK_STRIP + i % 2 * LANES, sums[i / 2][i % 2]);
 }
 
-LK_INLINE void matmul(lk_type type, int is_i8, const char *panel, size_t columns, const void *tile,
+/* All inputs pass over one span of a panel before the next, so its weights stay in the L1 cache,
+ * and the scales of a K block are unpacked once. */
+LK_INLINE void multiply_span(group_ref g, int is_i8, size_t pair, size_t row_pairs,
+                             const void *tiles, size_t count, float *out)
+{
+    const size_t pairs = lk_min(SPAN_PAIRS, row_pairs - pair);
+    block_scales scales;
+    if (lk_block_pairs(g.type) > 1)
+        enter_block(&g, &scales);
+    for (size_t i = 0; i < count;) {
+        const size_t first = i / LK_TILE * LK_TILE, stride = lk_min(LK_TILE, count - first);
+        const size_t left = first + stride - i;
+        const size_t at = 2 * (first * row_pairs + pair * stride) + i - first;
+#define PASS(n) (pass(g, is_i8, n, pairs, tiles, at, stride, out + i * LK_STRIP), i += (n))
+        if (PASS_INPUTS > 4 && left >= PASS_INPUTS)
+            PASS(PASS_INPUTS);
+        else if (is_i8 && PASS_INPUTS > 6 && left >= 6) /* drafts come in any number */
+            PASS(PASS_INPUTS > 6 ? 6 : 4);
+        else if (left >= 4)
+            PASS(4);
+        else if (is_i8 && left == 3)
+            PASS(3);
+        else if (left >= 2)
+            PASS(2);
+        else
+            PASS(1);
+#undef PASS
+    }
+}
+
+LK_INLINE void matmul(lk_type type, int is_i8, const char *panel, size_t columns, const void *tiles,
                       size_t count, float *out)
 {
     const size_t pairs = lk_div_up(columns, LK_PAIR);
+    const size_t span_size = lk_row_words(type, (size_t)SPAN_PAIRS * LK_PAIR) * WORD_SIZE;
     for (size_t row = 0; row < LK_STRIP; row += PANEL_ROWS) {
-        for (size_t first = 0, left = count; left; left = count - first) {
-#define PASS(n) (pass(type, is_i8, n, panel, pairs, tile, first, count, out + row), first += (n))
-            if (PASS_INPUTS > 4 && left >= PASS_INPUTS)
-                PASS(PASS_INPUTS);
-            else if (is_i8 && PASS_INPUTS > 6 && left >= 6) /* drafts come in any number */
-                PASS(PASS_INPUTS > 6 ? 6 : 4);
-            else if (left >= 4)
-                PASS(4);
-            else if (is_i8 && left == 3)
-                PASS(3);
-            else if (left >= 2)
-                PASS(2);
-            else
-                PASS(1);
-#undef PASS
-        }
+        for (size_t i = 0; i < 2 * count; i++)
+            vf_store(out + row + i / 2 * LK_STRIP + i % 2 * LANES, vf_set(0));
+        for (size_t pair = 0; pair < pairs; pair += SPAN_PAIRS)
+            multiply_span((group_ref){type, .words = panel + pair / SPAN_PAIRS * span_size}, is_i8,
+                          pair, pairs, tiles, count, out + row);
         panel += lk_row_words(type, columns) * WORD_SIZE;
     }
 }
 
 LK_INLINE void read_row(lk_type type, const char *strip, size_t columns, size_t row, float *out)
 {
-    const char *panel = strip + row / PANEL_ROWS * lk_row_words(type, columns) * WORD_SIZE;
     block_scales scales;
-    group_ref g = {type, panel, &scales, .memory_bound = 0};
+    group_ref g = {type, strip + row / PANEL_ROWS * lk_row_words(type, columns) * WORD_SIZE,
+                   .scales = &scales};
     for (size_t pair = 0; pair < lk_div_up(columns, LK_PAIR); pair++) {
-        enter_pair(&g, pair, &scales);
-        for (size_t i = 0; i < LK_PAIR; i++) {
-            g.odd = i / LK_GROUP;
-            *out++ = weights_at(g, i % LK_GROUP / 4, i % 4, row / LANES % 2)[row % LANES];
+        g.pair = pair % lk_block_pairs(type);
+        if (!g.pair)
+            enter_block(&g, &scales);
+        for (size_t w = 0; w < LK_PAIR / 4; w++) {
+            g.odd = w / 8;
+            LK_UNROLL
+            for (size_t b = 0; b < 4; b++)
+                *out++ = weights_at(g, w % 8, b, row / LANES % 2)[row % LANES];
         }
+        g.words += lk_pair_words(type) * WORD_SIZE;
     }
 }
 

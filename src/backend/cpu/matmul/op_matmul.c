@@ -10,6 +10,14 @@
 #define LEAST_BATCH 64
 #define BATCH_BYTES ((size_t)384 << 10)
 
+/* The inputs of one kernel call. Each panel reads them all again, so narrow panels take fewer. */
+#define MOST_CALL_INPUTS ((size_t)2 * LK_STRIP)
+
+static size_t call_inputs(const lk_job *job)
+{
+    return lk_round_up(2 * job->kernels->matmul->panel_rows, LK_TILE);
+}
+
 static const char *strip_of(const lk_matrix *matrix, size_t strip)
 {
     const lk_cpu_matrix *cpu = (const lk_cpu_matrix *)matrix;
@@ -134,7 +142,7 @@ static matmul prepare(const lk_op *op, const lk_job *job, const float *in)
     return mm;
 }
 
-/* out[count][LK_STRIP], for the tile that starts at input `first`. */
+/* out[count][LK_STRIP], for the tiles from input `first` on. */
 static void multiply(const matmul *mm, const lk_job *job, const lk_matrix *matrix, size_t strip,
                      size_t first, size_t count, float *out)
 {
@@ -202,9 +210,9 @@ void lk_cpu_matmul(const lk_op *op, const lk_job *job)
         const size_t rows = lk_min(LK_STRIP, (*matrix)->rows - work.strip * LK_STRIP);
         column += work.strip * LK_STRIP;
 
-        for (size_t first = work.first; first < work.end; first += LK_TILE) {
-            _Alignas(LK_CACHE_LINE) float sums[LK_TILE][LK_STRIP];
-            const size_t count = lk_min(LK_TILE, work.end - first);
+        for (size_t first = work.first; first < work.end; first += call_inputs(job)) {
+            _Alignas(LK_CACHE_LINE) float sums[MOST_CALL_INPUTS][LK_STRIP];
+            const size_t count = lk_min(call_inputs(job), work.end - first);
             multiply(&mm, job, *matrix, work.strip, first, count, (float *)sums);
             for (size_t i = 0; i < count; i++)
                 epilogue(out + (first + i) * width + column, sums[i], bias ? bias + column : NULL,
@@ -222,9 +230,10 @@ void lk_cpu_gated(const lk_op *op, const lk_job *job)
 
     for (work_item work; take_work(&mm, job, lk_div_up(width, LK_STRIP), &work);) {
         const size_t column = work.strip * LK_STRIP;
-        for (size_t first = work.first; first < work.end; first += LK_TILE) {
-            _Alignas(LK_CACHE_LINE) float gate[LK_TILE * LK_STRIP], up[LK_TILE * LK_STRIP];
-            const size_t count = lk_min(LK_TILE, work.end - first);
+        for (size_t first = work.first; first < work.end; first += call_inputs(job)) {
+            _Alignas(LK_CACHE_LINE) float gate[MOST_CALL_INPUTS * LK_STRIP],
+                up[MOST_CALL_INPUTS * LK_STRIP];
+            const size_t count = lk_min(call_inputs(job), work.end - first);
             multiply(&mm, job, gated->gate, work.strip, first, count, gate);
             if (gated->up)
                 multiply(&mm, job, gated->up, work.strip, first, count, up);

@@ -171,41 +171,42 @@ SPECIALISED void pack_blocks(lk_type type, size_t columns, size_t panel_rows, co
     }
 }
 
-/* Four words of each row hold four columns of f32, or eight of a 16-bit type. */
-SPECIALISED void transpose_floats(size_t size, const block *b, size_t column)
+/* Transposes four words of each row, from byte `at` on, in units of `unit` bytes. */
+SPECIALISED void transpose_floats(size_t unit, const block *b, size_t at)
 {
     quad words[QUAD];
-    read_words(b, size * column, QUAD, words);
-    for (size_t w = 0; size == 4 && w < QUAD; w++)
-        write_word(b, column + w, words[w]);
-    for (size_t w = 0; size == 2 && w < QUAD; w += 2) {
+    read_words(b, at, QUAD, words);
+    for (size_t w = 0; unit == 4 && w < QUAD; w++)
+        write_word(b, at / 4 + w, words[w]);
+    for (size_t w = 0; unit == 2 && w < QUAD; w += 2) {
         /* The rows' even columns are the words' low halves, and their odd columns the high ones. */
         const quad first = {words[w][0], words[w][2], words[w + 1][0], words[w + 1][2]};
         const quad second = {words[w][1], words[w][3], words[w + 1][1], words[w + 1][3]};
         const quad halves[2] = {(first & 0xffff) | second << 16,
                                 first >> 16 | (second & 0xffff0000)};
         for (size_t i = 0; i < 4; i++)
-            memcpy(b->to + 2 * ((column + 2 * w + i) * b->panel_rows + b->lane),
+            memcpy(b->to + 2 * ((at / 2 + 2 * w + i) * b->panel_rows + b->lane),
                    (const char *)&halves[i % 2] + i / 2 * 2 * QUAD, (size_t)2 * QUAD);
     }
 }
 
-SPECIALISED void pack_floats(size_t size, size_t columns, size_t panel_rows, const uint8_t *rows,
+SPECIALISED void pack_floats(size_t unit, size_t row_size, size_t panel_rows, const uint8_t *rows,
                              size_t count, char *panel)
 {
-    const size_t whole_rows = count / QUAD * QUAD, whole_columns = columns / LK_PAIR * LK_PAIR;
-    for (size_t first = 0; first < whole_columns; first += LK_PAIR) {
+    enum { RUN = 2 * LK_CACHE_LINE }; /* bytes of each row that are read together */
+    const size_t whole_rows = count / QUAD * QUAD, whole_size = row_size / RUN * RUN;
+    for (size_t first = 0; first < whole_size; first += RUN) {
         for (block b = {.to = panel, .panel_rows = panel_rows}; b.lane < whole_rows;
              b.lane += QUAD) {
             for (size_t r = 0; r < QUAD; r++)
-                b.from[r] = rows + (b.lane + r) * size * columns;
-            for (size_t i = first; i < first + LK_PAIR; i += sizeof(quad) / size)
-                transpose_floats(size, &b, i);
+                b.from[r] = rows + (b.lane + r) * row_size;
+            for (size_t at = first; at < first + RUN; at += sizeof(quad))
+                transpose_floats(unit, &b, at);
         }
     }
-    for (size_t lane = 0; lane < count; lane++, rows += size * columns)
-        for (size_t i = lane < whole_rows ? whole_columns : 0; i < columns; i++)
-            memcpy(panel + size * (i * panel_rows + lane), rows + size * i, size);
+    for (size_t lane = 0; lane < count; lane++, rows += row_size)
+        for (size_t at = lane < whole_rows ? whole_size : 0; at < row_size; at += 2)
+            memcpy(panel + unit * (at / unit * panel_rows + lane) + at % unit, rows + at, 2);
 }
 
 static void pack_panel(lk_type type, size_t columns, size_t panel_rows, const uint8_t *rows,
@@ -218,11 +219,11 @@ static void pack_panel(lk_type type, size_t columns, size_t panel_rows, const ui
         break;
         LK_BLOCK_TYPES(BLOCKS)
 #undef BLOCKS
-    case LK_TYPE_F32:
-        pack_floats(4, columns, panel_rows, rows, count, panel);
+    case LK_TYPE_F16:
+        pack_floats(2, lk_row_size(type, columns), panel_rows, rows, count, panel);
         break;
     default:
-        pack_floats(2, columns, panel_rows, rows, count, panel);
+        pack_floats(4, lk_row_size(type, columns), panel_rows, rows, count, panel);
     }
 }
 

@@ -2,8 +2,8 @@
  * interleaves the rows of two vectors. So a lane is a row, inputs are broadcast, nothing is summed
  * across lanes, and a matmul reads memory from front to back.
  *
- * Columns are padded to whole *pairs* of groups of 32. Float types interleave by element, and the
- * others by 32-bit words. A block of those is a header of scales, then its pairs that are in use:
+ * Columns are padded to whole *pairs* of groups of 32. F16 interleaves by element, and the other
+ * types by 32-bit words. A quantised block is a header of scales, then its pairs that are in use:
  *
  *   type              pairs  header
  *   Q4_0, Q5_0, Q8_0    1    the two groups' f16 scales

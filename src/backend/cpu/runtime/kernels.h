@@ -91,11 +91,12 @@ typedef struct lk_score_kernels {
     void (*weigh)(const uint32_t *keys, size_t count, const lk_weigher *weigher, uint64_t *weights);
 } lk_score_kernels;
 
-/* ---- Matmul: a strip of LK_STRIP weight rows times a tile of up to LK_TILE inputs. ---- */
+/* ---- Matmul: a strip of LK_STRIP weight rows times tiles of LK_TILE inputs. ---- */
 
 #define LK_TILE 8
 
-/* A tile is [group][input] of one of these. Inputs are padded with zeros to an even group count. */
+/* A tile is [group][input] of one of these. Inputs are padded with zeros to an even group count.
+ * Tiles follow each other, and only the last may have fewer inputs. */
 typedef struct lk_f32_group {
     float values[LK_GROUP];
 } lk_f32_group;
@@ -113,7 +114,7 @@ typedef struct lk_i8_group {
 #define LK_I8_MOST FLT_MAX
 
 /* Writes out[count][LK_STRIP]. */
-typedef void lk_matmul_fn(const void *strip, size_t columns, const void *tile, size_t count,
+typedef void lk_matmul_fn(const void *strip, size_t columns, const void *tiles, size_t count,
                           float *out);
 
 typedef struct lk_type_kernels {

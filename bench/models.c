@@ -40,19 +40,33 @@ static void step(ours *o)
 }
 
 /* Each sequence has a prefix of its own, so they share no keys or values. */
+static void prefill(ours *o)
+{
+    const model_task *task = o->task;
+    lk_prefix prefixes[MOST_SEQUENCES];
+    for (size_t i = 0; i < task->sequences; i++) {
+        prefixes[i] = (lk_prefix){.ids = task->ids, .count = task->prompt_count - 1};
+        o->tokens[i] = task->ids[task->prompt_count - 1];
+    }
+    must(lk_decoder_prefill(o->decoder, prefixes, task->sequences, 1, 1 + task->steps));
+    step(o);
+}
+
+static void generate(const ours *o, const lk_generate_params *params)
+{
+    const lk_prompt prompt = {sizeof prompt, o->task->ids, .count = o->task->prompt_count};
+    lk_results *results;
+    must(lk_generate(o->decoder, &prompt, 1, params, &results));
+    lk_results_destroy(results);
+}
+
 static void run_prompt(void *state, size_t calls)
 {
-    ours *o = state;
-    const model_task *task = o->task;
-    while (calls--) {
-        lk_prefix prefixes[MOST_SEQUENCES];
-        for (size_t i = 0; i < task->sequences; i++) {
-            prefixes[i] = (lk_prefix){.ids = task->ids, .count = task->prompt_count - 1};
-            o->tokens[i] = task->ids[task->prompt_count - 1];
-        }
-        must(lk_decoder_prefill(o->decoder, prefixes, task->sequences, 1, 1 + task->steps));
-        step(o);
-    }
+    lk_generate_params params = LK_GENERATE_PARAMS_INIT;
+    params.max_tokens = 1;
+    params.flags |= LK_GENERATE_NO_REUSE;
+    while (calls--)
+        generate(state, &params);
 }
 
 static void run_steps(void *state, size_t calls)
@@ -89,8 +103,7 @@ static void destroy_ours(void *state)
     free(o);
 }
 
-/* Leaves the prompt's logits in the result. */
-static ours *load(lk_device *device, const char *path, const model_task *task)
+static ours *open_ours(lk_device *device, const char *path, const model_task *task)
 {
     ours *o = allocate(1, sizeof *o);
     o->task = task;
@@ -102,7 +115,14 @@ static ours *load(lk_device *device, const char *path, const model_task *task)
     must(lk_model_load(device, path, &params, &o->model));
     must(lk_model_decoder(o->model, &o->decoder));
     must(lk_sampler_create(NULL, task->vocab, &o->sampler));
-    run_prompt(o, 1);
+    return o;
+}
+
+/* Leaves the prompt's logits in the result. */
+static ours *load(lk_device *device, const char *path, const model_task *task)
+{
+    ours *o = open_ours(device, path, task);
+    prefill(o);
     return o;
 }
 
@@ -141,7 +161,8 @@ static double time_start(void *state)
     usleep((useconds_t)(OPENMP_SPIN_SECONDS * 1e6));
     const double began = now_seconds();
     lk_device *device = open_cpu(s->isa, s->task->threads);
-    ours *o = load(device, s->path, s->task);
+    ours *o = open_ours(device, s->path, s->task);
+    run_prompt(o, 1);
     const double seconds = now_seconds() - began;
     destroy_ours(o);
     lk_device_close(device);
@@ -221,14 +242,11 @@ static lk_action clock_pass(void *user, const lk_result *result)
 static double time_passes(void *state)
 {
     drafter *d = state;
-    const lk_prompt prompt = {sizeof prompt, d->o->task->ids, .count = d->o->task->prompt_count};
     lk_generate_params params = LK_GENERATE_PARAMS_INIT;
     params.draft = guess_zeros;
     params.on_result = clock_pass;
     params.user = d;
-    lk_results *results;
-    must(lk_generate(d->o->decoder, &prompt, 1, &params, &results));
-    lk_results_destroy(results);
+    generate(d->o, &params);
     return d->seconds / TIMED_PASSES;
 }
 

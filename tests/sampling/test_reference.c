@@ -168,6 +168,37 @@ static void turning_points_of_the_stable_draw_match_the_reference(void **state)
     run_cases(__func__, effort(80, 3000), turning_case);
 }
 
+/* A long history that holds many of the best tokens, so that penalties may sink them all. */
+static void long_history_case(uint64_t *random)
+{
+    const size_t vocab = 3000 + random_below(random, 9000), count = random_below(random, 3000);
+    float *values = scratch(vocab, sizeof *values);
+    int32_t *history = scratch(count, sizeof *history);
+    for (size_t id = 0; id < vocab; id++)
+        values[id] = roundf(16 * random_normal(random)) / 8;
+    for (size_t i = 0; i < count; i++) {
+        history[i] = (int32_t)random_below(random, vocab);
+        values[history[i]] += one_in(random, 8) ? 6 : 0;
+    }
+    const lk_logits logits = single_row(values, vocab);
+    lk_sample_params p = LK_SAMPLE_PARAMS_INIT;
+    p.seed = random_bits(random) >> 1;
+    p.temperature = PICK(random, 0, 1, 9);
+    p.top_k = 1 + (int32_t)random_below(random, 60);
+    p.repetition_penalty = PICK(random, 1, 1.1F, 2);
+    p.frequency_penalty = PICK(random, 0, 0.25F, 4);
+    p.history = history;
+    p.history_count = count;
+    p.prompt_count = random_below(random, count + 1);
+    check_batch(random, &logits, &p, 1);
+}
+
+static void long_histories_match_the_reference(void **state)
+{
+    (void)state;
+    run_cases(__func__, effort(100, 5000), long_history_case);
+}
+
 /* The largest total there is: 2^19 weights of 2^44. */
 static void the_largest_mass_does_not_overflow(void **state)
 {
@@ -195,6 +226,7 @@ int run_reference_tests(void)
     const struct CMUnitTest reference[] = {
         TEST(mixed_features_match_the_reference),
         TEST(close_calls_match_the_reference),
+        TEST(long_histories_match_the_reference),
         TEST(turning_points_of_the_stable_draw_match_the_reference),
         TEST(the_largest_mass_does_not_overflow),
     };

@@ -59,18 +59,27 @@ static inline uint32_t add_repeat(lk_scores *scores, lk_repeats r, uint32_t coun
     return count + 1;
 }
 
+static inline int is_below(const lk_logits_view *view, size_t vocab, int32_t id, float floor)
+{
+    return floor > -INFINITY && (size_t)id < vocab && lk_view_raw(view, (size_t)id) < floor;
+}
+
 static void penalize_repeats(lk_scores *scores, const lk_sample_params *p, lk_counts counts,
                              double origin)
 {
     const lk_repeats r = scores->repeats;
+    const lk_logits_view view = scores->view;
+    const float floor = scores->floor;
     const int32_t *history = p->history;
-    const size_t prompt_count = p->prompt_count, end = p->history_count;
+    const size_t prompt_count = p->prompt_count, end = p->history_count, vocab = scores->vocab;
     uint32_t count = 0;
     for (size_t i = 0; i < counts.count; i++)
-        count = add_repeat(scores, r, count, counts.tokens[i]);
+        if (!is_below(&view, vocab, counts.tokens[i].id, floor))
+            count = add_repeat(scores, r, count, counts.tokens[i]);
     for (size_t i = lk_max(lk_penalty_start(p), p->repetition_penalty != 1 ? 0 : prompt_count);
          i < end; i++)
-        count = add_repeat(scores, r, count, (lk_token_count){history[i], i >= prompt_count});
+        if (!is_below(&view, vocab, history[i], floor))
+            count = add_repeat(scores, r, count, (lk_token_count){history[i], i >= prompt_count});
     if (origin == 0)
         scores->kernels->penalize(r.scores, r.generated, count, p);
     for (size_t i = 0; origin != 0 && i < count; i++)

@@ -60,12 +60,49 @@ static void write_logprobs(lk_scores *scores, lk_shortlist *list, int32_t token,
     write_ranked(list, scores->best, shift, row, top_count, out->top_ids, out->top_logprobs);
 }
 
-static lk_status prepare(lk_scores *scores, const lk_logits *logits, size_t row,
-                         const lk_sample_params *params, lk_counts counts, int summing)
+/* The tokens that top-k keeps, if only those matter and the penalties are many and raise no score.
+ * Else 0. */
+static size_t few_that_matter(const lk_logits *logits, const lk_sample_params *p, lk_counts counts,
+                              const lk_sample_output *out)
 {
-    LK_TRY(lk_scores_open(scores, logits, row));
+    const int lowers = p->repetition_penalty >= 1 && p->frequency_penalty >= 0 &&
+                       p->presence_penalty >= 0 && !p->biased.count;
+    if (!lowers || !lk_penalizes_repeats(p) ||
+        lk_penalty_terms(p, counts) < logits->vocab / LK_CHUNK || logits->ids || out->logprobs ||
+        out->top_count)
+        return 0;
+    return p->temperature <= 0 ? 1
+           : p->top_k > 0      ? lk_max((size_t)p->top_k, (size_t)p->min_keep)
+                               : 0;
+}
+
+/* Penalises only the best few times `k` tokens. That is enough if `k` of them stay above the rest.
+ */
+static int penalize_best(lk_workspace *space, const lk_sample_params *params, lk_counts counts,
+                         size_t k)
+{
+    lk_scores *scores = &space->scores;
+    lk_scores_stats(scores, 0);
+    const float floor = lk_top_threshold(&space->list, scores, 3 * k + 32);
+    scores->floor = floor > LK_BANNED ? lk_raw_threshold(floor) : -INFINITY;
     lk_scores_penalize(scores, params, counts, 0);
-    lk_scores_stats(scores, summing);
+    lk_scores_stats(scores, 0);
+    return floor <= LK_BANNED || lk_count_maxima(scores, floor) >= k;
+}
+
+static lk_status prepare(lk_workspace *space, const lk_logits *logits, size_t row,
+                         const lk_sample_params *params, lk_counts counts,
+                         const lk_sample_output *out)
+{
+    lk_scores *scores = &space->scores;
+    const size_t k = few_that_matter(logits, params, counts, out);
+    if (k)
+        LK_TRY(lk_scores_open(scores, logits, row));
+    if (!k || !penalize_best(space, params, counts, k)) {
+        LK_TRY(lk_scores_open(scores, logits, row));
+        lk_scores_penalize(scores, params, counts, 0);
+        lk_scores_stats(scores, out->logprobs || (out->top_count && out->top_logprobs));
+    }
     if (scores->best > LK_BANNED)
         return LK_OK;
     return lk_fail(LK_ERR_EMPTY, LK_EMPTY_ROW);
@@ -78,8 +115,7 @@ lk_status lk_row_sample_counted(lk_workspace *space, const lk_logits *logits, si
     lk_scores *scores = &space->scores;
     lk_shortlist *list = &space->list;
     scores->nan = 0;
-    const int summing = out->logprobs || (out->top_count && out->top_logprobs);
-    const lk_status status = prepare(scores, logits, row, params, counts, summing);
+    const lk_status status = prepare(space, logits, row, params, counts, out);
 
     int32_t token = -1;
     double uniform = -1;

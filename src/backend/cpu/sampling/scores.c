@@ -65,6 +65,7 @@ lk_status lk_scores_open(lk_scores *scores, const lk_logits *logits, size_t row)
         (const char *)logits->data + row * logits->stride * lk_float_size(logits->type);
 
     scores->vocab = logits->vocab;
+    scores->floor = -INFINITY;
     scores->chunks = lk_div_up(logits->vocab, LK_CHUNK);
     scores->view = (lk_logits_view){.logits = logits->ids ? NULL : data, .type = logits->type};
     if (logits->bias)

@@ -25,6 +25,9 @@ typedef struct lk_scores {
     int modified;                      /* set by each lk_scores_modify() */
     uint32_t *tally;                   /* [vocab]: scratch, all zero between uses */
     lk_repeats repeats;
+    /* Penalties for repeats pass over tokens whose raw scores are below this. lk_scores_open() sets
+     * it to minus infinity, and that of a list of candidates must stay so. */
+    float floor;
 
     /* After lk_scores_stats(). */
     float *maxima, *raw_maxima; /* [maxima_count], as in lk_row_stats */

@@ -172,6 +172,7 @@ static bool set_up_params(const reader *r)
         q->shape.top_logprobs = (size_t)*top;
     q->params = *first->params;
     q->params.flags |= q->shape.logprobs ? LK_COMPLETE_LOGPROBS : 0;
+    q->params.samples = q->params.n_best = 1; /* whatever the model's num_return_sequences */
     q->params.max_tokens = usual_limit(r, first->options);
     q->compiles =
         r->translation.has_tools || lk_options_traits(first->options) & LK_OPTIONS_GUARD_TEXT;

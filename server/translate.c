@@ -159,23 +159,33 @@ static bool take_max_tokens(const translator *t, const lk_json_member *m)
     return !most || pass_as(t, "max_tokens", m->json);
 }
 
+static bool is_above_one_by_default(const translator *t, const char *flag)
+{
+    const int64_t *value = lk_options_get(t->defaults, flag, NULL);
+    return value && *value > 1;
+}
+
 static bool searches(const translator *t)
 {
     const lk_json_member *own = find_member(t->body, "beams");
-    const int64_t *usual = lk_options_get(t->defaults, "--beams", NULL);
-    return own ? number_of(own) > 1 : usual && *usual > 1;
+    return own ? number_of(own) > 1
+               : is_above_one_by_default(t, "--beams") || is_above_one_by_default(t, "--n-best");
 }
 
-/* Many clients send n = 1 unasked, which must not turn sampling on as `samples` would. */
+/* Many clients send n = 1 unasked, which must not turn sampling on as `samples` would. So it is
+ * passed only where it replaces a default. */
 static bool take_n(const translator *t, const lk_json_member *m)
 {
-    const char *name = searches(t) ? "n_best" : "samples";
+    const bool ranks = searches(t);
+    const char *name = ranks ? "n_best" : "samples";
     size_t n;
     if (!read_whole(t, m, 1, MAX_SAMPLES, &n))
         return false;
-    if (n > 1 && find_member(t->body, name))
-        return refuse(t->fault, 400, NULL, "n stands for %s here; give just one of them", name);
-    return n == 1 || pass_as(t, name, m->json);
+    if (find_member(t->body, name))
+        return n == 1 ||
+               refuse(t->fault, 400, NULL, "n stands for %s here; give just one of them", name);
+    return (n == 1 && !is_above_one_by_default(t, ranks ? "--n-best" : "--samples")) ||
+           pass_as(t, name, m->json);
 }
 
 static bool take_samples(const translator *t, const lk_json_member *m)

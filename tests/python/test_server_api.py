@@ -11,7 +11,7 @@ from cli_checks import generated, json_lines, succeeded
 from openai.types import Completion
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from server_tools import HELLO, Server, assert_error, path_for
-from tiny_models import BOS, CONTEXT, IM_END, write_llama, write_t5
+from tiny_models import BOS, CONTEXT, IM_END, write_json, write_llama, write_t5
 
 ASCII = list(range(32, 127))
 
@@ -277,6 +277,15 @@ def test_the_command_lines_options_are_defaults(cli, model):
     with Server(model, *options, "--system=Be brief.") as server:
         assert text_of(server.complete(messages=HELLO)["choices"][0]) == chat["text"]
         assert text_of(server.complete(prompt="Hello", seed=5)["choices"][0]) == plain["text"]
+
+
+def test_n_is_the_number_of_choices_whatever_the_defaults(tmp_path):
+    model = write_llama(tmp_path)
+    write_json(model / "generation_config.json", {"do_sample": True, "num_return_sequences": 2})
+    for args, usual in ((), 1), (("--samples=3",), 3), (("--n-best=3",), 3):
+        with Server(model, *args) as server:
+            counts = [len(server.complete(prompt="a", n=n)["choices"]) for n in (None, 1, 2)]
+        assert counts == [usual, 1, 2]
 
 
 def test_an_encoder_decoder_model_completes(cli, tmp_path):

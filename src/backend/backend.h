@@ -69,7 +69,7 @@ typedef struct lk_backend {
     lk_status (*plan_create)(lk_device *device, const lk_op *ops, size_t op_count,
                              size_t max_inputs, lk_plan **plan);
     void (*plan_destroy)(lk_device *device, lk_plan *plan);
-    /* Runs 1 to LK_MAX_CHAIN different plans in turn, as one submission. Allocates nothing. */
+    /* Runs 1 to LK_MAX_CHAIN different plans in turn, without waiting. Allocates nothing. */
     lk_status (*plans_run)(lk_device *device, const lk_plan_run *runs, size_t count);
 
     const lk_webgpu_calls *webgpu; /* NULL on other back ends */

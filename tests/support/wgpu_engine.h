@@ -62,13 +62,11 @@ static inline bool wgpu_open(wgpu_engine *e, const char *isa, bool timestamps)
         &(WGPURequestAdapterOptions){.powerPreference = WGPUPowerPreference_HighPerformance},
         WGPU_AT_ONCE(WGPURequestAdapterCallbackInfo, wgpu_take_adapter, &adapter));
     if (adapter) {
-        const WGPUFeatureName optional[] = {(WGPUFeatureName)WGPUNativeFeature_Subgroup,
-                                            WGPUFeatureName_ShaderF16};
-        WGPUFeatureName features[3] = {WGPUFeatureName_TimestampQuery};
+        const WGPUFeatureName subgroups = (WGPUFeatureName)WGPUNativeFeature_Subgroup;
+        WGPUFeatureName features[2] = {WGPUFeatureName_TimestampQuery};
         size_t count = timestamps;
-        for (size_t i = 0; i < 2 && (!isa || strcmp(isa, "portable") != 0); i++)
-            if (wgpuAdapterHasFeature(adapter, optional[i]))
-                features[count++] = optional[i];
+        if ((!isa || strcmp(isa, "portable") != 0) && wgpuAdapterHasFeature(adapter, subgroups))
+            features[count++] = subgroups;
         const WGPUDeviceDescriptor descriptor = {
             .requiredFeatureCount = count,
             .requiredFeatures = features,

@@ -63,6 +63,54 @@ static void gate_up_gives_the_bits_of_the_plain_call(void **state)
     run_cases(__func__, effort(6, 100), gate_up_case);
 }
 
+/* With so many rows, LK_MAX_INPUTS inputs take the GEMM, and fewer than 25 the GEMV. */
+static void int8_case(uint64_t *random)
+{
+    static const lk_type types[] = {LK_TYPE_Q6_K, LK_TYPE_Q5_0, LK_TYPE_Q4_K,
+                                    LK_TYPE_Q8_0, LK_TYPE_Q5_K, LK_TYPE_Q4_0};
+    lk_gate_up_params params = LK_GATE_UP_PARAMS_INIT;
+    params.type = types[current_case() % COUNT(types)];
+    params.rows = 3200 + random_below(random, 30);
+    params.columns = current_case() % 2 ? 1 + random_below(random, 200) : 1100;
+    params.precision = LK_PRECISION_FAST;
+    const size_t size = params.rows * lk_row_size(params.type, params.columns);
+    const size_t outputs = LK_MAX_INPUTS * params.rows;
+    uint8_t *weights = scratch(2, size);
+    random_weights(random, params.type, 0, weights, 2 * size);
+    params.gate = weights;
+    params.up = weights + size;
+    float *x = scratch(LK_MAX_INPUTS * params.columns, sizeof *x);
+    for (size_t i = 0; i < LK_MAX_INPUTS * params.columns; i++)
+        x[i] = random_normal(random);
+    float *all = scratch(outputs, sizeof *all), *other = scratch(outputs, sizeof *other);
+
+    lk_gate_up *layer;
+    CHECK_OK(lk_gate_up_create(gpu, &params, &layer));
+    CHECK_OK(lk_gate_up_run(layer, x, LK_MAX_INPUTS, all));
+    for (size_t count = 1; count <= 6; count += 5) {
+        CHECK_OK(lk_gate_up_run(layer, x, count, other));
+        check_elements("webgpu", 0, "y", other, all, count * params.rows, sizeof *all);
+    }
+    lk_gate_up_destroy(layer);
+
+    /* The CPU rounds the inputs alike, so it is far nearer than the 0.5% that rounding costs. */
+    CHECK_OK(lk_gate_up_create(NULL, &params, &layer));
+    CHECK_OK(lk_gate_up_run(layer, x, LK_MAX_INPUTS, other));
+    lk_gate_up_destroy(layer);
+    double errors = 0, squares = 0;
+    for (size_t i = 0; i < outputs; i++) {
+        errors += ((double)all[i] - other[i]) * ((double)all[i] - other[i]);
+        squares += (double)other[i] * other[i];
+    }
+    CHECK(sqrt(errors / squares) <= 5e-4, "the RMS error is %g", sqrt(errors / squares));
+}
+
+static void int8_has_the_same_bits_in_the_gemm_and_the_gemv(void **state)
+{
+    (void)state;
+    run_cases(__func__, effort(2, 12), int8_case);
+}
+
 /* Each matrix is 1 MiB and a few rows past what a binding holds. */
 static void large_matrices_are_split(void **state)
 {
@@ -81,6 +129,7 @@ int run_gate_up_tests(void)
 {
     const struct CMUnitTest gate_up[] = {
         TEST(gate_up_gives_the_bits_of_the_plain_call),
+        TEST(int8_has_the_same_bits_in_the_gemm_and_the_gemv),
         TEST(large_matrices_are_split),
     };
     return cmocka_run_group_tests(gate_up, NULL, NULL);

@@ -1,5 +1,5 @@
-/* A window takes one submission and one read. These two functions stand in front of wgpu-native's,
- * also for the plug-in, and count. */
+/* Each step is submitted as it is encoded, and a window takes one read. These two functions stand
+ * in front of wgpu-native's, also for the plug-in, and count. */
 #include "gpu.h"
 
 #include <logitkit/model.h>
@@ -42,19 +42,20 @@ static cost generate(lk_decoder *decoder, lk_generate_params params, size_t toke
     return (cost){submissions, mappings};
 }
 
-/* Under a guard, the first forward pass is submitted ahead of the masks. */
+/* The read is a submission too. Under a guard, the first forward pass is submitted ahead of the
+ * masks. */
 static void check_cost(lk_decoder *decoder, lk_generate_params params)
 {
     (void)generate(decoder, params, 24); /* which makes the cache and the plans */
     for (params.window = 1; params.window <= 8; params.window *= 8) {
         const cost one = generate(decoder, params, 8), three = generate(decoder, params, 24);
         assert_int_equal(three.submissions - one.submissions,
-                         16 / params.window * (1 + params.guard_count));
+                         16 + 16 / params.window * (1 + params.guard_count));
         assert_int_equal(three.mappings - one.mappings, 16 / params.window);
     }
 }
 
-static void a_window_takes_one_submission_and_one_read(void **state)
+static void a_window_takes_one_read(void **state)
 {
     (void)state;
     lk_model *model;
@@ -83,6 +84,6 @@ static void a_window_takes_one_submission_and_one_read(void **state)
 
 int run_submit_tests(void)
 {
-    const struct CMUnitTest submits[] = {TEST(a_window_takes_one_submission_and_one_read)};
+    const struct CMUnitTest submits[] = {TEST(a_window_takes_one_read)};
     return cmocka_run_group_tests(submits, NULL, NULL);
 }

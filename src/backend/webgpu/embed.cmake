@@ -6,7 +6,7 @@ include(${FROM}/from_c.cmake)
 
 # The file names in TO are public. These differ from those of their sources.
 set(public_names candidates:offer loop_check:count make_tasks:open
-    matmul:product matmul_f16:product_f16 penalties:edit rope_kv:store row_stats:survey
+    matmul:product penalties:edit rope_kv:store row_stats:survey
     step_result:pick)
 
 # Appends the file to `text`, after the parts that are not yet `included`.
@@ -23,10 +23,6 @@ function(append_shader path lanes)
     endforeach()
     string(REGEX REPLACE "// #include [a-z_0-9/]+\n" "" own "${own}")
     expand_from_c(own)
-    if(own MATCHES "\nenable f16;\n") # it must come before all else
-        string(REPLACE "\nenable f16;\n" "" own "${own}")
-        string(PREPEND text "enable f16;\n\n")
-    endif()
     set(text "${text}${own}\n" PARENT_SCOPE)
     set(included ${included} PARENT_SCOPE)
 endfunction()

@@ -1,6 +1,9 @@
 /* Dispatches for attention, and for the ops that fill the KV cache and its slot table. */
 #include "backend/webgpu/runtime/ops.h"
 
+#define FEW_INPUTS 4
+#define MAX_HEADS 4 /* of a workgroup of attend */
+
 static lk_attention_job job_of(const lk_cache *cache, lk_slot_table table, size_t query_heads,
                                size_t stride)
 {
@@ -32,6 +35,27 @@ void lk_add_rope_kv(lk_plan *plan, const lk_op *general)
                 &(lk_launch){"rope_kv", .operands = operands, LK_JOB(job), .groups_y = heads});
 }
 
+/* A few inputs fill a GPU only with a workgroup for each head. For more, the query heads of a KV
+ * head are shared out evenly among the fewest workgroups. */
+static void add_splits(lk_plan *plan, const lk_attend_op *op, lk_launch launch)
+{
+    const size_t sharing = op->query_heads / op->cache.heads, parts = lk_div_up(sharing, MAX_HEADS);
+    launch.shader = "attend";
+    launch.constants[0] = op->cache.type;
+    launch.constants[1] = (uint32_t)lk_head_stride(&op->cache);
+    launch.constants[2] = 1;
+    launch.groups_y = op->query_heads * LK_KV_SPLITS;
+    if (sharing > 1) {
+        launch.max_inputs = FEW_INPUTS;
+        lk_plan_add(plan, &launch);
+        launch.constants[2] = (uint32_t)lk_div_up(sharing, parts);
+        launch.groups_y = op->cache.heads * parts * LK_KV_SPLITS;
+        launch.min_inputs = FEW_INPUTS + 1;
+        launch.max_inputs = 0;
+    }
+    lk_plan_add(plan, &launch);
+}
+
 void lk_add_attend(lk_plan *plan, const lk_op *general)
 {
     const lk_attend_op *op = &general->attend;
@@ -40,6 +64,15 @@ void lk_add_attend(lk_plan *plan, const lk_op *general)
     job.has_bias = op->bias.buffer != NULL;
     job.reach = (uint32_t)op->reach;
     job.scale = op->scale;
+    const size_t columns = op->query_heads * op->cache.head_size;
+    const lk_memory rounded = lk_rounded_output(plan, op->out, columns);
+    job.rounds = rounded.buffer != NULL;
+    const size_t partials_size =
+        op->query_heads * (LK_PARTIAL_VALUES + op->cache.head_size) * LK_KV_SPLITS * sizeof(float);
+    /* The inputs take turns if their partial results do not fit one binding. */
+    const size_t most =
+        lk_min(plan->max_inputs, lk_max(plan->gpu->binding_limit / partials_size, 1));
+    const lk_memory partials = lk_plan_scratch(plan, &plan->partials, most, partials_size);
     const lk_operand operands[] = {{"cursors", op->cursors},
                                    {"slots", op->table.slots},
                                    {"heads", op->queries},
@@ -47,11 +80,21 @@ void lk_add_attend(lk_plan *plan, const lk_op *general)
                                    {"values", op->cache.values},
                                    {"lengths", op->lengths},
                                    {"bias", op->bias},
+                                   {"partials", partials},
                                    {"out", op->out},
+                                   {"int8_inputs", rounded},
                                    {0}};
-    lk_plan_add(
-        plan, &(lk_launch){
-                  "attend", {op->cache.type}, operands, LK_JOB(job), .groups_y = op->query_heads});
+    for (; job.first_input < plan->max_inputs; job.first_input += (uint32_t)most) {
+        const lk_launch merge = {"merge",
+                                 {job.head_size},
+                                 operands,
+                                 LK_JOB(job),
+                                 .groups_y = lk_div_up(columns, LK_QUAD_COLUMNS),
+                                 .first_input = job.first_input,
+                                 .input_count = most};
+        add_splits(plan, op, merge);
+        lk_plan_add(plan, &merge);
+    }
 }
 
 void lk_add_reorder(lk_plan *plan, const lk_op *general)

@@ -1,5 +1,7 @@
-// LK_OP_ROPE_KV: applies any RMSNorm and RoPE to queries and keys, and writes to the KV cache.
+// LK_OP_ROPE_KV: applies any RMSNorm and RoPE to queries and keys, and writes to the KV cache. A
+// workgroup takes one head of one input.
 // #include attention/parts/kv_cache
+// #include runtime/parts/float_sum
 // #include runtime/parts/softfloat
 
 @group(0) @binding(3) var<storage, read_write> heads: array<f32>;
@@ -23,14 +25,21 @@ fn normalize_head(is_query: bool) {
     }
 }
 
-fn apply_rope(position: u32) {
+// The cosine and the sine for this thread's pair of elements.
+fn rotation(position: u32) -> vec2f {
+    let at = position * job.head_size + thread;
+    if job.rotates == 0 || thread >= job.head_size / 2 {
+        return vec2f();
+    }
+    return vec2f(rope_table[at], rope_table[at + job.head_size / 2]);
+}
+
+fn apply_rope(by: vec2f) {
     let other = thread + job.head_size / 2;
     if thread < job.head_size / 2 {
         let x = vec2f(head[thread], head[other]);
-        let cosine = rope_table[position * job.head_size + thread];
-        let sine = rope_table[position * job.head_size + other];
-        head[thread] = x.x * cosine - x.y * sine;
-        head[other] = x.y * cosine + x.x * sine;
+        head[thread] = x.x * by.x - x.y * by.y;
+        head[other] = x.y * by.x + x.x * by.y;
     }
 }
 
@@ -48,16 +57,21 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
     let start = group.x * job.stride + group.y * job.head_size;
     let is_query = group.y < job.query_heads;
     let is_value = group.y >= job.query_heads + job.kv_heads;
-    for (var i = thread; i < MAX_HEAD_SIZE; i += THREADS) {
-        head[i] = select(0, heads[start + min(i, job.head_size - 1)], i < job.head_size);
-    }
+    // All loads come first, so that they are in flight together.
+    let elements = vec2u(thread, thread + THREADS);
+    let at = start + min(elements, vec2u(job.head_size - 1));
+    let own = select(vec2f(), vec2f(heads[at.x], heads[at.y]), elements < vec2u(job.head_size));
+    let offset = kv_offset((group.y - job.query_heads) % job.kv_heads, cursor.row, cursor.position);
+    let by = rotation(cursor.position);
+    head[elements.x] = own.x;
+    head[elements.y] = own.y;
     if !is_value && select(job.norms_keys, job.norms_queries, is_query) != 0 {
         normalize_head(is_query);
     }
     storageBarrier();
     workgroupBarrier();
     if !is_value && job.rotates != 0 {
-        apply_rope(cursor.position);
+        apply_rope(by);
     }
     workgroupBarrier();
     for (var i = thread; !is_value && i < job.head_size; i += THREADS) {
@@ -67,7 +81,6 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
         return;
     }
     let per_word = select(2u, 1u, job.cache_type == F32);
-    let offset = kv_offset((group.y - job.query_heads) % job.kv_heads, cursor.row, cursor.position);
     for (var i = thread; i < job.padded_size / per_word; i += THREADS) {
         if is_value {
             values[offset / per_word + i] = head_word(i);

@@ -72,26 +72,22 @@ typedef union share {
     uint32_t words[MAX_PLANES * PLANE_WORDS];
 } share;
 
-static void pack_nibbles(const lk_group *group, unsigned shift, uint8_t bytes[PLANE_SIZE])
+/* Packs `bits` bits of each quant, from bit `first` up, into as many zeroed words. */
+static void pack_bits(const lk_group *group, unsigned first, unsigned bits, uint32_t *words)
 {
-    for (size_t i = 0; i < PLANE_SIZE; i++)
-        bytes[i] = (uint8_t)((group->quants[2 * i] >> shift & 15) |
-                             (group->quants[2 * i + 1] >> shift & 15) << 4);
-}
-
-static uint32_t pack_bits(const lk_group *group, size_t bit)
-{
-    uint32_t word = 0;
-    for (unsigned c = 0; c < LK_GROUP; c++)
-        word |= (group->quants[c] >> bit & 1u) << (c / 16 * 16 + c % 4 * 4 + c / 4 % 4);
-    return word;
+    const uint32_t mask = ((1u << bits) - 1) * 0x01010101u;
+    for (size_t i = 0; i < LK_GROUP / 4; i++) {
+        uint32_t quad;
+        memcpy(&quad, &group->quants[4 * i], sizeof quad);
+        words[i * bits / 8] |= (quad >> first & mask) << i * bits % 8;
+    }
 }
 
 /* `blocks` are the unit's. A Q6_K block has its 16 scales at byte 192, and its f16 at 208. */
 static void pack_quants(lk_type type, const uint8_t *blocks, size_t columns, share *to)
 {
     const lk_type_info *info = lk_type_find(type);
-    const size_t further = lk_type_bits(type) - 4;
+    const unsigned further = (unsigned)lk_type_bits(type) - 4;
     if (info->block_values == LK_K_BLOCK)
         memcpy(to->bytes[0], blocks + (type == LK_TYPE_Q6_K ? 192 : 0), PLANE_SIZE);
     if (type == LK_TYPE_Q6_K)
@@ -101,13 +97,8 @@ static void pack_quants(lk_type type, const uint8_t *blocks, size_t columns, sha
         lk_group_decode(type, blocks, j, &group);
         if (info->block_values == LK_GROUP)
             memcpy(&to->bytes[0][2 * j], blocks + j * info->block_size, sizeof(uint16_t));
-        pack_nibbles(&group, 0, to->bytes[1 + j]);
-        if (type == LK_TYPE_Q8_0)
-            pack_nibbles(&group, 4, to->bytes[1 + GROUPS + j]);
-        else
-            for (size_t bit = 0; bit < further; bit++)
-                to->words[(1 + GROUPS) * PLANE_WORDS + j * further + bit] =
-                    pack_bits(&group, 4 + bit);
+        pack_bits(&group, 0, 4, &to->words[(1 + j) * PLANE_WORDS]);
+        pack_bits(&group, 4, further, &to->words[(1 + GROUPS) * PLANE_WORDS + j * further]);
     }
 }
 

@@ -5,9 +5,9 @@
  * coalesce. Floats fill the planes in their order. Quantised types have:
  *
  * - a header: that of GGUF for Q4_K and Q5_K, the 16 scales for Q6_K, else the 8 groups' scales;
- * - for each group of 32 columns, the low nibbles of its quants in their order;
- * - Q8_0: the high nibbles likewise. Q5 and Q6: a word for each group and further bit, in which
- *   column c has bit 16 (c / 16) + 4 (c % 4) + c / 4 % 4;
+ * - for each group of 32 columns, a plane with the low nibbles of its quants;
+ * - for each group, a word for each further bit of a quant. Here and in the nibbles, byte b of the
+ *   words holds the columns 4 i + b by rising i, so that a shift and a mask give 4 adjacent quants;
  * - Q6_K: after the planes, a word for each row with its f16 scale. */
 #ifndef LK_WEBGPU_MATRIX_H
 #define LK_WEBGPU_MATRIX_H

@@ -91,10 +91,8 @@ static lk_status start(lk_gpu *gpu, const char *name, int in_software)
         LK_BINDING_ALIGNMENT * LK_BINDING_ALIGNMENT;
     gpu->subgroups =
         wgpuDeviceHasFeature(gpu->device, (WGPUFeatureName)WGPUNativeFeature_Subgroup) != 0;
-    gpu->f16 = wgpuDeviceHasFeature(gpu->device, WGPUFeatureName_ShaderF16) != 0;
-    (void)snprintf(gpu->base.description, sizeof gpu->base.description, "%.56s%s%s%s%s", name,
-                   in_software ? " in software" : "", gpu->subgroups ? ", subgroups" : "",
-                   gpu->f16 ? ", f16" : "", gpu->subgroups || gpu->f16 ? "" : ", portable");
+    (void)snprintf(gpu->base.description, sizeof gpu->base.description, "%.56s%s, %s", name,
+                   in_software ? " in software" : "", gpu->subgroups ? "subgroups" : "portable");
 
     lk_status status = LK_OK;
     lk_gpu_enter(gpu);
@@ -145,12 +143,7 @@ static void note_error(const WGPUDevice *device, WGPUErrorType type, WGPUStringV
 /* The portable device has no feature, and the default limits. The native one has what there is. */
 static lk_status open_adapter(lk_gpu *gpu, WGPUAdapter adapter, const char *isa)
 {
-    WGPUFeatureName features[] = {(WGPUFeatureName)WGPUNativeFeature_Subgroup,
-                                  WGPUFeatureName_ShaderF16};
-    size_t feature_count = 0;
-    for (size_t i = 0; i < LK_COUNT(features); i++)
-        if (wgpuAdapterHasFeature(adapter, features[i]))
-            features[feature_count++] = features[i];
+    const WGPUFeatureName subgroups = (WGPUFeatureName)WGPUNativeFeature_Subgroup;
     const int portable = isa && strcasecmp(isa, "portable") == 0;
     WGPUAdapterInfo info = {0};
     char name[64];
@@ -166,8 +159,8 @@ static lk_status open_adapter(lk_gpu *gpu, WGPUAdapter adapter, const char *isa)
     WGPULimits limits = {0};
     wgpuAdapterGetLimits(adapter, &limits);
     const WGPUDeviceDescriptor descriptor = {
-        .requiredFeatureCount = portable ? 0 : feature_count,
-        .requiredFeatures = features,
+        .requiredFeatureCount = !portable && wgpuAdapterHasFeature(adapter, subgroups),
+        .requiredFeatures = &subgroups,
         .requiredLimits = portable ? NULL : &limits,
         .deviceLostCallbackInfo = {NULL, WGPUCallbackMode_AllowSpontaneous, note_loss, gpu, NULL},
         .uncapturedErrorCallbackInfo = {NULL, note_error, gpu, NULL}};
@@ -276,7 +269,7 @@ static lk_status plan_create(lk_device *device, const lk_op *ops, size_t op_coun
 {
     static lk_add_fn *const adders[LK_OP_KINDS] = {
         [LK_OP_EMBED] = lk_add_embed,     [LK_OP_NORM] = lk_add_norm,
-        [LK_OP_MATMUL] = lk_add_matmul,   [LK_OP_GATED] = lk_add_gated,
+        [LK_OP_MATMUL] = lk_add_product,  [LK_OP_GATED] = lk_add_product,
         [LK_OP_ROPE_KV] = lk_add_rope_kv, [LK_OP_ATTEND] = lk_add_attend,
         [LK_OP_REORDER] = lk_add_reorder, [LK_OP_SAMPLE] = lk_add_sample,
         [LK_OP_ADVANCE] = lk_add_advance, [LK_OP_BEAM] = lk_add_beam,
@@ -286,8 +279,10 @@ static lk_status plan_create(lk_device *device, const lk_op *ops, size_t op_coun
         return lk_gpu_no_memory(gpu);
     lk_gpu_enter(gpu);
     lk_plan_begin(*plan, gpu, max_inputs);
-    for (size_t i = 0; i < op_count; i++)
+    for (size_t i = 0; i < op_count; i++) {
+        (*plan)->next = i + 1 < op_count ? &ops[i + 1] : NULL;
         adders[ops[i].kind](*plan, &ops[i]);
+    }
     return lk_gpu_leave(gpu, (*plan)->status);
 }
 
@@ -299,18 +294,15 @@ static void plan_destroy(lk_device *device, lk_plan *plan)
     free(plan);
 }
 
-/* The steps of a window gather, and its read-back submits them. A chain that chooses no token is
- * submitted at once, as the host has masks to make while it runs. */
+/* Each chain is submitted at once, so that the device runs it while the host encodes the next. */
 static lk_status queue_runs(lk_gpu *gpu, const lk_plan_run *runs, size_t count)
 {
-    int chooses = 0;
     for (size_t i = 0; i < count; i++)
         LK_TRY(lk_plan_prepare(runs[i].plan, runs[i].inputs));
-    for (size_t i = 0; i < count; i++) {
-        lk_plan_record(runs[i].plan, lk_gpu_pass(gpu));
-        chooses |= runs[i].plan->chooses;
-    }
-    return chooses ? LK_OK : lk_gpu_submit(gpu);
+    for (size_t i = 0; i < count; i++)
+        LK_TRY(lk_plan_queue(runs[i].plan));
+    gpu->is_idle = 0;
+    return lk_gpu_submit(gpu);
 }
 
 static lk_status plans_run(lk_device *device, const lk_plan_run *runs, size_t count)
@@ -324,7 +316,7 @@ LK_API const lk_backend *lk_plugin_backend(const char *version)
 {
     static const lk_backend backend = {.window = 8,
                                        .guarded_window = 2,
-                                       .step_tokens = 256,
+                                       .step_tokens = 512,
                                        .max_rows = 64,
                                        .draft_cost = 0.15,
                                        .rows = &lk_gpu_row_calls,

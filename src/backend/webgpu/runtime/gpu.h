@@ -29,13 +29,14 @@ typedef struct lk_gpu {
     WGPUDevice device;
     WGPUQueue queue;
     size_t binding_limit; /* in bytes */
-    int subgroups, f16;
+    int subgroups;
 
     pthread_mutex_t lock;
     atomic_int lost;
     WGPUCommandEncoder encoder; /* these two hold the commands since the last submission, if any */
     WGPUComputePassEncoder pass;
     int holds_runs;
+    int is_idle;         /* no chain of plans has been submitted since a read arrived */
     size_t unsent_size;  /* of the writes since the last wait */
     lk_readback *reader; /* for lk_gpu_read() */
     lk_buffer absent[2]; /* for operands that are not there: to read, and to write */

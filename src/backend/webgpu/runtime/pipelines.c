@@ -16,7 +16,7 @@ static WGPUBindGroupLayout make_layout(const lk_gpu *gpu, const lk_shader *shade
 
 static void compile(const lk_gpu *gpu, lk_pipeline *p)
 {
-    static const char *const ids[LK_MAX_CONSTANTS] = {"0", "1", "2", "3"};
+    static const char *const ids[LK_MAX_CONSTANTS] = {"0", "1", "2", "3", "4"};
     const lk_shader *shader = p->shader;
     const WGPUShaderSourceWGSL source = {
         {NULL, WGPUSType_ShaderSourceWGSL},

@@ -5,7 +5,7 @@
 
 #include "backend/webgpu/runtime/gpu.h"
 
-#define LK_MAX_CONSTANTS 4
+#define LK_MAX_CONSTANTS 5
 
 typedef struct lk_shader {
     const char *name;

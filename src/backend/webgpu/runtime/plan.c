@@ -10,6 +10,7 @@ typedef struct dispatch {
     const lk_pipeline *pipeline;
     WGPUBindGroup bindings;
     uint32_t inputs_per_group, groups_y;
+    size_t min_inputs, max_inputs, first_input, input_count;
 } dispatch;
 
 /* Dispatches whose jobs share a uniform buffer. */
@@ -71,6 +72,13 @@ lk_memory lk_plan_memory(lk_plan *plan, size_t count, size_t size, const void *d
     return memory;
 }
 
+lk_memory lk_plan_scratch(lk_plan *plan, lk_memory *scratch, size_t count, size_t size)
+{
+    if (scratch->size < lk_mul(count, size))
+        *scratch = lk_plan_memory(plan, count, size, NULL);
+    return *scratch;
+}
+
 static void reserve_dispatch(lk_plan *plan)
 {
     if (plan->last_page && plan->last_page->count < PAGE_DISPATCHES)
@@ -129,11 +137,17 @@ static lk_status add_dispatch(lk_gpu *gpu, page *p, const lk_launch *l)
     d->bindings = bind(gpu, d->pipeline, job, l->operands);
     d->inputs_per_group = (uint32_t)lk_max(l->inputs_per_group, 1);
     d->groups_y = (uint32_t)lk_max(l->groups_y, 1);
+    d->min_inputs = lk_max(l->min_inputs, l->first_input + 1);
+    d->first_input = l->first_input;
+    d->input_count = l->input_count ? l->input_count : SIZE_MAX;
+    d->max_inputs = l->max_inputs ? l->max_inputs : SIZE_MAX;
     return lk_gpu_check(gpu);
 }
 
 void lk_plan_add(lk_plan *plan, const lk_launch *launch)
 {
+    if (launch->min_inputs > plan->max_inputs)
+        return;
     reserve_dispatch(plan);
     if (plan->status == LK_OK)
         plan->status = add_dispatch(plan->gpu, plan->last_page, launch);
@@ -156,16 +170,33 @@ lk_status lk_plan_prepare(lk_plan *plan, size_t inputs)
     return LK_OK;
 }
 
+static void record_page(const page *p, size_t inputs, WGPUComputePassEncoder pass)
+{
+    for (const dispatch *d = p->dispatches; d < p->dispatches + p->count; d++) {
+        if (inputs < d->min_inputs || inputs > d->max_inputs)
+            continue;
+        const size_t own = lk_min(inputs - d->first_input, d->input_count);
+        wgpuComputePassEncoderSetPipeline(pass, d->pipeline->handle);
+        wgpuComputePassEncoderSetBindGroup(pass, 0, d->bindings, 0, NULL);
+        wgpuComputePassEncoderDispatchWorkgroups(
+            pass, (uint32_t)lk_div_up(own, d->inputs_per_group), d->groups_y, 1);
+    }
+}
+
 void lk_plan_record(const lk_plan *plan, WGPUComputePassEncoder pass)
 {
+    for (const page *p = plan->pages; p; p = p->next)
+        record_page(p, plan->inputs, pass);
+}
+
+lk_status lk_plan_queue(const lk_plan *plan)
+{
     for (const page *p = plan->pages; p; p = p->next) {
-        for (const dispatch *d = p->dispatches; d < p->dispatches + p->count; d++) {
-            wgpuComputePassEncoderSetPipeline(pass, d->pipeline->handle);
-            wgpuComputePassEncoderSetBindGroup(pass, 0, d->bindings, 0, NULL);
-            wgpuComputePassEncoderDispatchWorkgroups(
-                pass, (uint32_t)lk_div_up(plan->inputs, d->inputs_per_group), d->groups_y, 1);
-        }
+        record_page(p, plan->inputs, lk_gpu_pass(plan->gpu));
+        if (plan->gpu->is_idle && p->next)
+            LK_TRY(lk_gpu_submit(plan->gpu));
     }
+    return LK_OK;
 }
 
 lk_status lk_plan_evaluate(lk_plan *plan, lk_memory from, void *to)

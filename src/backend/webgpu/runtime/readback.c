@@ -92,6 +92,7 @@ static lk_status finish(lk_gpu *gpu, lk_readback *readback, int waits, void *to)
         memcpy(to, wgpuBufferGetConstMappedRange(staging, 0, readback->size), readback->size);
     wgpuBufferUnmap(staging);
     gpu->unsent_size = 0;
+    gpu->is_idle = 1;
     return LK_OK;
 }
 

@@ -250,7 +250,7 @@ static lk_status gated(lk_device *device, const lk_gated_op *given, lk_webgpu_ar
     lk_op op = {LK_OP_GATED, .gated = *given};
     op.gated.in = take_strided(w, "x", x, lk_round_up(count * given->gate->columns, 4), 0, WORD);
     op.gated.out = take(w, "y", y, given->gate->rows);
-    lk_add_gated(&w->plan, &op);
+    lk_add_product(&w->plan, &op);
     return finish(w);
 }
 

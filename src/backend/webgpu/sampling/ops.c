@@ -29,7 +29,6 @@ static void add(lk_plan *plan, const step *s, const char *shader)
                                    {"cursors", s->cursors},
                                    {0}};
     lk_plan_add(plan, &(lk_launch){shader, .operands = operands, LK_JOB(s->rows.job)});
-    plan->chooses = 1;
 }
 
 static lk_rows rows_of(const lk_batch *batch, lk_memory logits, size_t vocab)

@@ -1,5 +1,5 @@
-// Shared by rope_kv and attend: the KV cache's addresses. A workgroup takes one head of one input.
-// #include runtime/parts/float_sum
+// Shared by rope_kv and attend: the KV cache's addresses.
+// #include runtime/parts/workgroup
 // #include runtime/parts/types
 
 // #const LK_ MAX_HEAD_SIZE

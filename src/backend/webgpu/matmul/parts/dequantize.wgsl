@@ -62,13 +62,18 @@ fn component(v: vec4u, i: u32) -> u32 {
     return select(pair.x, pair.y, i % 2 == 1);
 }
 
-fn middle_quant(kind: u32) -> f32 {
+fn quant_bits(kind: u32) -> u32 {
     switch kind {
-        case Q8_0: { return 128; }
-        case Q6_K: { return 32; }
-        case Q5_0, Q5_K: { return 16; }
-        default: { return 8; }
+        case Q8_0: { return 8; }
+        case Q6_K: { return 6; }
+        case Q5_0, Q5_K: { return 5; }
+        default: { return 4; }
     }
+}
+
+// The other types' quants are centred on the middle of their range.
+fn has_minimum(kind: u32) -> bool {
+    return kind == Q4_K || kind == Q5_K;
 }
 
 // Two f16 scales. They are often subnormal, which unpack2x16float() may flush.
@@ -80,7 +85,7 @@ fn halves(word: u32) -> vec2f {
 fn factors_of(kind: u32, g: Group, group: u32) -> vec4f {
     let j = group % UNIT;
     let pair = component(g.header, j / 2) >> (j % 2 * 16);
-    if kind == Q4_K || kind == Q5_K {
+    if has_minimum(kind) {
         let bytes = (g.header.yzw >> vec3u(j % 4 * 8)) & vec3u(0xff);
         let late = (vec2u(bytes.z, bytes.z >> 4) & vec2u(15)) |
                    ((bytes.xy >> vec2u(6)) << vec2u(4));
@@ -92,14 +97,16 @@ fn factors_of(kind: u32, g: Group, group: u32) -> vec4f {
         let bytes = bitcast<vec2i>(vec2u(pair << 24, pair << 16)) >> vec2u(24);
         scales = halves(g.extra).x * vec2f(bytes);
     }
-    return vec4f(scales, -middle_quant(kind) * scales);
+    return vec4f(scales, -f32(1u << (quant_bits(kind) - 1)) * scales);
 }
 
-// The bits above the low nibble, of the 4 quants from column 4 i on, as 4 nibbles.
-fn high_nibbles(kind: u32, g: Group, i: u32) -> u32 {
-    let planes = (g.high.xy >> vec2u(i / 4 * 16 + i % 4)) & vec2u(0x1111);
-    let few = select(planes.x, planes.x | (planes.y << 1), kind == Q6_K);
-    return select(few, (component(g.high, i / 2) >> (i % 2 * 16)) & 0xffff, kind == Q8_0);
+// The 4 quants from column 4 i on, a byte each.
+fn quants_of(kind: u32, g: Group, i: u32) -> u32 {
+    const BYTES = 0x01010101u;
+    let further = quant_bits(kind) - 4;
+    let low = component(g.low, i / 2) >> (i % 2 * 4);
+    let high = component(g.high, i * further / 8) >> (i * further % 8);
+    return (low & (15 * BYTES)) | ((high & (((1u << further) - 1) * BYTES)) << 4);
 }
 
 // The group's weights from column 4 i on.
@@ -114,15 +121,13 @@ fn quad_of(kind: u32, side: u32, g: Group, factors: vec4f, i: u32) -> vec4f {
         let f16s = vec4f(unpack2x16float(w.x), unpack2x16float(w.y));
         return select(f16s, bitcast<vec4f>(bf16), kind == BF16);
     }
-    const NIBBLES = vec4u(0xf, 0xf0, 0xf00, 0xf000);
-    var bits = vec4u(component(g.low, i / 2) >> (i % 2 * 16)) & NIBBLES;
-    if kind != Q4_0 && kind != Q4_K {
-        bits |= vec4u(high_nibbles(kind, g, i) << 4) & (NIBBLES << vec4u(4));
-    }
-    // Magic-number conversion: nibble n, at bit 4 n of a float 2^(23 - 4 n), adds its own value to
-    // it. This assumes that no compiler distributes the multiplication below over the subtraction.
-    const EXPONENTS = vec4u(150u << 23, 146u << 23, 142u << 23, 138u << 23);
-    let quants = bitcast<vec4f>(bits | EXPONENTS) - vec4f(0x1p23f, 0x1p19f, 0x1p15f, 0x1p11f);
+    // Magic-number conversion: a byte at bit 8 n of the float 2^(23 - 8 n) adds its value to it.
+    // This assumes that no compiler distributes the multiplication below over the subtraction.
+    const MAGIC = vec4f(0x1p23f, 0x1p15f, 0x1p23f, 0x1p15f);
+    const EXPONENTS = vec4u(150u << 23, 142u << 23, 150u << 23, 142u << 23);
+    let word = quants_of(kind, g, i);
+    let bytes = vec2u(word, word >> 16).xxyy & vec4u(0xff, 0xff00, 0xff, 0xff00);
+    let quants = bitcast<vec4f>(bytes | EXPONENTS) - MAGIC;
     let own = select(factors.xz, factors.yw, i >= 4);
     return fma(quants, own.xxxx, own.yyyy);
 }

@@ -9,9 +9,12 @@ async function load(path)
 
 // The values of each shader's constants, by their ids, which it is compiled with.
 const CONSTANTS = {
-    attend : [ 1 ],
+    attend : [ 1, 64, 4 ],
     embed : [ 14 ],
-    product : [ 12, 12, 1 ],
+    gemm_int8 : [ 12, 12, 255, 1 ],
+    gemv_int8 : [ 12, 14, 255, 0 ],
+    merge : [ 64 ],
+    product : [ 12, 12, 255, 1, 1 ],
     rank : [ 1 ],
     reorder : [ 1 ],
     survey : [ 0, 1 ],
@@ -26,10 +29,7 @@ class Shaders
 
     async parse(file)
     {
-        // The software adapter has no f16, so a shader for that is checked with f32 in its place.
-        const code = this.sources[file].replace(
-            'enable f16;', 'alias f16 = f32; alias vec2h = vec2f; alias vec4h = vec4f;');
-        const module = this.device.createShaderModule({code});
+        const module = this.device.createShaderModule({code : this.sources[file]});
         const {messages} = await module.getCompilationInfo();
         if (messages.length)
             throw new Error(messages.map(m => `${file}:${m.lineNum}: ${m.message}`).join('\n'));
@@ -75,7 +75,7 @@ async function run(shaders, suffix, row, dispatches)
     const buffers = {
         results : zeros(words),
         scores : zeros(row.vocab),
-        tallies : zeros(row.vocab),
+        tallies : zeros(6656 * chunks), // without buckets, row.vocab is enough
         maxima : zeros(512 * chunks),
         summaries : zeros(8 * chunks),
     };
@@ -92,7 +92,7 @@ async function run(shaders, suffix, row, dispatches)
         const entries = bindings.map(b => ({binding : b.binding, resource : buffers[b.name]}));
         pass.setPipeline(pipeline);
         pass.setBindGroup(0, device.createBindGroup({layout, entries}));
-        pass.dispatchWorkgroups(1, [ 'survey', 'weigh' ].includes(name) ? chunks : 1);
+        pass.dispatchWorkgroups(1, [ 'survey', 'edit', 'weigh' ].includes(name) ? chunks : 1);
     }
     pass.end();
     const host = device.createBuffer({size : 4 * words, usage : MAP_READ | COPY_DST});
@@ -110,19 +110,20 @@ async function check(report)
     report.adapter = `${adapter.info.architecture}, subgroups of ${adapter.info.subgroupMinSize}`;
     const shaders = new Shaders(device, JSON.parse(await load('shaders')));
     for (const file of Object.keys(shaders.sources)) {
-        const made = shaders.sources[file].startsWith('enable f16;')
-                         ? shaders.parse(file)
-                         : shaders.get(file, CONSTANTS[file.split('.')[0]] ?? []);
-        await made.then(() => report.compiled++, error => report.errors.push(error.message));
+        await shaders.get(file, CONSTANTS[file.split('.')[0]] ?? [])
+            .then(() => report.compiled++, error => report.errors.push(error.message));
     }
 
     for (const [number, row] of JSON.parse(await load('cases')).entries()) {
         const stats = [ 'survey', row.type, Number(row.bias.length > 0) ];
         for (const suffix of ['.wgsl', '.subgroups.wgsl']) {
             const ranked = await run(shaders, suffix, row, [ stats, [ 'rank', 1 ] ]);
-            const drawn =
-                await run(shaders, suffix, row,
-                          [ stats, [ 'edit' ], [ 'survey', 255, 0 ], [ 'weigh' ], [ 'draw' ] ]);
+            // The constant of weigh and draw turns on the buckets, which make wide filters fast.
+            const buckets = suffix === '.wgsl' || row.vocab <= 4096 ? [] : [ 1 ];
+            const drawn = await run(shaders, suffix, row, [
+                stats, [ 'edit' ], [ 'survey', 255, 0 ], [ 'weigh', ...buckets ],
+                [ 'draw', ...buckets ]
+            ]);
             const got = String([ drawn[0], ranked[5], ranked.slice(8) ]);
             const want = String([ row.token, row.raw, row.ids, row.values ]);
             if (got !== want)

@@ -134,11 +134,53 @@ static void crowded_rows_are_cut_as_on_the_cpu(void **state)
     run_cases(__func__, effort(3, 100), crowded_case);
 }
 
+/* Each setting that takes the buckets, or whose ties do, on rows that are hard on their splitters:
+ * a bell, a bell in a few levels, a few tokens over a level floor, and a plateau of adjacent ids.
+ */
+static void bucket_case(uint64_t *random)
+{
+    enum { KINDS = 4, SETTINGS = 8, ROWS = KINDS * SETTINGS };
+    const size_t vocab = 4097 + random_below(random, current_case() % 4 == 3 ? 200000 : 20000);
+    float *values = scratch(ROWS * vocab, sizeof *values);
+    lk_sample_params *params = scratch(ROWS, sizeof *params);
+    for (size_t row = 0; row < ROWS; row++) {
+        const size_t plateau = random_below(random, vocab), setting = row / KINDS;
+        for (size_t id = 0; id < vocab; id++) {
+            const float x = random_normal(random);
+            const float kinds[KINDS] = {x, roundf(2 * x), id % 1999 == 7 ? x : -1e9F,
+                                        id - plateau < 700 ? 12 : x};
+            values[row * vocab + id] = kinds[row % KINDS];
+        }
+        lk_sample_params *p = &params[row];
+        *p = (lk_sample_params)LK_SAMPLE_PARAMS_INIT;
+        p->seed = random_bits(random) >> 1;
+        p->temperature = setting == 7 ? 0 : PICK(random, 0.7F, 1, 3);
+        p->top_k = setting < 2 ? (int32_t)PICK(random, 50, 129, 300, 3000, 100000) : 0;
+        p->top_k_exact = setting == 1;
+        p->top_p = setting % 2 ? 1 : PICK(random, 0.3F, 0.9F, 0.999F);
+        p->min_p = setting == 3 || setting == 4 ? PICK(random, 0.001F, 0.1F) : 0;
+        p->typical_p = setting == 5 || setting == 6 ? PICK(random, 0.2F, 0.9F) : 1;
+        p->min_keep = (int32_t)PICK(random, 1, 1, 1, 2000);
+        p->draw = one_in(random, 2) ? LK_DRAW_STABLE : LK_DRAW_PHILOX;
+        p->order = one_in(random, 2) ? LK_ORDER_ID : LK_ORDER_RANK;
+    }
+    lk_logits logits = single_row(values, vocab);
+    logits.rows = ROWS;
+    check_steps(&logits, params, full_output(ROWS, 0, 0), 1);
+}
+
+static void buckets_change_no_token(void **state)
+{
+    (void)state;
+    run_cases(__func__, effort(2, 40), bucket_case);
+}
+
 int run_sample_tests(void)
 {
     const struct CMUnitTest sample[] = {
         TEST(random_rows_get_the_tokens_of_the_cpu),
         TEST(crowded_rows_are_cut_as_on_the_cpu),
+        TEST(buckets_change_no_token),
     };
     return cmocka_run_group_tests(sample, NULL, NULL);
 }

@@ -3,6 +3,7 @@
 // #include sampling/parts/merge_stats
 
 const MASKED = true;
+const LAST_BITS = CHUNK_BITS - 8; // of an id, which the last pass draws
 
 @group(0) @binding(5) var<storage> summaries: array<ChunkStats>;
 @group(0) @binding(6) var<storage, read_write> results: array<u32>;
@@ -38,9 +39,20 @@ fn sole_token(kept: KeptSet, id: u32, bit: u32, mass: U64) -> u32 {
     return ~all_max(select(0u, ~id_of(t.entry), is_there && all(t.weight == mass)));
 }
 
+// Lists the tokens that differ from `id` in its last LAST_BITS bits alone.
+fn list_neighbours(id: u32) -> u32 {
+    let own = id + thread;
+    if thread < 1 << LAST_BITS {
+        let is_there = own < job.vocab && (allowed_from(own) & 1) != 0;
+        scratch[thread] = select(ZERO, entry_of_token(min(own, job.vocab - 1)), is_there);
+    }
+    return 1 << LAST_BITS;
+}
+
 // Draws the id's 19 bits in up to three passes: 7 for its chunk, then 8, then 4. `by_chunks` says
-// that no filter is on, so that chunk_mass serves as the first pass's histogram.
-fn draw_by_id(task: Task, given: KeptSet, u: U64, by_chunks: bool, chunk_mass: U64) -> u32 {
+// that chunk_mass is of the kept tokens, and so serves as the first pass's histogram.
+fn draw_by_id(task: Task, given: KeptSet, u: U64, by_chunks: bool, chunk_mass: U64,
+              has_buckets: bool) -> u32 {
     let s = task.sequence;
     if thread < 32 {
         draw_bits[thread] = philox(s.seed, task.position, U64(s.stream, thread));
@@ -56,7 +68,12 @@ fn draw_by_id(task: Task, given: KeptSet, u: U64, by_chunks: bool, chunk_mass: U
             total = prefix_sum(chunk_mass);
         } else {
             let span = U64(ALL >> (32 - ID_SHIFT - top), 0);
-            total = histogram(kept, Axis(BY_ID, entry_of(0, id), span, ID_SHIFT + bit), false);
+            if top == LAST_BITS && kept.count == UNLISTED {
+                kept.count = list_neighbours(id);
+            }
+            let focus = focus_on_ends(kept, has_buckets && top > CHUNK_BITS);
+            total = histogram(focus.kept, Axis(BY_ID, entry_of(0, id), span, ID_SHIFT + bit), false,
+                              mass_in_chunk(thread, focus.whole));
         }
         var bin: u32;
         if s.draw == DRAW_STABLE {
@@ -88,7 +105,7 @@ struct Drawn {
     u: U64,
 }
 
-fn choose(task: Task, best: u32) -> Drawn {
+fn choose(task: Task, best: u32, has_buckets: bool) -> Drawn {
     let s = task.sequence;
     var drawn = Drawn(NO_TOKEN, NO_UNIFORM);
     if is_positive(s.temperature) {
@@ -101,11 +118,12 @@ fn choose(task: Task, best: u32) -> Drawn {
                             thread < chunk_count());
         whole = all_sum(chunk_mass);
     }
-    let filtered = apply_filters(s, best, whole, drawn.u);
+    let filtered = apply_filters(s, best, whole, drawn.u, has_buckets);
     let kept = filtered.kept;
     drawn.token = id_of(filtered.cutoff);
     if stages_of(s) >= DRAW_BY_ID {
-        drawn.token = draw_by_id(task, kept, drawn.u, stages_of(s) == DRAW_BY_ID, chunk_mass);
+        drawn.token = draw_by_id(task, kept, drawn.u, is_filtered_by_weight(stages_of(s)),
+                                 chunk_mass, has_buckets);
     }
     // Each token's weight follows the ranked ones, with all bits set unless it is kept.
     for (var id = thread; job.lists_kept != 0 && id < job.vocab; id += THREADS) {
@@ -128,7 +146,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
     }
     var drawn = Drawn(NO_TOKEN, NO_UNIFORM);
     if stats.best != 0 {
-        drawn = choose(task, stats.best);
+        drawn = choose(task, stats.best, BUCKETS && tallies[verdict_at(group.x)] != 0);
     }
     if thread == 0 {
         let at = row * job.result_words;

@@ -1,4 +1,5 @@
-// Sequence biases, repetition penalties and bans, applied to `scores` in place. A workgroup a row.
+// Sequence biases, repetition penalties and bans, applied to `scores` in place. A row may have any
+// number of workgroups: each reads all the lists, and changes only its own range of tokens.
 // #include sampling/parts/eos
 // #include sampling/parts/merge_stats
 // #include sampling/parts/mask
@@ -9,6 +10,12 @@
 @group(0) @binding(6) var<storage> pool: array<u32>;
 // A counter for each score. Each use first clears the ones that it needs.
 @group(0) @binding(7) var<storage, read_write> tallies: array<atomic<u32>>;
+
+var<private> own_ids: vec2u; // the first, and the one after the last
+
+fn is_own(id: u32) -> bool {
+    return id >= own_ids.x && id < own_ids.y;
+}
 
 fn history_count(s: Sequence) -> u32 {
     return s.prompt_count + s.generated;
@@ -26,7 +33,7 @@ fn history_ends_with(s: Sequence, ids: u32, count: u32) -> bool {
 
 struct Round {
     length: u32, // of this thread's token sequence
-    id: u32, // its last token if the rest matches the history, else NO_TOKEN
+    id: u32, // its last token if the rest matches the history and is_own(), else NO_TOKEN
 }
 
 // Gives each thread a sequence of the list, from number `first` on. Moves `ids` past them.
@@ -40,7 +47,7 @@ fn next_round(s: Sequence, list: PackedList, first: u32, ids: ptr<function, u32>
     *ids += total;
     let matches = length == 1 ||
         (length != 0 && length <= history_count(s) && history_ends_with(s, own, length - 1));
-    if matches && pool[own + length - 1] < job.vocab {
+    if matches && is_own(pool[own + length - 1]) {
         return Round(length, pool[own + length - 1]);
     }
     return Round(length, NO_TOKEN);
@@ -100,33 +107,64 @@ fn penalized(s: Sequence, given: Bits, generated: u32, stats: RowStats) -> Bits 
     return x;
 }
 
+// The terms of lk_penalty_term(): the counted tokens, then the history from position `first` on.
+struct Terms {
+    first: u32,
+    count: u32,
+}
+
+fn term_id(s: Sequence, terms: Terms, i: u32) -> u32 {
+    let at = min(i, terms.count - 1);
+    let word = select(s.history + terms.first + at - s.counted, s.counts + 2 * at, at < s.counted);
+    return select(NO_TOKEN, pool[word], at == i);
+}
+
+fn term_generated(s: Sequence, terms: Terms, i: u32) -> u32 {
+    if i < s.counted {
+        return pool[s.counts + 2 * i + 1];
+    }
+    return u32(terms.first + i - s.counted >= s.prompt_count);
+}
+
+fn mark_four(s: Sequence, terms: Terms, i: u32) -> u32 {
+    return u32(is_own(term_id(s, terms, i))) | (u32(is_own(term_id(s, terms, i + THREADS))) << 1) |
+           (u32(is_own(term_id(s, terms, i + 2 * THREADS))) << 2) |
+           (u32(is_own(term_id(s, terms, i + 3 * THREADS))) << 3);
+}
+
+// Bit n says whether term i + n THREADS is_own(). Few are, so the threads take theirs together.
+fn mark_terms(s: Sequence, terms: Terms, i: u32) -> u32 {
+    var marks = 0u;
+    for (var n = 0u; n < 32 && i + n * THREADS < terms.count; n += 8) {
+        let at = i + n * THREADS;
+        marks |= (mark_four(s, terms, at) | (mark_four(s, terms, at + 4 * THREADS) << 4)) << n;
+    }
+    return marks;
+}
+
 // Three stages: clear each token's tally, count its uses, let one thread apply the penalties.
 fn penalize_repeats(s: Sequence, stats: RowStats) {
     const SEEN = SIGN;
     let first = select(0u, history_count(s) - min(s.penalty_window, history_count(s)),
                        s.penalty_window != 0);
+    let terms = Terms(first, s.counted + history_count(s) - first);
     for (var stage = 0; stage < 3; stage++) {
-        // As lk_penalty_term().
-        for (var i = thread; i < s.counted + history_count(s) - first; i += THREADS) {
-            let position = first + i - s.counted;
-            let id = pool[select(s.history + position, s.counts + 2 * i, i < s.counted)];
-            let at = score_at(id);
-            if id >= job.vocab {
-                continue;
-            }
-            if stage == 1 {
-                var generated = u32(position >= s.prompt_count);
-                if i < s.counted {
-                    generated = pool[s.counts + 2 * i + 1];
+        for (var start = thread; start < terms.count; start += 32 * THREADS) {
+            for (var marks = mark_terms(s, terms, start); marks != 0; marks &= marks - 1) {
+                let i = start + countTrailingZeros(marks) * THREADS;
+                let at = score_at(term_id(s, terms, i));
+                if stage == 0 {
+                    atomicStore(&tallies[at], 0);
+                } else if stage == 1 {
+                    atomicOr(&tallies[at], SEEN);
+                    atomicAdd(&tallies[at], term_generated(s, terms, i));
+                } else {
+                    let old = atomicLoad(&scores[at]);
+                    let count = atomicExchange(&tallies[at], 0);
+                    if count != 0 {
+                        atomicStore(&scores[at], penalized(s, old, count ^ SEEN, stats));
+                    }
                 }
-                atomicOr(&tallies[at], SEEN);
-                atomicAdd(&tallies[at], generated);
-                continue;
-            }
-            let count = atomicExchange(&tallies[at], 0);
-            if stage == 2 && count != 0 {
-                let old = atomicLoad(&scores[at]);
-                atomicStore(&scores[at], penalized(s, old, count ^ SEEN, stats));
             }
         }
         storageBarrier();
@@ -134,7 +172,7 @@ fn penalize_repeats(s: Sequence, stats: RowStats) {
 }
 
 fn ban(id: u32) {
-    if id < job.vocab && !is_nan(atomicLoad(&scores[score_at(id)])) {
+    if is_own(id) && !is_nan(atomicLoad(&scores[score_at(id)])) {
         atomicStore(&scores[score_at(id)], MINUS_INFINITY);
     }
 }
@@ -202,7 +240,8 @@ fn would_leave_nothing(s: Sequence, ngrams: bool, count: u32) -> bool {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) index: u32) {
+fn main(@builtin(workgroup_id) group: vec3u, @builtin(num_workgroups) grid: vec3u,
+        @builtin(local_invocation_index) index: u32) {
     thread = index;
     row = group.x;
     let task = tasks[group.x];
@@ -210,13 +249,19 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
     if task.status != OK || !has_penalties(task) {
         return;
     }
+    // Whether bans yield depends on all the penalised scores, so then one workgroup takes the row.
+    let yields = (task.flags & TASK_YIELDS) != 0 && (bans_eos(task) || s.no_repeat_ngram != 0);
+    let sharing = select(grid.y, 1u, yields);
+    if group.y >= sharing {
+        return;
+    }
+    own_ids = vec2u(group.y, group.y + 1) * job.vocab / sharing;
     add_biases(s);
     if penalizes_repeats(s) {
         penalize_repeats(s, merge_stats(normalizes(task.flags)));
     }
     ban_sequences(s);
     // This comes to the same as trying again after each lk_yield_bans().
-    let yields = (task.flags & TASK_YIELDS) != 0;
     for (var kind = 0; kind < 2; kind++) {
         let count = ban_count(task, kind == 1);
         if yields && count != 0 && would_leave_nothing(s, kind == 1, count) {

@@ -11,13 +11,20 @@ const LIST_CAPACITY = 1024u;
 @group(0) @binding(5) var<storage> summaries: array<ChunkStats>;
 @group(0) @binding(6) var<storage, read_write> results: array<u32>;
 
+fn listed_entry(index: u32) -> Entry {
+    return scratch[index];
+}
+
 // Lists the best k tokens, and usually a few more. Returns their number.
 fn list_best(k: u32, best: u32) -> u32 {
     var kept = kept_from(threshold(k), Weigher());
     kept.count = compact(kept);
     if kept.count == UNLISTED {
-        let cutoff = cutoff_in_row(kept, BY_RANK, best, U64(k, 0), true, false);
-        kept.least = greater(kept.least, cutoff);
+        var search = search_of(kept, BY_RANK, best, U64(k, 0));
+        while !is_zero(search.goal) {
+            search = refine(search, BY_RANK, true, true);
+        }
+        kept.least = greater(kept.least, search.high);
         kept.count = compact(kept);
     }
     return kept.count;

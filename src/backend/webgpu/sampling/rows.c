@@ -4,6 +4,7 @@
 
 #define CHUNK 4096
 #define CHUNK_STATS_SIZE 32
+#define CHUNK_BUCKETS_SIZE ((size_t)LK_BUCKET_PLANES * LK_THREADS * sizeof(uint32_t))
 #define PENALIZED 255 /* as the logits' type: read the scores again */
 
 static_assert(sizeof(lk_row_result) == 32, "as parts/sequence.wgsl has it");
@@ -23,8 +24,6 @@ void lk_rows_allocate(lk_plan *plan, lk_rows *r, const lk_task *tasks)
     r->scores = lk_plan_memory(plan, count, row_size, NULL);
     r->maxima = lk_plan_memory(plan, count, chunk_count(r) * 2 * LK_THREADS * word, NULL);
     r->summaries = lk_plan_memory(plan, count, chunk_count(r) * CHUNK_STATS_SIZE, NULL);
-    if (r->penalties)
-        r->tallies = lk_plan_memory(plan, count, row_size, NULL);
 }
 
 /* `tokens` and `out` are those of lk_rows_score(). */
@@ -55,34 +54,44 @@ static void add(lk_plan *plan, const lk_rows *r, lk_launch launch)
     add_with(plan, r, launch, (lk_memory){0}, (lk_memory){0});
 }
 
-static void add_row_stats(lk_plan *plan, const lk_rows *r)
+/* The penalties and then the buckets use `tallies`, which takes at least so many bytes a row. */
+static void add_row_stats(lk_plan *plan, lk_rows *r, size_t tallies_size)
 {
+    if (r->penalties)
+        tallies_size = lk_max(tallies_size, lk_round_up(r->job.vocab, 4) * sizeof(uint32_t));
+    if (tallies_size)
+        r->tallies = lk_plan_memory(plan, plan->max_inputs, tallies_size, NULL);
     add(plan, r,
         (lk_launch){"row_stats", {r->type, r->bias.buffer != NULL}, .groups_y = chunk_count(r)});
     if (r->penalties) {
-        add(plan, r, (lk_launch){.shader = "penalties"});
+        add(plan, r, (lk_launch){"penalties", .groups_y = chunk_count(r)});
         add(plan, r, (lk_launch){"row_stats", {PENALIZED}, .groups_y = chunk_count(r)});
     }
 }
 
-void lk_rows_draw(lk_plan *plan, const lk_rows *rows)
+/* Buckets gain nothing in a row of one chunk, and a batch that fills the GPU can do without them.
+ */
+void lk_rows_draw(lk_plan *plan, lk_rows *rows)
 {
-    add_row_stats(plan, rows);
-    add(plan, rows, (lk_launch){"weigh", .groups_y = chunk_count(rows)});
-    add(plan, rows, (lk_launch){.shader = "draw"});
+    const size_t size = chunk_count(rows) * CHUNK_BUCKETS_SIZE;
+    const uint32_t buckets =
+        chunk_count(rows) > 1 && plan->max_inputs * size <= plan->gpu->binding_limit;
+    add_row_stats(plan, rows, buckets ? size : 0);
+    add(plan, rows, (lk_launch){"weigh", {buckets}, .groups_y = chunk_count(rows)});
+    add(plan, rows, (lk_launch){.shader = "draw", .constants = {buckets}});
     if (rows->job.top)
         add(plan, rows, (lk_launch){.shader = "rank", .constants = {0}});
 }
 
-void lk_rows_rank(lk_plan *plan, const lk_rows *rows)
+void lk_rows_rank(lk_plan *plan, lk_rows *rows)
 {
-    add_row_stats(plan, rows);
+    add_row_stats(plan, rows, 0);
     add(plan, rows, (lk_launch){.shader = "rank", .constants = {1}});
 }
 
-void lk_rows_score(lk_plan *plan, const lk_rows *rows, lk_memory tokens, lk_memory out)
+void lk_rows_score(lk_plan *plan, lk_rows *rows, lk_memory tokens, lk_memory out)
 {
-    add_row_stats(plan, rows);
+    add_row_stats(plan, rows, 0);
     add_with(plan, rows, (lk_launch){.shader = "logprob"}, tokens, out);
 }
 

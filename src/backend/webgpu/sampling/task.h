@@ -74,6 +74,8 @@ typedef struct lk_row_result {
     int32_t ids[];
 } lk_row_result;
 
+#define LK_BUCKET_PLANES 26 /* of a chunk; see parts/buckets.wgsl */
+
 #define LK_ABSENT UINT32_MAX   /* in a sparse row of f32, a token that is not listed */
 #define LK_NOT_KEPT UINT64_MAX /* as a weight */
 

@@ -37,11 +37,12 @@ struct Axis {
 var<workgroup> bins: array<array<atomic<u32>, 2>, THREADS>;
 
 // Bins the kept tokens' weights or counts, leaves prefix sums in `running`, and returns the total.
-fn histogram(kept: KeptSet, axis: Axis, counting: bool) -> U64 {
-    atomicStore(&bins[thread][0], 0);
-    atomicStore(&bins[thread][1], 0);
+// This thread's bin starts with `head_start`.
+fn histogram(kept: KeptSet, axis: Axis, counting: bool, head_start: U64) -> U64 {
+    atomicStore(&bins[thread][0], head_start.x);
+    atomicStore(&bins[thread][1], head_start.y);
     workgroupBarrier();
-    for (var visit = visit_from(kept, 0); visit.marks != 0; visit = visit_from(kept, visit.n + 1)) {
+    for (var visit = Visit(); advance(kept, &visit);) {
         for (var marks = visit.marks; marks != 0; marks &= marks - 1) {
             let t = evaluate(kept, entry_at(kept, visit, marks));
             let distance = minus(axis.high, position_of(kept, axis.order, t));
@@ -62,59 +63,69 @@ fn histogram(kept: KeptSet, axis: Axis, counting: bool) -> U64 {
 struct Crossing {
     bin: u32,
     goal: U64, // what is left of the goal at the start of that bin
+    excess: U64, // over the goal, at its end
 }
 
-// The first bin whose running sum reaches the goal.
+var<workgroup> crossed_at: Crossing;
+
+// The first bin whose running sum reaches the goal, which is from 1 to the total.
 fn crossing(goal: U64) -> Crossing {
-    let here = less(sum_before(thread), goal) && !less(running[thread], goal);
-    let first = all_max4(select(vec4u(), vec4u(minus(goal, sum_before(thread)), thread, 0), here));
-    return Crossing(first.z, first.xy);
+    if less(sum_before(thread), goal) && !less(running[thread], goal) {
+        crossed_at =
+            Crossing(thread, minus(goal, sum_before(thread)), minus(running[thread], goal));
+    }
+    return workgroupUniformLoad(&crossed_at);
 }
 
 // Whether the goal is reached only at the last token of its bin, to which `kept` has been narrowed:
-// so it is if the excess is below the bin's least weight. The histogram may lack tokens beyond
-// kept.max_gap, but under top-p a bin with such light tokens has a large excess.
-//
-// No token of the bin has a larger gap than its edge, but one can weigh a little less. A weight is
-// 2^(44 - gap) with a relative error below 2^-23 (see the fit in rules/weight.h), and is then
-// rounded down. So two weights are out of order by less than 2^-22 of their size, plus 1. The
-// margin is four times that share. Where it is too wide, the only cost is a further pass.
-fn ends_bin(kept: KeptSet, crossed: Crossing) -> bool {
+// so it is if the excess is below the least amount of a token there. A larger gap never has a
+// larger weight. The histogram may lack tokens beyond kept.max_gap, but under top-p a bin with such
+// light tokens has a large excess.
+fn ends_bin(kept: KeptSet, crossed: Crossing, counting: bool) -> bool {
     let lightest = weight_of(gap_of(kept.weigher, kept.least.y));
-    let spare = minus(minus(running[crossed.bin], sum_before(crossed.bin)), crossed.goal);
-    let ends = less(plus(spare, plus(shift_right(lightest, 20), U64(1, 0))), lightest);
-    return all_max(u32(ends)) != 0;
+    return less(crossed.excess, select(lightest, U64(1, 0), counting));
 }
 
-// The position of the kept token at which the running sum reaches the goal; 0 if it never does. No
-// key is above `best`. Each pass over the row settles 8 bits of the position. If `loose`, which is
-// for a mass by rank, any position between that token and the next may be returned.
-fn cutoff_in_row(given: KeptSet, order: u32, best: u32, given_goal: U64, counting: bool,
-             loose: bool) -> U64 {
-    var kept = given;
-    var goal = given_goal;
-    let by_key = order == BY_RANK || order == BY_SCORE;
+// The search for a *cutoff*: the position of the kept token at which a running sum reaches a goal,
+// or 0 if it never does. It lies from `low` to `high`, and `goal` is what is left of the goal at
+// `high`. Once the goal is 0, `high` is the cutoff.
+struct Search {
+    kept: KeptSet,
+    high: U64,
+    low: U64,
+    goal: U64,
+}
+
+// No key is above `best`.
+fn search_of(kept: KeptSet, order: u32, best: u32, goal: U64) -> Search {
+    if order <= BY_SCORE {
+        return Search(kept, Entry(ALL, best), kept.least, goal);
+    }
+    return Search(kept, LARGEST, ZERO, goal);
+}
+
+// A pass over the tokens, which settles 8 bits of the position. If `loose`, which is for BY_RANK,
+// any position between the token and the next may be taken for the cutoff.
+fn refine(given: Search, order: u32, counting: bool, loose: bool) -> Search {
+    var search = given;
     let finest = select(32u, ID_SHIFT, order == BY_RANK || order == BY_RANK_AT_EDGE);
-    var axis = Axis(order, LARGEST, LARGEST, 0);
-    if by_key {
-        axis.high.y = best;
-        axis.span = minus(axis.high, kept.least);
+    let span = minus(given.high, lesser(given.low, given.high));
+    let shift = max(bit_length(span), finest + 8) - 8;
+    let axis = Axis(order, given.high, span, shift);
+    if less(histogram(given.kept, axis, counting, ZERO), given.goal) {
+        return Search(given.kept, ZERO, ZERO, ZERO);
     }
-    var is_reached = true;
-    while is_reached && axis.shift != finest {
-        axis.shift = max(bit_length(axis.span), finest + 8) - 8;
-        is_reached = !less(histogram(kept, axis, counting), goal);
-        let crossed = crossing(goal);
-        goal = crossed.goal;
-        axis.high = minus(axis.high, shift_left(U64(crossed.bin, 0), axis.shift));
-        axis.span = lesser(minus(shift_left(U64(1, 0), axis.shift), U64(1, 0)), axis.high);
-        if by_key {
-            kept.least = greater(kept.least, minus(axis.high, axis.span));
-            kept.most = axis.high.y;
-        }
-        if loose && is_reached && ends_bin(kept, crossed) {
-            return kept.least;
-        }
+    let crossed = crossing(given.goal);
+    search.goal = select(crossed.goal, ZERO, shift == finest);
+    search.high = minus(given.high, shift_left(U64(crossed.bin, 0), shift));
+    let width = minus(shift_left(U64(1, 0), shift), U64(1, 0));
+    search.low = greater(given.low, minus(search.high, lesser(width, search.high)));
+    if order <= BY_SCORE {
+        search.kept.least = greater(given.kept.least, search.low);
+        search.kept.most = search.high.y;
     }
-    return select(ZERO, axis.high, is_reached);
+    if loose && shift != finest && ends_bin(search.kept, crossed, counting) {
+        return Search(given.kept, search.kept.least, ZERO, ZERO);
+    }
+    return search;
 }

@@ -1,9 +1,17 @@
 // Top-k, top-p, min-p and typical-p (docs/specification.md): from a row's scores to its KeptSet.
-// #include sampling/parts/cutoff
+// #include sampling/parts/open_buckets
 // #include sampling/parts/random
 
 const WEIGHS = true;
 const LIST_CAPACITY = THREADS;
+
+// Only the list of open buckets can be longer than `scratch`.
+fn listed_entry(index: u32) -> Entry {
+    if BUCKETS && index >= SCRATCH_SIZE {
+        return open_entry(index);
+    }
+    return scratch[index];
+}
 
 // Adds listed token i to two sums: of the tokens before `position` (xy), and up to it (zw).
 fn add_listed(sums: vec4u, i: u32, position: U64) -> vec4u {
@@ -13,7 +21,7 @@ fn add_listed(sums: vec4u, i: u32, position: U64) -> vec4u {
                  plus(sums.zw, select(amount, ZERO, less(other, position))));
 }
 
-// As cutoff_in_row(), for a list. Each thread sums the tokens that come before its own.
+// The cutoff of a Search, for a short list. Each thread sums the tokens that come before its own.
 fn cutoff_in_list(kept: KeptSet, order: u32, goal: U64, counting: bool) -> U64 {
     let t = evaluate(kept, scratch[thread]);
     let own = position_of(kept, order, t);
@@ -28,6 +36,53 @@ fn cutoff_in_list(kept: KeptSet, order: u32, goal: U64, counting: bool) -> U64 {
     }
     let is_cutoff = less(sums.xy, goal) && !less(sums.zw, goal);
     return all_max4(vec4u(select(ZERO, own, is_cutoff), 0, 0)).xy;
+}
+
+// Shrinks the range of a search by rank or score to the open tokens in it. Among ties that spares
+// the passes over bits that they share.
+fn tighten(given: Search, order: u32) -> Search {
+    var bounds = vec4u(); // the largest entry's two words, and the least's, inverted
+    for (var i = thread; i < given.kept.count; i += THREADS) {
+        let entry = listed_entry(i);
+        if !less(entry, given.kept.least) && !less(given.high, entry) {
+            bounds = max(bounds, vec4u(entry, ~entry));
+        }
+    }
+    bounds = all_max4(bounds);
+    var search = given;
+    let is_tie = bounds.y == ~bounds.w;
+    let highest = U64(select(ALL, bounds.x, is_tie && order == BY_RANK), bounds.y);
+    search.high = lesser(given.high, highest);
+    search.low = greater(given.low, U64(select(0u, ~bounds.z, is_tie), ~bounds.w));
+    if is_tie && (order == BY_SCORE || bounds.x == ~bounds.z) {
+        search.goal = ZERO;
+    }
+    return search;
+}
+
+// For a set that is not listed.
+fn cutoff_in_row(given: Search, order: u32, counting: bool, loose: bool, has_buckets: bool) -> U64 {
+    var search = given;
+    var opens = BUCKETS && has_buckets;
+    var share = Share();
+    if opens {
+        search = narrow(search, order, counting, &share);
+    }
+    while !is_zero(search.goal) {
+        if opens {
+            search.kept = open_buckets(search.kept, share).kept;
+        }
+        search = refine(search, order, counting, loose);
+        if BUCKETS && has_buckets && order <= BY_SCORE && !is_zero(search.goal) {
+            search = tighten(search, order);
+        }
+        // A bucket with a wide range of gaps opens many narrow ones, on the other side of the mean.
+        opens = BUCKETS && has_buckets && order == BY_NEARNESS && search.kept.count > SCRATCH_SIZE;
+        let nearness = nearness_bounds(search.kept);
+        share.some &= nearness.x >= search.low.y;
+        share.every |= share.some & (nearness.y > search.high.y);
+    }
+    return search.high;
 }
 
 struct Sums {
@@ -48,52 +103,30 @@ fn mean_of(high: U64, low: U64, mass: U64) -> u32 {
     return mean;
 }
 
-fn sums_of(kept: KeptSet, with_mean: bool) -> Sums {
+// Of the tokens in `kept`, and in the whole buckets.
+fn sums_of(kept: KeptSet, whole_buckets: vec2u, with_mean: bool) -> Sums {
     var mass = ZERO;
-    var high = ZERO; // these two as lk_moment_add()
-    var low = ZERO;
-    for (var visit = visit_from(kept, 0); visit.marks != 0; visit = visit_from(kept, visit.n + 1)) {
+    var moment = vec4u();
+    if BUCKETS && is_among(whole_buckets) {
+        mass = bucket.mass;
+        if with_mean {
+            moment = bucket_moment();
+        }
+    }
+    for (var visit = Visit(); advance(kept, &visit);) {
         for (var marks = visit.marks; marks != 0; marks &= marks - 1) {
             let t = evaluate(kept, entry_at(kept, visit, marks));
             let weight = select(ZERO, t.weight, t.is_kept);
-            let part = mul_wide(weight.x, t.gap);
             mass = plus(mass, weight);
-            high = plus(high, plus(mul_wide(weight.y, t.gap), U64(part.y, 0)));
-            low = plus(low, U64(part.x, 0));
+            moment = add_moments(moment, moment_of(weight, t.gap));
         }
     }
     var sums = Sums(all_sum(mass), 0);
     if with_mean {
-        sums.mean_gap = mean_of(all_sum(high), all_sum(low), sums.mass);
+        sums.mean_gap = mean_of(all_sum(moment.xy), all_sum(moment.zw), sums.mass);
     }
     return sums;
 }
-
-// Compilers inline every call, and a selection for each filter would make the shader long and slow.
-// So the filters are *stages* of one loop, whose body may list the kept tokens, sum them, and find
-// a cutoff.
-const TOP_K = 1u;
-const MIN_KEEP = 2u; // finds the best min_keep tokens, which top-p and min-p may not drop
-const TOP_P = 4u;
-const MIN_P = 8u;
-const TYPICAL_P = 16u;
-const TYPICAL_MIN_KEEP = 32u; // finds the edge of the nearest min_keep
-const TYPICAL_TIES = 64u; // if that edge is beyond typical-p's own, rank breaks the ties on it
-const DRAW_BY_RANK = 128u;
-const DRAW_BY_ID = 256u; // which is left to the caller
-
-fn stages_of(s: Sequence) -> u32 {
-    let exempts = s.min_keep > 1;
-    let by_rank = s.draw != DRAW_STABLE && s.order == ORDER_RANK;
-    let filters = (u32(is_below_one(s.top_p)) * TOP_P) | (u32(is_positive(s.min_p)) * MIN_P);
-    let typical = u32(is_below_one(s.typical_p)) * (TYPICAL_P | (u32(exempts) * TYPICAL_MIN_KEEP));
-    let sampling = (u32(top_count(s) != 0) * TOP_K) | (u32(exempts && filters != 0) * MIN_KEEP) |
-                   filters | typical | select(DRAW_BY_ID, DRAW_BY_RANK, by_rank);
-    return select(TOP_K, sampling, is_positive(s.temperature));
-}
-
-// Top-p usually keeps few tokens, so it first tries about this many, which fit the list.
-const FIRST_TRY = THREADS / 2;
 
 struct Filtered {
     kept: KeptSet,
@@ -101,15 +134,25 @@ struct Filtered {
 }
 
 // `whole` is the mass of all candidates, which is not needed under top-k. `u` is the uniform.
-fn apply_filters(s: Sequence, best: u32, whole: U64, u: U64) -> Filtered {
+//
+// Compilers inline every call, and a selection for each filter would make the shader long and slow.
+// So the filters are stages of one loop, whose body may list the kept tokens, sum them, and find a
+// cutoff.
+fn apply_filters(s: Sequence, best: u32, whole: U64, u: U64, has_buckets: bool) -> Filtered {
     let k = top_count(s);
     let exact = !is_positive(s.temperature) || s.top_k_exact != 0;
     var stages = stages_of(s);
-    let tries_few = (stages & (TOP_K | MIN_KEEP | TOP_P)) == TOP_P;
-    var is_tighter = k != 0 || tries_few; // the set may have shrunk since the last compact()
     var kept = kept_from(0, weigher_of(s.temperature, best));
+    var few_from = ZERO; // a cutoff below this leaves too many tokens for the list
+    if BUCKETS && has_buckets {
+        few_from = read_bucket(kept.weigher, best);
+    }
+    // Top-p usually keeps few tokens, so it first tries those.
+    let tries_few = (stages & (TOP_K | MIN_KEEP | TOP_P)) == TOP_P && !has_buckets;
+    // The set may have shrunk since the last compact().
+    var is_tighter = (k != 0 && !has_buckets) || tries_few;
     if is_tighter {
-        kept.least.y = max(threshold(select(k, FIRST_TRY, tries_few)), 1);
+        kept.least.y = max(threshold(select(k, FEW, tries_few)), 1);
     }
     var exempt = LARGEST;
     var pivot = 0u;
@@ -125,7 +168,8 @@ fn apply_filters(s: Sequence, best: u32, whole: U64, u: U64) -> Filtered {
         var sums = Sums();
         if (stage & (TYPICAL_P | DRAW_BY_RANK)) != 0 ||
            (stage == TOP_P && (k != 0 || kept.count != UNLISTED)) {
-            sums = sums_of(kept, stage == TYPICAL_P);
+            let focus = focus_on_ends(kept, has_buckets);
+            sums = sums_of(focus.kept, focus.whole, stage == TYPICAL_P);
         }
 
         var order = BY_RANK;
@@ -156,9 +200,10 @@ fn apply_filters(s: Sequence, best: u32, whole: U64, u: U64) -> Filtered {
         if has_cutoff && kept.count != UNLISTED {
             cutoff = cutoff_in_list(kept, order, goal, counting);
         } else if has_cutoff {
-            var whole_row = kept;
-            whole_row.max_gap = max_gap;
-            cutoff = cutoff_in_row(whole_row, order, best, goal, counting, stage == TOP_P);
+            var search = search_of(kept, order, best, goal);
+            search.kept.max_gap = max_gap;
+            let loose = order == BY_RANK && stage != DRAW_BY_RANK && is_positive(s.temperature);
+            cutoff = cutoff_in_row(search, order, counting, loose, has_buckets);
         }
 
         if stage == TOP_K {
@@ -180,7 +225,9 @@ fn apply_filters(s: Sequence, best: u32, whole: U64, u: U64) -> Filtered {
         } else if stage == TYPICAL_TIES {
             kept.least_at_edge = cutoff;
         }
-        is_tighter |= (stage & (TOP_K | TOP_P | MIN_P)) != 0;
+        let may_fit = select(!is_filtered_by_weight(stages_of(s)), less(few_from, kept.least),
+                             has_buckets);
+        is_tighter |= (stage & (TOP_K | TOP_P | MIN_P)) != 0 && may_fit;
     }
     return Filtered(kept, cutoff);
 }

@@ -1,8 +1,9 @@
 // The kept set: the tokens of a row that the filters have not dropped, held as a predicate.
 //
 // Filters only tighten the predicate. It is applied to the whole row until the tokens that pass fit
-// a *list* in workgroup memory. The including shader defines MASKED, LIST_CAPACITY and WEIGHS,
-// which is false if it needs no weights.
+// a *list* in workgroup memory. The including shader defines MASKED, LIST_CAPACITY,
+// listed_entry(index), and WEIGHS, which is false if it needs no weights.
+// #include sampling/parts/entry
 // #include sampling/parts/mask
 // #include runtime/parts/reduce
 // #include sampling/parts/weight
@@ -10,22 +11,10 @@
 @group(0) @binding(3) var<storage> scores: array<vec4u>;
 @group(0) @binding(4) var<storage> maxima: array<u32>;
 
-// An *entry* is a token's key above its inverted id, so entries compare as their tokens rank. The
-// shift puts an id's 19 bits (LK_MAX_VOCAB is 2^19) at the top of the low word.
-alias Entry = U64;
-const ID_SHIFT = 13u;
-
-fn entry_of(key: u32, id: u32) -> Entry {
-    return Entry(~(id << ID_SHIFT), key);
-}
-
-fn id_of(entry: Entry) -> u32 {
-    return ~entry.x >> ID_SHIFT;
-}
-
 // The list is at the start of `scratch`. Its order depends on timing, but no result does: entries
 // are distinct, and weights are integers.
-var<workgroup> scratch: array<U64, 1024>;
+const SCRATCH_SIZE = 1024u;
+var<workgroup> scratch: array<U64, SCRATCH_SIZE>;
 var<workgroup> listed: atomic<u32>;
 var<workgroup> per_thread: array<u32, THREADS>; // the threads exchange values here
 
@@ -36,7 +25,8 @@ struct KeptSet {
     chunks: vec2u, // while unlisted: the range of chunks to read
     weigher: Weigher,
 
-    // A pass may skip tokens with a key above `most`, or, unless exempt, a gap above max_gap.
+    // A pass skips tokens with a key above `most`. Unless they are exempt, it may skip those with a
+    // gap above max_gap.
     most: u32,
     max_gap: u32,
 
@@ -51,8 +41,8 @@ struct KeptSet {
 
 // All candidates with that key or more.
 fn kept_from(key: u32, weigher: Weigher) -> KeptSet {
-    return KeptSet(UNLISTED, vec2u(0, chunk_count()), weigher, ALL, ALL, Entry(0, max(key, 1)),
-                   ZERO, LARGEST, 0, 0, ZERO);
+    return KeptSet(UNLISTED, vec2u(0, chunk_count()), weigher, ALL, ALL,
+                   Entry(0, max(key, 1)), ZERO, LARGEST, 0, 0, ZERO);
 }
 
 struct Token {
@@ -63,22 +53,28 @@ struct Token {
     is_kept: bool,
 }
 
+fn nearness_of(kept: KeptSet, gap: u32) -> u32 {
+    return ~(max(gap, kept.mean) - min(gap, kept.mean));
+}
+
+fn passes_min_p(kept: KeptSet, entry: Entry, weight: U64) -> bool {
+    return !less(weight, kept.least_weight) | !less(entry, kept.exempt);
+}
+
 fn evaluate(kept: KeptSet, entry: Entry) -> Token {
-    var t = Token(entry, ZERO, 0, 0, !less(entry, kept.least));
+    var t = Token(entry, ZERO, 0, 0, !less(entry, kept.least) & (entry.y <= kept.most));
     if WEIGHS && t.is_kept {
         t.gap = gap_of(kept.weigher, entry.y);
         t.weight = weight_of(t.gap);
-        t.nearness = ~(max(t.gap, kept.mean) - min(t.gap, kept.mean));
-        let heavy = !less(t.weight, kept.least_weight) | !less(entry, kept.exempt);
+        t.nearness = nearness_of(kept, t.gap);
         let on_edge = (t.nearness == kept.edge) & !less(entry, kept.least_at_edge);
-        t.is_kept = heavy & ((t.nearness > kept.edge) | on_edge);
+        t.is_kept = passes_min_p(kept, entry, t.weight) & ((t.nearness > kept.edge) | on_edge);
     }
     return t;
 }
 
 // ---- In these loops the threads together visit every kept token, and some others:
-//     for (var visit = visit_from(kept, 0); visit.marks != 0;
-//          visit = visit_from(kept, visit.n + 1))
+//     for (var visit = Visit(); advance(kept, &visit);)
 //         for (var marks = visit.marks; marks != 0; marks &= marks - 1)
 //             entry_at(kept, visit, marks)
 
@@ -98,10 +94,19 @@ fn bits_of(flags: vec4<bool>) -> u32 {
     return dot(vec4u(flags), vec4u(1, 2, 4, 8));
 }
 
-fn mark_quad(kept: KeptSet, n: u32) -> u32 {
+// The range of order_of() in which the kept tokens' scores lie before they are normalised, which
+// takes zeros and subnormals to +0, and infinity to the largest float.
+fn raw_range(kept: KeptSet) -> vec2u {
+    let low = select(kept.least.y, min(kept.least.y, ~(SIGN | LEAST_NORMAL)), kept.least.y <= SIGN);
+    let high = select(kept.most, max(kept.most, SIGN | LEAST_NORMAL), kept.most >= SIGN);
+    return vec2u(max(low, ~BANNED), select(high, ALL, high >= (SIGN | (INFINITY - 1))));
+}
+
+fn mark_quad(range: vec2u, n: u32) -> u32 {
     let id = own_id(n);
-    let keys = keys_of(scores[score_at(min(id, job.vocab - 1)) / 4]);
-    let marks = bits_of((keys >= vec4u(kept.least.y)) & (keys <= vec4u(kept.most)));
+    let x = scores[score_at(min(id, job.vocab - 1)) / 4];
+    let orders = select(x | vec4u(SIGN), ~x, x >= vec4u(SIGN));
+    let marks = bits_of((orders >= range.xxxx) & (orders <= range.yyyy));
     return select(0u, marks & select(ALL, allowed_from(id), MASKED), id < job.vocab);
 }
 
@@ -122,12 +127,19 @@ fn visit_from(kept: KeptSet, first: u32) -> Visit {
         }
         if visit.n < kept.chunks.y && (kept.max_gap == ALL || is_within_gap(kept, visit.n)) {
             let n = visit.n * PART;
-            visit.marks = mark_quad(kept, n) | (mark_quad(kept, n + 4) << 4) |
-                          (mark_quad(kept, n + 8) << 8) | (mark_quad(kept, n + 12) << 12);
+            let range = raw_range(kept);
+            visit.marks = mark_quad(range, n) | (mark_quad(range, n + 4) << 4) |
+                          (mark_quad(range, n + 8) << 8) | (mark_quad(range, n + 12) << 12);
         }
         visit.n += u32(visit.marks == 0);
     }
     return visit;
+}
+
+// A loop has just this one call, as compilers inline each, and are slow with a long shader.
+fn advance(kept: KeptSet, visit: ptr<function, Visit>) -> bool {
+    *visit = visit_from(kept, (*visit).n + u32((*visit).marks != 0));
+    return (*visit).marks != 0;
 }
 
 // The mask is not applied.
@@ -137,7 +149,7 @@ fn entry_of_token(id: u32) -> Entry {
 
 fn entry_at(kept: KeptSet, visit: Visit, marks: u32) -> Entry {
     if kept.count != UNLISTED {
-        return scratch[visit.n * THREADS + thread];
+        return listed_entry(visit.n * THREADS + thread);
     }
     return entry_of_token(own_id(visit.n * PART + countTrailingZeros(marks)));
 }
@@ -149,7 +161,7 @@ fn compact(kept: KeptSet) -> u32 {
     }
     workgroupBarrier();
     var place = 0u;
-    for (var visit = visit_from(kept, 0); visit.marks != 0; visit = visit_from(kept, visit.n + 1)) {
+    for (var visit = Visit(); advance(kept, &visit);) {
         for (var marks = visit.marks; marks != 0 && place < LIST_CAPACITY; marks &= marks - 1) {
             let t = evaluate(kept, entry_at(kept, visit, marks));
             if t.is_kept {

@@ -57,6 +57,16 @@ fn max_gap_for(weight: U64) -> u32 {
     return select((46 - bit_length(weight)) << 25, ALL, is_zero(weight));
 }
 
+// The two sums of lk_moment_add(): the high one in xy, and the low one in zw.
+fn moment_of(weight: U64, gap: u32) -> vec4u {
+    let part = mul_wide(weight.x, gap);
+    return vec4u(plus(mul_wide(weight.y, gap), U64(part.y, 0)), part.x, 0);
+}
+
+fn add_moments(a: vec4u, b: vec4u) -> vec4u {
+    return vec4u(plus(a.xy, b.xy), plus(a.zw, b.zw));
+}
+
 fn share_of_mass(share: Bits, total: U64) -> U64 {
     let p = scaled(share, 32).x;
     let low = plus(mul_wide(p, total.x), U64(ALL, 0)).y;

@@ -5,11 +5,8 @@
 
 #include <ggml-alloc.h>
 #include <ggml-backend.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#define PLUGIN BENCH_PEERS "/cuda/libggml-cuda.so"
 #define PASSES 3   /* over the layers, in one graph */
 #define LAUNCHES 3 /* of a turn, so that the wait at its end hardly counts */
 
@@ -27,22 +24,6 @@ typedef struct peer {
     struct ggml_cgraph *graph;
     size_t calls;
 } peer;
-
-bool peer_ggml_open_cuda(void)
-{
-    if (access(PLUGIN, F_OK)) {
-        puts("ggml on CUDA: SKIPPED, as are the checks against it; see bench/peers.sh");
-        return false;
-    }
-    peer_ggml_log_problems();
-    setenv("GGML_CUDA_GRAPH_OPT", "1", 0); /* runs a layer's Q, K and V matmuls side by side */
-    if (!ggml_backend_load(PLUGIN) || !ggml_backend_dev_by_name("CUDA0")) {
-        puts("ggml on CUDA: SKIPPED, as are the checks against it; it cannot use " PLUGIN);
-        return false;
-    }
-    printf("llama.cpp with ggml %s on CUDA\n", ggml_version());
-    return true;
-}
 
 static struct ggml_context *create_context(size_t tensors)
 {

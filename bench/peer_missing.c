@@ -74,3 +74,8 @@ bool peer_ggml_open_cuda(void)
     peer_ggml_describe();
     return false;
 }
+
+bool peer_ggml_open_vulkan(void)
+{
+    return peer_ggml_open_cuda();
+}

@@ -47,7 +47,7 @@ typedef struct model_task {
     size_t sequences; /* that take each step together, all from that prompt */
 } model_task;
 
-/* llama.cpp's copy of a model, on the GPU if peer_ggml_open_cuda() has found one. NULL if the peer
+/* llama.cpp's copy of a model, on the GPU if a peer_ggml_open_ call has found one. NULL if the peer
  * is missing. It must outlive its contenders. */
 struct llama_model *peer_llama_load(const char *path, bool repacks);
 void peer_llama_unload(struct llama_model *model);
@@ -89,8 +89,9 @@ typedef struct batch_task {
 void peer_llama_enter_batch(bench_case *c, struct llama_model *model, const batch_task *task,
                             unsigned settings);
 
-/* Loads ggml's CUDA back end, and prints a line on it. False if it is missing. */
+/* Each loads that back end of ggml, and prints a line on it. False if it is missing. */
 bool peer_ggml_open_cuda(void);
+bool peer_ggml_open_vulkan(void);
 
 /* Copies the task's weights to the GPU, where each of its `layers` holds the first. */
 typedef struct peer_weights peer_weights;

@@ -2,13 +2,15 @@
 # Builds the peers that the benchmark compares with, from pinned packages, into .peers/.
 # A peer that is already built is kept, and an interrupted build resumes.
 #
-# peers.sh [PEER...]  llama, llguidance, llama-server, flashinfer or ggml-cuda. By default the first
-#                     two; the last two need nvcc, and ggml-cuda serves only beside llama.
+# peers.sh [PEER...]  llama, llguidance, llama-server, flashinfer, ggml-cuda or ggml-vulkan. By
+#                     default the first two. flashinfer and ggml-cuda need nvcc. The last two
+#                     serve only beside llama.
 #
 # CUDA_ARCHS  such as "90" or "80 90"; if unset, those of this machine's GPUs
 # NATIVE      OFF builds llama.cpp for any CPU with AVX2: enough for the CUDA cases, but a weak peer
 #             for the CPU's
 # JOBS        limits the compiler processes
+# VULKAN_SDK  for ggml-vulkan: a folder with glslc and the headers of Vulkan and SPIR-V
 # PYTHON      the interpreter whose pip downloads
 set -eu
 
@@ -116,6 +118,17 @@ build_ggml_cuda() {
     echo "ggml's CUDA back end is in $peers/cuda"
 }
 
+# Likewise a plug-in. It leaves out the kernels that glslc is too old for, such as those for matrix
+# units; bench/README.md names one that has them.
+build_ggml_vulkan() {
+    build=$peers/build/ggml-vulkan-$llama_version
+    configure_llama "$build" -DGGML_VULKAN=ON -DGGML_CPU=OFF -DGGML_BACKEND_DL=ON
+    cmake --build "$build" --parallel "$jobs" --target ggml-vulkan
+    mkdir -p "$peers/vulkan"
+    strip -o "$peers/vulkan/libggml-vulkan.so" "$build/bin/libggml-vulkan.so"
+    echo "ggml's Vulkan back end is in $peers/vulkan"
+}
+
 # With the flags and the copy of CUB that FlashInfer's own builds use. One header includes TVM's for
 # a check in host code that is never reached, so a stand-in will do. cake.py compiles its own part
 # of this package when it runs.
@@ -172,6 +185,7 @@ for peer; do
     llguidance) install_llguidance ;;
     flashinfer) build_flashinfer ;;
     ggml-cuda) build_ggml_cuda ;;
-    *) fail "there is no peer \"$peer\"; there are llama, llguidance, llama-server, flashinfer and ggml-cuda" ;;
+    ggml-vulkan) build_ggml_vulkan ;;
+    *) fail "there is no peer \"$peer\"; there are llama, llguidance, llama-server, flashinfer, ggml-cuda and ggml-vulkan" ;;
     esac
 done

@@ -87,7 +87,7 @@ void bench_webgpu(const bench *b, const char *isa)
     webgpu_bench_sampling(&g);
     webgpu_bench_gate_up(&g);
 #ifdef BENCH_MODELS
-    webgpu_bench_model(&g);
+    webgpu_bench_models(&g, isa);
 #endif
 #ifdef BENCH_REAL_MODEL
     webgpu_bench_windows(&g);

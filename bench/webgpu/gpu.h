@@ -15,6 +15,7 @@ typedef struct webgpu {
     lk_device *device;
     WGPUQuerySet stamps;
     WGPUBuffer times;
+    bool has_ggml; /* its Vulkan back end is loaded */
 } webgpu;
 
 /* Runs the work once, and reads an output. */
@@ -33,7 +34,7 @@ void webgpu_enter(webgpu *g, bench_case *c, role part, const char *name, webgpu_
 
 void webgpu_bench_sampling(webgpu *g);
 void webgpu_bench_gate_up(webgpu *g);
-void webgpu_bench_model(webgpu *g);   /* only with the runtime */
-void webgpu_bench_windows(webgpu *g); /* only with the runtime and downloads */
+void webgpu_bench_models(webgpu *g, const char *isa); /* only with the runtime */
+void webgpu_bench_windows(webgpu *g);                 /* only with the runtime and downloads */
 
 #endif

@@ -5,34 +5,45 @@
 
 #include <stdlib.h>
 
-enum { VOCAB = 151936, MAX_ROWS = 8, K = 16 };
+enum { VOCAB = 151936, MAX_ROWS = 8, K = 16, LONG_HISTORY = 4096 };
 
 typedef struct variant {
     const char *name;
     row_kind kind;
-    bool guarded, penalized;
-    float temperature, top_p;
+    float temperature;
     int32_t top_k;
+    float top_p, min_p, typical_p; /* 0 for none */
+    size_t history;                /* the tokens under a repetition penalty */
+    bool guarded;
 } variant;
 
 static const variant variants[] = {
     {"masked-top-16", ROWS_PEAKED, .guarded = true},
-    {"top-k+top-p", ROWS_PEAKED, false, false, 0.8f, 0.9f, 50},
-    {"top-k+top-p", ROWS_REAL_TYPICAL, false, false, 0.8f, 0.9f, 50},
-    {"penalties", ROWS_PEAKED, false, true, 0.8f, 0.9f, 50},
-    {"greedy", ROWS_PEAKED, false, false, 0, 1, 0},
-    {"temperature", ROWS_PEAKED, false, false, 0.8f, 1, 0},
-    {"top-p-alone", ROWS_PEAKED, false, false, 1, 0.9f, 0},
-    {"top-p-alone", ROWS_REAL_TYPICAL, false, false, 1, 0.9f, 0},
-    {"top-p-alone", ROWS_REAL_WIDEST, false, false, 1, 0.9f, 0},
-    {"top-p-alone", ROWS_FLAT, false, false, 1, 0.9f, 0},
+    {"top-k+top-p", ROWS_PEAKED, 0.8f, 50, .top_p = 0.9f},
+    {"top-k+top-p", ROWS_REAL_TYPICAL, 0.8f, 50, .top_p = 0.9f},
+    {"top-k+top-p", ROWS_EQUAL, 0.8f, 50, .top_p = 0.9f},
+    {"top-200+top-p", ROWS_PEAKED, 0.8f, 200, .top_p = 0.9f},
+    {"top-1000+top-p", ROWS_FLAT, 0.8f, 1000, .top_p = 0.9f},
+    {"penalties", ROWS_PEAKED, 0.8f, 50, 0.9f, .history = ROW_HISTORY},
+    {"penalties-4096", ROWS_PEAKED, 0.8f, 50, 0.9f, .history = LONG_HISTORY},
+    {"greedy", ROWS_PEAKED, .temperature = 0},
+    {"temperature", ROWS_PEAKED, .temperature = 0.8f},
+    {"top-p-alone", ROWS_PEAKED, 1, .top_p = 0.9f},
+    {"top-p-alone", ROWS_REAL_TYPICAL, 1, .top_p = 0.9f},
+    {"top-p-alone", ROWS_REAL_WIDEST, 1, .top_p = 0.9f},
+    {"top-p-alone", ROWS_FLAT, 1, .top_p = 0.9f},
+    {"top-p-alone", ROWS_TIED, 1, .top_p = 0.9f},
+    {"top-p-alone", ROWS_EQUAL, 1, .top_p = 0.9f},
+    {"min-p", ROWS_FLAT, 1, .min_p = 0.05f},
+    {"typical-p", ROWS_PEAKED, 1, .typical_p = 0.9f},
+    {"typical-p", ROWS_FLAT, 1, .typical_p = 0.9f},
 };
 
 typedef struct batch {
     size_t vocab;
     float *logits;   /* [MAX_ROWS][vocab] */
     uint32_t *masks; /* [MAX_ROWS][words] */
-    int32_t histories[MAX_ROWS][ROW_HISTORY];
+    int32_t histories[MAX_ROWS][LONG_HISTORY];
     lk_sample_params params[MAX_ROWS];
 } batch;
 
@@ -47,17 +58,22 @@ static batch *make_batch(const variant *v, size_t vocab)
         row r = row_create(v->kind, vocab, LK_TYPE_F32, 1 + i);
         memcpy(b->logits + i * vocab, r.data, r.size_bytes);
         memcpy(b->masks + i * words, r.mask, words * sizeof *b->masks);
-        memcpy(b->histories[i], r.history, sizeof *b->histories);
+        memcpy(b->histories[i], r.history, sizeof r.history);
+        uint64_t random = 1 + i;
+        for (size_t at = ROW_HISTORY; at < v->history; at++)
+            b->histories[i][at] = (int32_t)(random_bits(&random) % vocab);
         row_destroy(&r);
         lk_sample_params *p = &b->params[i];
         *p = (lk_sample_params)LK_SAMPLE_PARAMS_INIT;
         p->temperature = v->temperature;
         p->top_k = v->top_k;
-        p->top_p = v->top_p;
+        p->top_p = v->top_p > 0 ? v->top_p : 1;
+        p->min_p = v->min_p;
+        p->typical_p = v->typical_p > 0 ? v->typical_p : 1;
         p->seed = 1 + i;
         p->history = b->histories[i];
-        p->history_count = ROW_HISTORY;
-        p->repetition_penalty = v->penalized ? 1.1f : 1;
+        p->history_count = v->history;
+        p->repetition_penalty = v->history ? 1.1f : 1;
     }
     return b;
 }
@@ -107,7 +123,7 @@ static void run_case(webgpu *g, const variant *v, size_t rows)
         must(lk_webgpu_topk_work(g->device, &logits, NULL, &out, &work));
     } else {
         /* The history grows by a token with each call. */
-        const size_t capacity = v->penalized ? ROW_HISTORY + CALLS : 0;
+        const size_t capacity = v->history ? v->history + CALLS : 0;
         const lk_webgpu_sample_output out = {sizeof out, .tokens = arrays[2]};
         must(lk_webgpu_sample_work(g->device, &logits, capacity, &out, &work));
         for (size_t i = 0; i < rows; i++)

@@ -11,36 +11,55 @@ typedef struct layer {
     size_t columns;
     size_t rows[LK_MATMUL_MATRICES]; /* 0 for none */
     lk_type types[LK_MATMUL_MATRICES];
-    int gated;
+    int gated, any_scale;
 } layer;
 
 /* Stacks whose parts end inside a tile, and rows of fewer blocks than threads share and of more. */
 static const layer layers[] = {
-    {2500, {37, 16, 21}, {LK_TYPE_Q4_K, LK_TYPE_Q5_K, LK_TYPE_Q6_K}, 0},
-    {77, {1, 50, 130}, {LK_TYPE_Q4_0, LK_TYPE_Q5_0, LK_TYPE_Q8_0}, 0},
-    {2049, {20, 33}, {LK_TYPE_F16, LK_TYPE_BF16}, 0},
-    {600, {9, 40}, {LK_TYPE_Q4_K, LK_TYPE_F32}, 0},
-    {4500, {45}, {LK_TYPE_Q6_K}, 0},
-    {300, {9001}, {LK_TYPE_Q4_K}, 0},
-    {2100, {1100, 70, 90}, {LK_TYPE_Q8_0, LK_TYPE_F16, LK_TYPE_Q6_K}, 0},
-    {700, {2203, 2203}, {LK_TYPE_Q4_K, LK_TYPE_Q5_0}, 1},
-    {4200, {4000, 90}, {LK_TYPE_Q4_K, LK_TYPE_Q6_K}, 0},
-    {513, {100}, {LK_TYPE_Q5_K}, 1},
+    {2500, {37, 16, 21}, {LK_TYPE_Q4_K, LK_TYPE_Q5_K, LK_TYPE_Q6_K}, .gated = 0},
+    {77, {1, 50, 130}, {LK_TYPE_Q4_0, LK_TYPE_Q5_0, LK_TYPE_Q8_0}, .gated = 0},
+    {2049, {20, 33}, {LK_TYPE_F16, LK_TYPE_BF16}, .gated = 0},
+    {600, {9, 40}, {LK_TYPE_Q4_K, LK_TYPE_F32}, .gated = 0},
+    {4500, {45}, {LK_TYPE_Q6_K}, .gated = 0},
+    {300, {9001}, {LK_TYPE_Q4_K}, .gated = 0},
+    {2100, {1100, 70, 90}, {LK_TYPE_Q8_0, LK_TYPE_F16, LK_TYPE_Q6_K}, .gated = 0},
+    {700, {2203, 2203}, {LK_TYPE_Q4_K, LK_TYPE_Q5_0}, .gated = 1},
+    {4200, {4000, 90}, {LK_TYPE_Q4_K, LK_TYPE_Q6_K}, .gated = 0},
+    {4400, {120, 120}, {LK_TYPE_Q5_K, LK_TYPE_Q4_K}, .gated = 1},
+    {256, {1000, 1000}, {LK_TYPE_Q4_K, LK_TYPE_Q6_K}, .gated = 1},
+    {513, {500}, {LK_TYPE_Q5_K}, .gated = 1},
 };
 
 /* The least that take a GPU through its kernel for many inputs. The second has the weights that
  * need most shared memory, and enough blocks in a row to fill it again, and to share out the row.
- */
-static const layer small_layers[] = {{256, {6500}, {LK_TYPE_Q4_K}, 0},
-                                     {2304, {730}, {LK_TYPE_F16}, 0}};
+ * The outputs of the third are not aligned. */
+static const layer small_layers[] = {
+    {256, {6500}, {LK_TYPE_Q4_K}, .gated = 0},
+    {2304, {192, 192}, {LK_TYPE_F16, LK_TYPE_Q6_K}, .gated = 1},
+    {77, {51, 130}, {LK_TYPE_BF16, LK_TYPE_Q8_0}, .gated = 0},
+};
+
+/* Gives a row's blocks scales of one magnitude, from subnormal to the largest of f16. A quarter are
+ * 0. */
+static void vary_scales(uint64_t *state, lk_type type, uint8_t *row, size_t size)
+{
+    const float magnitude = ldexpf(65504, -(int)random_below(state, 40));
+    const size_t scales = type == LK_TYPE_Q4_K || type == LK_TYPE_Q5_K ? 2 : 1;
+    for (uint8_t *block = row; block < row + size; block += lk_type_find(type)->block_size)
+        for (size_t i = 0; i < scales; i++)
+            put_float(LK_TYPE_F16, block, type == LK_TYPE_Q6_K ? 104 : i,
+                      magnitude * (float)random_below(state, 4) / 3);
+}
 
 /* Makes a matrix of random weights, and puts their values in values[rows][columns]. */
 static lk_matrix *random_matrix(lk_arena *arena, uint64_t *state, lk_type type, size_t rows,
-                                size_t columns, float *values)
+                                size_t columns, int any_scale, float *values)
 {
     const size_t row_size = lk_row_size(type, columns);
     uint8_t *bytes = must_alloc(rows, row_size);
     random_weights(state, type, 0, bytes, rows * row_size);
+    for (size_t row = 0; row < rows && any_scale; row++)
+        vary_scales(state, type, bytes + row * row_size, row_size);
     for (size_t row = 0; row < rows; row++)
         lk_dequantize(type, bytes + row * row_size, columns, values + row * columns);
     lk_matrix *matrix = lk_arena_matrix(arena, type, rows, columns);
@@ -77,7 +96,7 @@ static void build(trial *t, uint64_t *state)
     t->width = l->gated ? l->rows[0] : rows;
     t->weights = must_alloc(rows * l->columns, sizeof(float));
     for (size_t i = 0, first = 0; i < LK_MATMUL_MATRICES && l->rows[i]; first += l->rows[i++])
-        m[i] = random_matrix(&t->arena, state, l->types[i], l->rows[i], l->columns,
+        m[i] = random_matrix(&t->arena, state, l->types[i], l->rows[i], l->columns, l->any_scale,
                              t->weights + first * l->columns);
     t->norm = random_floats(state, l->columns);
     t->bias = random_floats(state, t->width);
@@ -177,6 +196,21 @@ static void matmuls_are_right_and_the_same_at_every_count(void **unused)
     lk_device_close(device);
 }
 
+/* Enough rows for a GPU's kernel for many inputs, which has code for each type. */
+static void every_type_is_right_with_scales_of_any_magnitude(void **unused)
+{
+    (void)unused;
+    lk_device *device = open_tested(NULL, 2);
+    for (size_t i = 0; i < LK_COUNT(all_types); i++) {
+        const layer l = {600,
+                         {is_small_run() ? 16 : 500},
+                         {all_types[i]},
+                         .any_scale = !lk_type_is_float(all_types[i])};
+        check_layer(device, &l, LK_PRECISION_FAST);
+    }
+    lk_device_close(device);
+}
+
 static void an_embedding_is_its_dequantised_row(void **unused)
 {
     (void)unused;
@@ -190,7 +224,7 @@ static void an_embedding_is_its_dequantised_row(void **unused)
         tokens[i] = ROWS - 1 - i;
     for (size_t type = 0; type < LK_COUNT(all_types); type++) {
         lk_op op = {.kind = LK_OP_EMBED};
-        op.embed.matrix = random_matrix(&arena, &state, all_types[type], ROWS, COLUMNS, want);
+        op.embed.matrix = random_matrix(&arena, &state, all_types[type], ROWS, COLUMNS, 0, want);
         op.embed.tokens = lk_arena_memory(&arena, ROWS, sizeof *tokens, tokens);
         op.embed.out = lk_arena_memory(&arena, ROWS * COLUMNS, sizeof *got, NULL);
         lk_plan *plan = lk_arena_plan(&arena, &op, 1, ROWS);
@@ -210,6 +244,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(matmuls_are_right_and_the_same_at_every_count),
+        cmocka_unit_test(every_type_is_right_with_scales_of_any_magnitude),
         cmocka_unit_test(an_embedding_is_its_dequantised_row),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

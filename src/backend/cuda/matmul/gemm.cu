@@ -49,7 +49,8 @@ struct GemmGrid {
 
     dim3 blocks(const Matmul &p) const
     {
-        return {(unsigned)(lk_div_up(p.tiles, shape.warps) * lk_div_up(p.n_tiles(), gemm->n_tiles)),
+        return {(unsigned)lk_div_up(p.n_tiles(), gemm->n_tiles),
+                (unsigned)lk_div_up(p.tiles, shape.warps),
                 (unsigned)lk_div_up(p.splits(), shape.splits)};
     }
 
@@ -66,7 +67,7 @@ static_assert(GemmGrid{GEMMS, {2 * WARPGROUP, 1, 2, 1, MAX_K_TILE}}.shared_bytes
 /* The costs are estimates in clock cycles, fitted to a sweep of all grids on an H100. */
 size_t gemv_cost(const Matmul &p, const Gpu &gpu)
 {
-    return 2250 + (size_t)107 * p.tiles * p.k_tiles * p.n_tiles() / gpu.multiprocessors;
+    return 2850 + (size_t)134 * p.tiles * p.k_tiles * p.n_tiles() / gpu.multiprocessors;
 }
 
 size_t cost_of(GemmGrid grid, const Matmul &p, const Gpu &gpu)
@@ -75,12 +76,13 @@ size_t cost_of(GemmGrid grid, const Matmul &p, const Gpu &gpu)
     const dim3 blocks = grid.blocks(p);
     grid.shape.weight_stages = 2;
     const size_t stall = grid.shared_bytes() > gpu.shared_bytes ? 1500 : 0; /* of a single stage */
-    const size_t k_tile = 370 + stall + warps / WARPGROUP * (290 + 63 * n);
-    const size_t block = 1500 + 20 * warps * n + grid.depth(p) * k_tile;
-    const size_t adding =
-        1400 + (size_t)50 * p.tiles * p.n_tiles() * p.splits() / gpu.multiprocessors;
-    return lk_div_up((size_t)blocks.x * blocks.y, gpu.multiprocessors) * block +
-           (blocks.y > 1 ? adding : 0);
+    const size_t k_tile = 420 + 31 * n + stall + warps / WARPGROUP * (370 + 55 * n);
+    const size_t block = 1050 + 19 * warps * n + grid.depth(p) * k_tile;
+    const size_t waves = lk_div_up((size_t)blocks.x * blocks.y * blocks.z, gpu.multiprocessors);
+    const size_t partial = (size_t)p.tiles * p.n_tiles() * p.splits() / gpu.multiprocessors;
+    /* The largest blocks leave no registers for add_splits() to start beside them. */
+    const size_t adding = (warps == MAX_WARPS ? 6500 : 2400) + 13 * partial;
+    return waves * block + (blocks.z > 1 ? adding : 0);
 }
 
 /* Tries every grid, with the shortest pipelines. */
@@ -111,17 +113,22 @@ GemmGrid best_grid(const Matmul &p, const Gpu &gpu)
 void add_stages(GemmGrid &grid, const Matmul &p, const Gpu &gpu)
 {
     /* The rest of an SM's shared memory is for the small kernels that overlap with this one. */
-    const size_t budget = gpu.shared_bytes - (6 << 10);
+    size_t budget = gpu.shared_bytes - (6 << 10);
     const auto add = [&](unsigned &stages, size_t most) {
         if (++stages > most || grid.shared_bytes() > budget)
             stages--;
     };
-    for (unsigned turn = 0; turn < 3; turn++) {
-        add(grid.shape.weight_stages, grid.depth(p));
-        for (unsigned half = 0; half < 2; half++)
-            add(grid.shape.input_stages, 2 * grid.depth(p));
+    const size_t depth = grid.depth(p);
+    for (unsigned turn = 1; turn < MAX_WEIGHT_STAGES; turn++) {
+        add(grid.shape.weight_stages, depth);
+        add(grid.shape.input_stages, 2 * depth);
+        budget =
+            lk_min(budget, 170 << 10); /* more copies at the start would only delay the first */
+        add(grid.shape.input_stages, 2 * depth);
     }
 }
+
+static_assert(MAX_INPUT_STAGES == 2 * MAX_WEIGHT_STAGES);
 
 } // namespace
 
@@ -153,7 +160,7 @@ void launch_gemm(const Matmul &p, const Launch &l)
     const dim3 blocks = grid.blocks(p);
     enqueue(grid.gemm->kernel, {blocks, (grid.shape.warps + WARPGROUP) * WARP, grid.shared_bytes()},
             l, p, grid.shape);
-    if (blocks.y > 1)
+    if (blocks.z > 1)
         enqueue(add_splits, {{p.tiles / 2, p.n_tiles()}, THREADS}, l, p);
 }
 

@@ -35,7 +35,8 @@ struct GemmShape {
 /* Shared memory starts with this. The stages of the inputs follow, and then those of the weights,
  * as [stages][warps][k_tile_size]. */
 struct GemmState {
-    StageBarriers inputs[MAX_INPUT_STAGES], weights[MAX_WEIGHT_STAGES][MAX_WARPS / WARPGROUP];
+    /* Those of the inputs, then those of the weights as [stages][warpgroups]. */
+    StageBarriers barriers[MAX_INPUT_STAGES + MAX_WEIGHT_STAGES * MAX_WARPS / WARPGROUP];
     float scales[MAX_N_TILES * TILE_N];
 };
 
@@ -43,10 +44,8 @@ struct GemmState {
 template <unsigned N> struct GemmBlock {
     const Matmul &p;
     const GemmShape &shape;
-    const unsigned n_blocks = (p.n_tiles() + N - 1) / N;
-    const unsigned first_n_tile = blockIdx.x % n_blocks * N,
-                   first_tile = blockIdx.x / n_blocks * shape.warps;
-    const unsigned first_split = blockIdx.y * shape.splits,
+    const unsigned first_n_tile = blockIdx.x * N, first_tile = blockIdx.y * shape.warps;
+    const unsigned first_split = blockIdx.z * shape.splits,
                    end_split = min(first_split + shape.splits, p.splits());
     GemmState &state = *(GemmState *)dynamic_shared();
     char *const unaligned = (char *)(&state + 1);
@@ -57,6 +56,11 @@ template <unsigned N> struct GemmBlock {
     __device__ unsigned tile_of(unsigned warp) const
     {
         return first_tile + (p.paired ? warp / 8 * 8 + warp % 4 * 2 + warp / 4 % 2 : warp);
+    }
+
+    __device__ StageBarriers &weight_barriers(unsigned stage, unsigned warpgroup) const
+    {
+        return state.barriers[shape.input_stages + stage * (shape.warps / WARPGROUP) + warpgroup];
     }
 
     __device__ char *weights(unsigned stage, unsigned warp) const
@@ -88,23 +92,23 @@ __device__ __forceinline__ void copy_weights(const GemmBlock<N> &block, bool bul
                                              unsigned step)
 {
     const unsigned tile = min(block.tile_of(threadIdx.x % WARP), block.p.tiles - 1);
-    const char *const start = block.p.weights(tile, 0);
+    const auto own_start = (uintptr_t)block.p.weights(tile, 0);
     const unsigned own_size = block.p.part(tile).k_tile_size;
     StageCursor at;
     block.each_k_tile(
         [&](unsigned k_tile) {
 #pragma unroll 1
             for (unsigned group = first; group < block.shape.warps / WARPGROUP; group += step) {
-                StageBarriers &stage = block.state.weights[at.stage][group];
+                StageBarriers &stage = block.weight_barriers(at.stage, group);
                 const unsigned size = __shfl_sync(ALL_LANES, own_size, (int)(group * WARPGROUP));
                 stage.acquire(at);
 #pragma unroll
-                for (unsigned i = 0, warp = group * WARPGROUP; i < WARPGROUP; i++, warp++)
+                for (unsigned i = 0, warp = group * WARPGROUP; i < WARPGROUP; i++, warp++) {
                     /* NOLINTNEXTLINE(performance-no-int-to-ptr): lanes can pass only numbers. */
+                    const auto start = (const char *)__shfl_sync(ALL_LANES, own_start, (int)warp);
                     copy_async(bulk, stage.filled, block.weights(at.stage, warp),
-                               (const char *)__shfl_sync(ALL_LANES, (uintptr_t)start, (int)warp) +
-                                   k_tile * size,
-                               size);
+                               start + k_tile * size, size);
+                }
                 commit_copies(bulk, stage.filled);
             }
             at.advance(block.shape.weight_stages);
@@ -126,7 +130,7 @@ __device__ __forceinline__ void copy_inputs(const GemmBlock<N> &block, bool bulk
     block.each_k_tile(
         [&](unsigned k_tile) {
             for (unsigned half = 0; half < 2; half++) {
-                StageBarriers &stage = block.state.inputs[at.stage];
+                StageBarriers &stage = block.state.barriers[at.stage];
                 InputStage<N> &to = block.inputs[at.stage];
                 stage.acquire(at);
                 copy_async(bulk, stage.filled, (char *)to.values,
@@ -155,7 +159,7 @@ template <unsigned N, bool WGMMA> class GemmSums
 
     __device__ StageBarriers &weight_barriers() const
     {
-        return block.state.weights[weights.stage][warp / WARPGROUP];
+        return block.weight_barriers(weights.stage, warp / WARPGROUP);
     }
 
   public:
@@ -168,9 +172,9 @@ template <unsigned N, bool WGMMA> class GemmSums
     template <lk_type TYPE> __device__ __forceinline__ void add_k_tile()
     {
         weight_barriers().wait(weights);
-        block.state.inputs[inputs.stage].wait(inputs);
+        block.state.barriers[inputs.stage].wait(inputs);
         accumulate<TYPE>(block.weights(weights.stage, warp), *this);
-        block.state.inputs[inputs.stage].release();
+        block.state.barriers[inputs.stage].release();
         inputs.advance(block.shape.input_stages);
     }
 
@@ -209,7 +213,7 @@ template <unsigned N, bool WGMMA> class GemmSums
         if (group == HALF) {
             first_half = inputs.stage;
             inputs.advance(block.shape.input_stages);
-            block.state.inputs[inputs.stage].wait(inputs);
+            block.state.barriers[inputs.stage].wait(inputs);
         }
         HalfTile *const values = block.inputs[inputs.stage].values;
         if constexpr (WGMMA) {
@@ -234,13 +238,18 @@ template <unsigned N, bool WGMMA> class GemmSums
             weight_barriers().release();
             weights.advance(block.shape.weight_stages);
         }
-        constexpr unsigned IN_FLIGHT = N == 8 ? 1 : 2; /* groups, each of which holds 8 registers */
+        constexpr unsigned IN_FLIGHT = N <= 8 ? 1 : 2; /* groups, each of which holds 8 registers */
         if (WGMMA)
             wgmma_wait<IN_FLIGHT>();
         if (group == HALF - 1 + IN_FLIGHT)
-            block.state.inputs[first_half].release();
+            block.state.barriers[first_half].release();
     }
 };
+
+__device__ inline float4 operator+(float4 a, float4 b)
+{
+    return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w};
+}
 
 /* Where the blocks of gemm() leave the sums of their splits, as [n_tiles][tiles][K_SPLITS]. */
 __device__ inline SumTile (*split_sums(const Matmul &p, unsigned n_tile, unsigned tile))[K_SPLITS]
@@ -254,37 +263,74 @@ __host__ __device__ constexpr unsigned staged_stride(unsigned warps)
     return warps * TILE_M + 4;
 }
 
-/* The epilogue. The sums pass through shared memory, so that a warp writes consecutive outputs. */
+/* The epilogue. The sums pass through shared memory, so that a thread writes four consecutive rows
+ * at once, for every 8th input, or of a gate and an up tile for every 16th. */
 template <unsigned N>
 __device__ __forceinline__ void write_outputs(const GemmBlock<N> &block, unsigned warp,
                                               const float4 (&totals)[N])
 {
     const Matmul &p = block.p;
-    const unsigned stride = staged_stride(block.shape.warps), t = threadIdx.x % 4;
+    const unsigned stride = staged_stride(block.shape.warps),
+                   first_input = block.first_n_tile * TILE_N;
+    const unsigned count = min(N * TILE_N, p.inputs - first_input), step = TILE_N << p.paired;
+    const unsigned own = threadIdx.x / 4 % (block.shape.warps >> p.paired) << p.paired,
+                   r = threadIdx.x % 4 * 4;
+    const unsigned first = threadIdx.x / 4 / (block.shape.warps >> p.paired);
+    const unsigned tile = block.first_tile + own, row = p.index_in_part(tile) * TILE_M + r;
+    const unsigned output = p.part(tile).first_output + row;
+    float *const out = p.out + (size_t)(first_input + first) * p.outputs + output;
+    const bool in_fours = tile < p.tiles && row + 4 <= p.part(tile).rows &&
+                          ((uintptr_t)out / sizeof *out | p.outputs) % 4 == 0;
+    const auto out_of = [&](unsigned k) { return (float4 *)(out + k * step * p.outputs); };
+    float4 before[N] = {};
+#pragma unroll
+    for (unsigned k = 0; k < N; k++)
+        if (in_fours && p.accumulate && first + k * TILE_N < count)
+            before[k] = *out_of(k);
+
     float *const staged = (float *)block.inputs;
-    float *to = staged + 2 * t * stride + (block.tile_of(warp) - block.first_tile) * TILE_M +
-                threadIdx.x % WARP / 4;
+    float *to = staged + threadIdx.x % 4 * 2 * stride +
+                (block.tile_of(warp) - block.first_tile) * TILE_M + threadIdx.x % WARP / 4;
     __syncthreads();
 #pragma unroll
     for (unsigned n = 0; n < N; n++, to += TILE_N * stride) {
-        const float *scales = block.state.scales + n * TILE_N + 2 * t;
-        to[0] = totals[n].x * scales[0];
-        to[stride] = totals[n].y * scales[1];
-        to[8] = totals[n].z * scales[0];
-        to[stride + 8] = totals[n].w * scales[1];
+        to[0] = totals[n].x;
+        to[stride] = totals[n].y;
+        to[8] = totals[n].z;
+        to[stride + 8] = totals[n].w;
     }
     __syncthreads();
-    constexpr unsigned EACH = N == 16 ? 32 : N == 2 ? 8 : 16;
-    const unsigned rows = block.shape.warps * TILE_M >> p.paired, step = 2 << p.paired;
-    const unsigned tile = threadIdx.x % rows / TILE_M << p.paired, row = threadIdx.x % TILE_M;
-    if (block.first_tile + tile >= p.tiles)
-        return;
+
+    const auto four_of = [&](unsigned up, unsigned input) {
+        const float scale = block.state.scales[input];
+        return scale_rows(*(const float4 *)(staged + input * stride + (own + up) * TILE_M + r),
+                          scale, scale);
+    };
+    if (in_fours && p.gated) {
+#pragma unroll 2
+        for (unsigned k = 0, i = first; i < count; k++, i += step) {
+            const float4 g = four_of(0, i), up = p.paired ? four_of(1, i) : float4{1, 1, 1, 1};
+            *out_of(k) = {p.activate(g.x, up.x), p.activate(g.y, up.y), p.activate(g.z, up.z),
+                          p.activate(g.w, up.w)};
+        }
+    } else if (in_fours) {
+        const float *const b = p.bias + (p.bias ? output : 0);
+        const float4 added = p.bias ? float4{b[0], b[1], b[2], b[3]} : float4{};
+#pragma unroll
+        for (unsigned k = 0, i = first; k < N; k++, i += TILE_N) {
+            const float4 y = four_of(0, i) + added + before[k];
+            if (i < count)
+                *out_of(k) = y;
+        }
+    } else if (tile < p.tiles) {
 #pragma unroll 1
-    for (unsigned first = threadIdx.x / rows; first < N * TILE_N; first += EACH * step)
-        p.epilogue<EACH>(block.first_tile + tile, row, block.first_n_tile * TILE_N, first, step,
-                         N * TILE_N, [&](unsigned up, unsigned input) {
-                             return staged[input * stride + (tile + up) * TILE_M + row];
-                         });
+        for (unsigned j = 0; j < 4; j++)
+            p.epilogue<N>(tile, r + j, first_input, first, step, count,
+                          [&](unsigned up, unsigned input) {
+                              return staged[input * stride + (own + up) * TILE_M + r + j] *
+                                     block.state.scales[input];
+                          });
+    }
 }
 
 template <unsigned N, bool WGMMA>
@@ -297,23 +343,22 @@ __device__ __forceinline__ void multiply_tile(const GemmBlock<N> &block, unsigne
 
     GemmSums<N, WGMMA> x(block, warp);
     float4 totals[N] = {};
+    float4 *const left = &(*split_sums(p, block.first_n_tile, tile))[0].of_lane(threadIdx.x % WARP);
     const auto end_split = [&](unsigned split) {
-        if (gridDim.y > 1 && tile < p.tiles) {
-            float4 *const to =
-                &(*split_sums(p, block.first_n_tile, tile))[split].of_lane(threadIdx.x % WARP);
-            const unsigned stride = p.tiles * K_SPLITS * WARP,
-                           count = p.n_tiles() - block.first_n_tile;
+        if (gridDim.z == 1) {
 #pragma unroll
             for (unsigned n = 0; n < N; n++)
-                if (n < count)
-                    to[n * stride] = x.sums[n];
+                totals[n] = totals[n] + x.sums[n];
+        } else if (tile < p.tiles) {
+            float4 *to = left + split * WARP;
+#pragma unroll
+            for (unsigned n = 0; n < N && block.first_n_tile + n < p.n_tiles();
+                 n++, to += p.tiles * K_SPLITS * WARP)
+                *to = x.sums[n];
         }
 #pragma unroll
-        for (unsigned n = 0; n < N; n++) {
-            totals[n] = {totals[n].x + x.sums[n].x, totals[n].y + x.sums[n].y,
-                         totals[n].z + x.sums[n].z, totals[n].w + x.sums[n].w};
-            x.sums[n] = {};
-        }
+        for (float4 &sums : x.sums)
+            sums = {};
     };
     with_mma_type(p.part(min(tile, p.tiles - 1)).type, [&](auto tag) {
         if constexpr (!WGMMA || wgmma_takes(tag.value))
@@ -321,7 +366,7 @@ __device__ __forceinline__ void multiply_tile(const GemmBlock<N> &block, unsigne
     });
     if (threadIdx.x < N * TILE_N)
         block.state.scales[threadIdx.x] = scale;
-    if (gridDim.y == 1)
+    if (gridDim.z == 1)
         write_outputs(block, warp, totals);
 }
 
@@ -333,7 +378,7 @@ constexpr unsigned max_warps(unsigned n_tiles)
 
 /* A block takes a tile for each warp, N n-tiles, and some of the K splits. With all splits it
  * writes the outputs. A matrix of few rows would then leave SMs idle, or have each read all inputs
- * for a few tiles. So there the blocks along y share out the splits, and add_splits() follows. */
+ * for a few tiles. So there the blocks along z share out the splits, and add_splits() follows. */
 template <unsigned N, bool WGMMA>
 __global__ __launch_bounds__((max_warps(N) + WARPGROUP) * WARP,
                              1) void gemm(const __grid_constant__ Matmul p,
@@ -343,15 +388,16 @@ __global__ __launch_bounds__((max_warps(N) + WARPGROUP) * WARP,
         return;
     const bool bulk = WGMMA || shape.bulk;
     const GemmBlock<N> block = {p, shape};
-    if (threadIdx.x < MAX_INPUT_STAGES)
-        block.state.inputs[threadIdx.x].init(bulk, shape.warps);
-    if (const unsigned i = threadIdx.x - WARP; i < MAX_WEIGHT_STAGES * MAX_WARPS / WARPGROUP)
-        block.state.weights[i % MAX_WEIGHT_STAGES][i / MAX_WEIGHT_STAGES].init(bulk, WARPGROUP);
+    const unsigned warp = uniform_warp();
+    /* A warp's lanes initialise barriers one after another, so the warps share them out. */
+    const unsigned stage = threadIdx.x % WARP / 2 * (shape.warps + WARPGROUP) + warp;
+    if (stage < shape.input_stages + shape.weight_stages * (shape.warps / WARPGROUP))
+        block.state.barriers[stage].init(threadIdx.x % 2, bulk,
+                                         stage < shape.input_stages ? shape.warps : WARPGROUP);
     __syncthreads();
     launch_dependents();
 
     /* A thread starts with 96 registers for an N of 8, and with 168 for 16. */
-    const unsigned warp = uniform_warp();
     if (warp >= shape.warps) {
         if constexpr (N >= 8)
             release_registers<N == 8 ? 32 : 40>();

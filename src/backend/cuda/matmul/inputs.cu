@@ -34,7 +34,7 @@ __device__ void store_f16(const PackJob &job, unsigned k_tile, PackedGroup words
     for (unsigned step = 1; step <= 2; step++) {
         for (const unsigned i : {0u, 3 - step}) {
             const uint32_t other =
-                __shfl_xor_sync(ALL_LANES, t & step ? row[i] : row[i + step], step);
+                __shfl_xor_sync(ALL_LANES, t & step ? row[i] : row[i + step], (int)step);
             row[i] = t & step ? other : row[i];
             row[i + step] = t & step ? row[i + step] : other;
         }

@@ -57,7 +57,7 @@ template <lk_type TYPE> class HalfRow
         offset = __hmul2(factor, __float2half2_rn(-1024.0f - (float)zero));
     }
 
-    __device__ static __half2 repeat(__half2 two, unsigned i)
+    __device__ static __half2 repeat(const __half2 &two, unsigned i)
     {
         return i ? __high2half2(two) : __low2half2(two);
     }

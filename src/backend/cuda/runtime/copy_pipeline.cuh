@@ -55,10 +55,10 @@ struct StageCursor {
 struct StageBarriers {
     Mbarrier filled, released;
 
-    __device__ void init(bool bulk, unsigned readers)
+    /* Two threads call this, with `which` of 0 and 1, as each Mbarrier::init() costs a fence. */
+    __device__ void init(unsigned which, bool bulk, unsigned readers)
     {
-        filled.init(bulk ? 1 : WARP);
-        released.init(readers);
+        (which ? released : filled).init(which ? readers : bulk ? 1 : WARP);
     }
 
     __device__ void acquire(StageCursor at)

@@ -14,11 +14,20 @@ static served_model open_model(void)
     lk_text_engine *engine;
     lk_device_params one_thread = LK_DEVICE_PARAMS_INIT;
     one_thread.threads = 1;
+    lk_model_params params = LK_MODEL_PARAMS_INIT;
+    params.context = 512; /* enough for a tool's description */
     REQUIRE(lk_device_open(&one_thread, &device) == LK_OK);
-    REQUIRE(lk_model_load(device, TEST_DATA "/vectors/models/llama", NULL, &model) == LK_OK);
+    REQUIRE(lk_model_load(device, TEST_DATA "/vectors/models/llama", &params, &model) == LK_OK);
     REQUIRE(lk_tokenizer_load(TEST_DATA "/text/bpe", &tokenizer) == LK_OK);
     REQUIRE(lk_text_engine_create(model, tokenizer, NULL, &engine) == LK_OK);
-    return (served_model){"tiny", "cpu", lk_model_get_info(model), tokenizer, .engine = engine};
+    const served_model served = {"tiny",    "cpu",  lk_model_get_info(model),
+                                 tokenizer, engine, LK_JSON_REQUEST_PARAMS_INIT};
+
+    request chat = {0}; /* if this failed, no input would get far */
+    const lk_text hello = text_of("{\"messages\": [{\"role\": \"user\", \"content\": \"a\"}]}");
+    REQUIRE(request_read(&chat, &served, true, hello, &(fault){0}));
+    request_free(&chat);
+    return served;
 }
 
 /* Each line is empty, the end of a stream, or an object with or without "data: " before it. */

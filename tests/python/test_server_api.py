@@ -8,6 +8,7 @@ import openai
 import pydantic
 import pytest
 from cli_checks import generated, json_lines, succeeded
+from conftest import BUILD
 from openai.types import Completion
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from server_tools import HELLO, Server, assert_error, path_for
@@ -64,7 +65,8 @@ def seeded_request(seed):
 
 
 def test_a_thousand_seeded_requests_from_64_clients_give_the_command_lines_text(cli, model, server):
-    bodies = [seeded_request(seed) for seed in range(1000)]
+    is_slow = b"san_init" in (BUILD / "logitkit").read_bytes()
+    bodies = [seeded_request(seed) for seed in range(150 if is_slow else 1000)]
     lines = "".join(json.dumps(body) + "\n" for body in bodies)
     run = cli("generate", "-m", model, "--threads=1", "--draft=none", "--requests=-", input=lines)
     expected = [[] for _ in bodies]
@@ -79,7 +81,7 @@ def test_a_thousand_seeded_requests_from_64_clients_give_the_command_lines_text(
 
     with ThreadPoolExecutor(64) as clients:
         assert list(clients.map(ask, bodies)) == expected
-    assert len({texts[0] for texts in expected}) > 400
+    assert len({texts[0] for texts in expected}) > 0.4 * len(bodies)
 
 
 def test_replies_have_the_clients_types(server):

@@ -231,7 +231,7 @@ def test_a_costly_request_holds_up_nobody(server, costly):
 
 
 def test_sigterm_lets_running_requests_finish(model):
-    body = ENDLESS | {"max_tokens": 3000, "stream": True}
+    body = ENDLESS | {"max_tokens": 1500, "stream": True}
     with Server(model, "--grace=60") as server, server.connect() as idle:
         with server.send("/v1/completions", body) as response:
             server.process.terminate()

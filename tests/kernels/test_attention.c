@@ -347,17 +347,18 @@ static void check_shapes(lk_device *device, const shape *shapes, size_t count)
         check_shapes(device, shapes, LK_COUNT(shapes)); \
     } while (0)
 
-/* Enough for a GPU to spread a row over several blocks. */
+/* Enough for a GPU to spread a row over several blocks, and then to take its widest blocks. */
 static void takes_a_few_tiles(void **device)
 {
-    CHECK_SHAPES(*device, {64, 1, 2, 130, ROTATIONS});
+    CHECK_SHAPES(*device, {64, 1, 2, 130, ROTATIONS}, {16, 1, 34, 0, ROTATIONS});
 }
 
 static void takes_any_head_size(void **device)
 {
     CHECK_SHAPES(*device, {2, 1, 1, 0, ROTATIONS}, {7, 2, 1, 30, NORMS}, {64, 3, 3, 100, ROTATIONS},
-                 {80, 1, 2, 250, NORMS | ROTATIONS}, {128, 8, 4, 30, ROTATIONS},
-                 {200, 1, 2, 130, NORMS | ROTATIONS}, {LK_MAX_HEAD_SIZE, 1, 1, 150, ROTATIONS});
+                 {80, 1, 2, 250, NORMS | ROTATIONS}, {100, 1, 2, 70, NORMS | ROTATIONS},
+                 {128, 9, 4, 30, ROTATIONS}, {200, 1, 2, 130, NORMS | ROTATIONS},
+                 {LK_MAX_HEAD_SIZE, 1, 1, 150, ROTATIONS});
 }
 
 static void takes_any_group(void **device)
@@ -369,7 +370,7 @@ static void takes_any_group(void **device)
 static void takes_long_rows(void **device)
 {
     CHECK_SHAPES(*device, {128, 1, 4, 990, NORMS | ROTATIONS}, {48, 1, 2, 4200, ROTATIONS},
-                 {272, 1, 1, 2030, 0});
+                 {272, 1, 1, 2030, 0}, {24, 1, 34, 1030, BIAS});
 }
 
 static void takes_bias_lengths_and_large_scores(void **device)

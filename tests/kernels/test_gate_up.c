@@ -155,6 +155,24 @@ static void bits_depend_on_nothing_but_the_input(void **unused)
     free_problem(&p);
 }
 
+/* CUDA's kernel for a single input holds up to 16,384 columns in registers. */
+static void a_long_input_has_the_same_bits_alone(void **unused)
+{
+    (void)unused;
+    enum { ROWS = 20 };
+    uint64_t state = 4;
+    for (size_t columns = 16380; columns <= 16388; columns += 8) {
+        problem p = random_problem(&state, LK_TYPE_Q4_K, ROWS, columns);
+        float alone[ROWS];
+        p.params.precision = LK_PRECISION_FAST;
+        run_alone(&p, 1);
+        memcpy(alone, p.y, sizeof alone);
+        (void)check_against_float64(&p, 2);
+        assert_memory_equal(alone, p.y, sizeof alone);
+        free_problem(&p);
+    }
+}
+
 /* With equal gate and up rows and ReLU, y is the square of the product. */
 static void expect_dot(lk_type type, const void *row, const float *x, size_t columns, double want)
 {
@@ -265,6 +283,7 @@ int main(void)
         cmocka_unit_test(meets_its_error_bounds),
         cmocka_unit_test(fast_is_within_one_percent),
         cmocka_unit_test(bits_depend_on_nothing_but_the_input),
+        cmocka_unit_test(a_long_input_has_the_same_bits_alone),
         cmocka_unit_test(sums_may_pass_the_range_of_f16),
         cmocka_unit_test(inputs_may_have_any_magnitude),
         cmocka_unit_test(a_nan_spoils_only_its_own_input),

@@ -119,19 +119,4 @@ void Mbarrier::cp_async_bulk(void *to, const void *from, unsigned size)
     count(*this, 0, -(int32_t)size);
 }
 
-void Mbarrier::store_async(unsigned block, float2 *to, float2 value)
-{
-    if (running->ids.cluster_size == 1)
-        fault("it sends in a cluster of one block");
-    Mbarrier &there = *(Mbarrier *)map_shared_rank(this, block);
-    copies_of(block).push_back(
-        start_copy(map_shared_rank(to, block), &value, sizeof value, &there));
-    count(there, 0, -(int32_t)sizeof value);
-}
-
-void Mbarrier::wait_for_stores()
-{
-    wait(0);
-}
-
 } // namespace emulator

@@ -71,8 +71,6 @@ struct Mbarrier {
     void wait(unsigned parity);
     void expect_tx(unsigned size);
     void cp_async_bulk(void *to, const void *from, unsigned size);
-    void store_async(unsigned block, float2 *to, float2 value);
-    void wait_for_stores();
 };
 
 } // namespace emulator

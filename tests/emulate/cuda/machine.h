@@ -71,7 +71,7 @@ struct Thread {
  * theirs there. */
 struct SharedMemory {
     char statics[MAX_STATIC_BYTES];
-    alignas(128) char dynamic[MAX_DYNAMIC_BYTES];
+    alignas(1024) char dynamic[MAX_DYNAMIC_BYTES];
 };
 
 struct Region {

@@ -6,35 +6,49 @@ namespace lk
 namespace
 {
 
-constexpr unsigned THREADS = 256, WARPS = THREADS / WARP;
+constexpr unsigned THREADS = 128, BLOCK_HEADS = 16;
 
-/* A warp takes a head of input blockIdx.x. Queries stay in place; keys and values are cached. */
-template <class T, unsigned MAX_SIZE>
-__global__ void rope_kv(KvCache cache, NormRope norm_rope, float *heads, unsigned query_heads)
+/* The blocks along y share out the heads of input blockIdx.x from `first` on. Queries stay in
+ * place; keys and values are cached. */
+template <class T, class H>
+__global__ void rope_kv(KvCache cache, NormRope norm_rope, float *heads, unsigned query_heads,
+                        unsigned first)
 {
+    struct Found : NormRope::Source {
+        unsigned index;
+    };
     launch_dependents();
     const lk_cursor at = cache.cursor(blockIdx.x);
     const uint32_t slot = cache.slot(at);
     const unsigned size = cache.head_size, keys_end = query_heads + cache.heads,
-                   total = keys_end + cache.heads;
-    for (unsigned h = blockIdx.y * WARPS + threadIdx.x / WARP; h < total; h += gridDim.y * WARPS) {
-        const auto kind = h < query_heads ? NormRope::QUERY
-                          : h < keys_end  ? NormRope::KEY
-                                          : NormRope::VALUE;
-        float *from = heads + ((size_t)blockIdx.x * total + h) * size;
-        auto head = norm_rope.apply<MAX_SIZE>(kind, from, size, at.position);
-        if (kind == NormRope::QUERY)
-            head.write(from, size);
-        else
-            head.write(
-                cache.vector<T>(kind == NormRope::VALUE, (h - query_heads) % cache.heads, slot),
-                size);
-    }
+                   total = keys_end + cache.heads,
+                   share = (total - first + gridDim.y - 1) / gridDim.y;
+    heads += (size_t)blockIdx.x * total * size;
+    first += blockIdx.y * share;
+    norm_rope.apply<H, THREADS, 2>(
+        first, min(first + share, total), size,
+        [&](unsigned h) {
+            const auto kind = h < query_heads ? NormRope::QUERY
+                              : h < keys_end  ? NormRope::KEY
+                                              : NormRope::VALUE;
+            return Found{{kind, heads + (size_t)h * size, at.position}, h};
+        },
+        [&](Found found, H head) {
+            const bool value = found.kind == NormRope::VALUE;
+            if (found.kind == NormRope::QUERY)
+                head.write(heads + (size_t)found.index * size, size);
+            else
+                head.write(
+                    cache.vector<T>(value, found.index - (value ? keys_end : query_heads), slot),
+                    size);
+        },
+        [] {});
 }
 
 template <class T> auto rope_kv_for(size_t head_size)
 {
-    return head_size <= 128 ? rope_kv<T, 128> : rope_kv<T, LK_MAX_HEAD_SIZE>;
+    return head_size <= 128 && head_size % 8 == 0 ? rope_kv<T, Head<128, true>>
+                                                  : rope_kv<T, Head<LK_MAX_HEAD_SIZE, false>>;
 }
 
 /* Copies each parent's slots to its row. Slots keep their position, so a block takes 32 positions
@@ -61,14 +75,25 @@ __global__ void reorder(const lk_cursor *cursors, const uint32_t *parents, size_
 
 void launch_rope_kv(const lk_op &general, const Launch &l)
 {
-    if (fuses_rope_kv(&general, l.next, l))
+    const Fused fused = fused_rope_kv(&general, l.next, l);
+    if (fused == Fused::ALL)
         return;
     const lk_rope_kv_op &op = general.rope_kv;
-    const size_t size = op.cache.head_size, heads = op.query_heads + 2 * op.cache.heads;
+    const size_t size = op.cache.head_size, first = fused == Fused::QUERIES ? op.query_heads : 0,
+                 heads = op.query_heads + 2 * op.cache.heads - first;
     enqueue(op.cache.type == LK_TYPE_F32 ? rope_kv_for<float>(size) : rope_kv_for<uint16_t>(size),
-            {{l.inputs, (unsigned)lk_min(lk_div_up(heads, WARPS), 1024)}, THREADS}, l,
+            {{l.inputs, (unsigned)lk_min(lk_div_up(heads, BLOCK_HEADS), 1024)}, THREADS}, l,
             KvCache::of(op.cache, op.table, op.cursors), NormRope::of(op), address<float>(op.heads),
-            (unsigned)op.query_heads);
+            (unsigned)op.query_heads, (unsigned)first);
+}
+
+cudaError_t prepare_kv_cache(const Gpu &)
+{
+    cudaError_t error = cudaSuccess;
+    for (const size_t size : {128, LK_MAX_HEAD_SIZE})
+        for (const auto kernel : {rope_kv_for<float>(size), rope_kv_for<uint16_t>(size)})
+            error = error ? error : allow_shared_memory(kernel, 0);
+    return error;
 }
 
 void launch_reorder(const lk_op &general, const Launch &l)

@@ -51,65 +51,87 @@ struct KvCache {
     }
 };
 
-__device__ inline void put(float *to, float x)
+/* Copies 1 or 4 aligned elements, rounding them to the type of the destination. */
+template <unsigned COUNT> __device__ void put(float *to, const float *from)
 {
-    *to = x;
+    using Unit = std::conditional_t<COUNT == 1, float, float4>;
+    *(Unit *)to = *(const Unit *)from;
 }
 
-__device__ inline void put(uint16_t *to, float x)
+template <unsigned COUNT> __device__ void put(uint16_t *to, const float *from)
 {
-    *to = saturate_half(x);
+    if constexpr (COUNT == 1)
+        *to = saturate_half(*from);
+    else
+        *(uint2 *)to = {saturate_halves(from[0], from[1]), saturate_halves(from[2], from[3])};
 }
 
-/* One head's vector in a warp's registers, as the pairs (i, i + size / 2) that RoPE rotates. */
-template <unsigned MAX_SIZE> struct Head {
-    static constexpr unsigned PAIRS = MAX_SIZE / (2 * WARP);
-    float x[PAIRS][2];
+/* One head's vector in the registers of LANES neighbouring lanes. Each has runs of four components
+ * in either half, as RoPE rotates the pairs (i, i + size / 2). If ALIGNED, the size is a multiple
+ * of 8, and a run is one load or store. */
+template <unsigned MAX_SIZE, bool ALIGNED> struct Head {
+    static constexpr unsigned LANES = std::min(MAX_SIZE / 8, WARP), RUNS = MAX_SIZE / 8 / LANES;
+    static constexpr unsigned UNIT = ALIGNED ? 4 : 1;
+    alignas(16) float x[RUNS][2][4];
 
-    /* Calls visit(component, element) for this lane's share. */
+    /* Calls visit(component, the UNIT elements from there on) for this lane's share. */
     template <class Visit> __device__ void each(unsigned size, Visit visit)
     {
         const unsigned half = (size + 1) / 2;
 #pragma unroll
-        for (unsigned p = 0; p < PAIRS; p++) {
-            const unsigned i = p * WARP + threadIdx.x % WARP;
+        for (unsigned k = 0; k < 4 * RUNS; k += UNIT) {
+            const unsigned i = (k / 4 * LANES + threadIdx.x % LANES) * 4 + k % 4;
             if (i < half)
-                visit(i, x[p][0]);
-            if (half + i < size)
-                visit(half + i, x[p][1]);
+                visit(i, x[k / 4][0] + k % 4);
+            if (ALIGNED ? i < half : half + i < size)
+                visit(half + i, x[k / 4][1] + k % 4);
         }
     }
 
     static __device__ Head load(const float *from, unsigned size)
     {
         Head head = {};
-        head.each(size, [&](unsigned i, float &element) { element = from[i]; });
+        head.each(size, [&](unsigned i, float *to) { put<UNIT>(to, from + i); });
         return head;
     }
 
     template <class T> __device__ void write(T *to, unsigned size)
     {
-        each(size, [&](unsigned i, float element) { put(to + i, element); });
+        each(size, [&](unsigned i, const float *from) { put<UNIT>(to + i, from); });
     }
 
-    __device__ void rms_norm(const Head &weight, unsigned size, float epsilon)
+    __device__ float &operator[](unsigned i)
+    {
+        return x[i / 8][i / 4 % 2][i % 4];
+    }
+
+    template <class Factor> __device__ void multiply(Factor factor)
+    {
+#pragma unroll
+        for (unsigned i = 0; i < 8 * RUNS; i++)
+            (*this)[i] *= factor(i);
+    }
+
+    /* Whole warps call this. */
+    __device__ float inverse_rms(unsigned size, float epsilon)
     {
         float sum = 0;
-        for (const auto &pair : x)
-            sum = fmaf(pair[1], pair[1], fmaf(pair[0], pair[0], sum));
-        sum = warp_reduce(sum, Sum());
-        const float factor = rsqrtf(__fdividef(sum, (float)size) + epsilon);
-        for (unsigned p = 0; p < PAIRS; p++)
-            for (unsigned side = 0; side < 2; side++)
-                x[p][side] = x[p][side] * factor * weight.x[p][side];
+        for (unsigned i = 0; i < 8 * RUNS; i++)
+            sum = fmaf((*this)[i], (*this)[i], sum);
+        for (unsigned step = LANES / 2; step; step /= 2)
+            sum += __shfl_xor_sync(ALL_LANES, sum, step);
+        return rsqrtf(fmaf(sum, fast_reciprocal((float)size), epsilon));
     }
 
     __device__ void rotate(const Head &angles)
     {
-        for (unsigned p = 0; p < PAIRS; p++) {
-            const float a = x[p][0], b = x[p][1], cosine = angles.x[p][0], sine = angles.x[p][1];
-            x[p][0] = a * cosine - b * sine;
-            x[p][1] = b * cosine + a * sine;
+        for (unsigned run = 0; run < RUNS; run++) {
+            for (unsigned i = 0; i < 4; i++) {
+                const float a = x[run][0][i], b = x[run][1][i], cosine = angles.x[run][0][i],
+                            sine = angles.x[run][1][i];
+                x[run][0][i] = fmaf(a, cosine, -b * sine);
+                x[run][1][i] = fmaf(b, cosine, a * sine);
+            }
         }
     }
 };
@@ -127,28 +149,67 @@ struct NormRope {
                 address<float>(op.rope_table), op.epsilon};
     }
 
-    /* A warp loads a head and transforms it. Only the head's load waits for earlier kernels. */
-    template <unsigned MAX_SIZE>
-    __device__ Head<MAX_SIZE> apply(Kind kind, const float *from, unsigned size,
-                                    size_t position) const
+    struct Source {
+        Kind kind;
+        const float *from;
+        unsigned position;
+    };
+
+    /* A block of THREADS transforms the heads from `first` to `end`. Each thread has the loads of
+     * BATCH heads in flight at once. find(index), which whole warps call, gives a Source or what is
+     * derived from one, and store(source, head) takes the result. Only the heads' own loads wait
+     * for earlier kernels, and waited() is called once the first of them are on their way. */
+    template <class H, unsigned THREADS, unsigned BATCH, class Find, class Store, class Waited>
+    __device__ void apply(unsigned first, unsigned end, unsigned size, Find find, Store store,
+                          Waited waited) const
     {
-        using H = Head<MAX_SIZE>;
-        const float *norm = kind == QUERY ? query_norm : kind == KEY ? key_norm : nullptr;
-        const bool rotates = rope_table && kind != VALUE;
-        const H weight = norm ? H::load(norm, size) : H{};
-        const H angles = rotates ? H::load(rope_table + position * size, size) : H{};
-        wait_for_dependencies();
-        H head = H::load(from, size);
-        if (norm)
-            head.rms_norm(weight, size, epsilon);
-        if (rotates)
-            head.rotate(angles);
-        return head;
+        constexpr unsigned AT_ONCE = THREADS / H::LANES;
+        H query_weight = query_norm ? H::load(query_norm, size) : H{};
+        H key_weight = key_norm ? H::load(key_norm, size) : H{};
+        for (const unsigned start = first; first < end; first += BATCH * AT_ONCE) {
+            const auto each = [&](auto visit) {
+#pragma unroll
+                for (unsigned i = 0; i < BATCH; i++)
+                    if (i == 0 || first + i * AT_ONCE < end)
+                        visit(i, first + i * AT_ONCE + threadIdx.x / H::LANES);
+            };
+            decltype(find(0)) sources[BATCH] = {};
+            H angles[BATCH] = {}, heads[BATCH] = {};
+            each([&](unsigned i, unsigned index) { sources[i] = find(min(index, end - 1)); });
+            if (rope_table)
+                each([&](unsigned i, unsigned) {
+                    angles[i] = H::load(rope_table + (size_t)sources[i].position * size, size);
+                });
+            wait_for_dependencies();
+            each([&](unsigned i, unsigned index) {
+                if (index < end)
+                    heads[i] = H::load(sources[i].from, size);
+            });
+            if (first == start)
+                waited();
+            each([&](unsigned i, unsigned index) {
+                const Kind kind = sources[i].kind;
+                if (query_norm || key_norm) {
+                    const float factor = heads[i].inverse_rms(size, epsilon);
+                    if (kind == QUERY ? query_norm : kind == KEY ? key_norm : nullptr)
+                        heads[i].multiply([&](unsigned k) {
+                            return factor * (kind == QUERY ? query_weight[k] : key_weight[k]);
+                        });
+                }
+                if (rope_table && kind != VALUE)
+                    heads[i].rotate(angles[i]);
+                if (index < end)
+                    store(sources[i], heads[i]);
+            });
+        }
     }
 };
 
-/* Whether the kernel of `attend` also does `rope_kv`, the op before it. Either may be NULL. */
-bool fuses_rope_kv(const lk_op *rope_kv, const lk_op *attend, const Launch &launch);
+/* How much of LK_OP_ROPE_KV the attention kernel after it takes over. */
+enum class Fused { NOTHING, QUERIES, ALL };
+
+/* Either op may be NULL. */
+Fused fused_rope_kv(const lk_op *rope_kv, const lk_op *attend, const Launch &launch);
 
 } // namespace lk
 

@@ -6,11 +6,8 @@ namespace lk
 namespace
 {
 
-struct PackJob {
-    const float *in;
-    unsigned columns, k_tiles;
-    Norm norm;
-    float *normed;
+struct PackJob : MatmulInput {
+    unsigned k_tiles;
     Layout layout;
     char *packed; /* or NULL */
     float *scales;
@@ -69,7 +66,7 @@ __global__ __launch_bounds__(THREADS,
                                                    (first + i) * K_SPLITS + split);
         wait_for_dependencies();
         for (unsigned i = 0; i < HELD; i++)
-            own[i] = LaneValues::load<ALIGNED>(job.in + input * job.columns, job.columns,
+            own[i] = LaneValues::load<ALIGNED>(job.values + input * job.columns, job.columns,
                                                (first + i) * K_SPLITS + split);
         for (unsigned i = 0; i < HELD; i++)
             statistics.add(own[i], has_norm, weights[i]);
@@ -81,7 +78,7 @@ __global__ __launch_bounds__(THREADS,
         if (first + HELD >= depth)
             break;
     }
-    const InputFactors factors = input_factors(statistics, job.columns, job.norm);
+    const InputFactors factors = input_factors(statistics, job.columns, job.norm, has_norm);
     if (job.scales && blockIdx.y == 0 && threadIdx.x == 0)
         job.scales[input] = factors.scale;
 
@@ -112,26 +109,13 @@ __global__ __launch_bounds__(THREADS,
 constexpr void (*KERNELS[])(PackJob) = {pack_inputs<1, false, true>, pack_inputs<2, true, true>,
                                         pack_inputs<7, true, false>};
 
-PackJob job_of(const lk_norm_op &op)
-{
-    return {address<float>(op.in),
-            (unsigned)op.hidden_size,
-            k_tiles_of(op.hidden_size),
-            {address<float>(op.weight), op.epsilon, op.scale},
-            address<float>(op.out)};
-}
-
 void launch(const PackJob &job, const Launch &l)
 {
     const size_t depth = lk_div_up(job.k_tiles, K_SPLITS);
-    const bool aligned = ((uintptr_t)job.in | (uintptr_t)job.norm.weight | (uintptr_t)job.normed |
-                          job.columns * sizeof(float)) %
-                             sizeof(float4) ==
-                         0;
     unsigned shares = 1; /* a power of two */
     while (shares < depth && 2 * shares * l.inputs <= l.gpu.multiprocessors)
         shares *= 2;
-    enqueue(KERNELS[!aligned                        ? 0
+    enqueue(KERNELS[!job.is_aligned()               ? 0
                     : job.norm.weight || depth <= 2 ? 1
                                                     : 2],
             {{l.inputs, shares}, THREADS}, l, job);
@@ -147,20 +131,15 @@ cudaError_t prepare_inputs(const Gpu &)
     return error;
 }
 
-void launch_inputs(const Matmul &p, lk_memory in, size_t columns, const lk_norm_op *norm,
-                   const Launch &l)
+void launch_inputs(const Matmul &p, const MatmulInput &in, const Launch &l)
 {
-    PackJob job = norm ? job_of(*norm) : PackJob{address<float>(in), (unsigned)columns, p.k_tiles};
-    job.layout = p.layout;
-    job.packed = p.in;
-    job.scales = p.scales;
-    launch(job, l);
+    launch({in, p.k_tiles, p.layout, p.in, p.scales}, l);
 }
 
 void launch_norm(const lk_op &op, const Launch &l)
 {
     if (!norm_is_fused(&op, l.next))
-        launch(job_of(op.norm), l);
+        launch({MatmulInput::of(op.norm), k_tiles_of(op.norm.hidden_size)}, l);
 }
 
 } // namespace lk

@@ -56,8 +56,12 @@ void launch(const lk_op &op, Matmul p, const Launch &l)
                                         : Layout::GEMV;
     if (p.layout != Layout::F32)
         p.scales = (float *)((InputTile<> *)p.in + (size_t)p.n_tiles() * p.k_tiles);
-    launch_inputs(p, operands.in, columns,
-                  norm_is_fused(l.previous, &op) ? &l.previous->norm : nullptr, l);
+    const MatmulInput in = norm_is_fused(l.previous, &op)
+                               ? MatmulInput::of(l.previous->norm)
+                               : MatmulInput{address<float>(operands.in), (unsigned)columns};
+    if (p.layout == Layout::GEMV && fits_gemv_single(p, in, l.gpu))
+        return launch_gemv_single(p, in, l);
+    launch_inputs(p, in, l);
     (p.layout == Layout::F32    ? launch_matmul_f32
      : p.layout == Layout::GEMV ? launch_gemv
                                 : launch_gemm)(p, l);

@@ -186,10 +186,38 @@ struct Matmul {
     }
 };
 
-/* Packs `in` into p.in and p.scales. If `norm` is given, the same kernel first computes `in` by it.
- */
-void launch_inputs(const Matmul &p, lk_memory in, size_t columns, const lk_norm_op *norm,
-                   const Launch &l);
+/* A matmul's input is x * weight * factor, multiplied in that order, or without a norm just x. */
+struct Norm {
+    const float *weight; /* NULL without a norm */
+    float epsilon, scale;
+};
+
+/* The rows of x, and the norm that is fused into their matmul. */
+struct MatmulInput {
+    const float *values;
+    unsigned columns;
+    Norm norm;
+    float *normed; /* where the norm's result goes */
+
+    static MatmulInput of(const lk_norm_op &op)
+    {
+        return {address<float>(op.in),
+                (unsigned)op.hidden_size,
+                {address<float>(op.weight), op.epsilon, op.scale},
+                address<float>(op.out)};
+    }
+
+    /* Whether all rows start and end at multiples of 16 bytes. */
+    bool is_aligned() const
+    {
+        const uintptr_t bits = (uintptr_t)values | (uintptr_t)norm.weight | (uintptr_t)normed |
+                               columns * sizeof(float);
+        return bits % sizeof(float4) == 0;
+    }
+};
+
+/* Packs the inputs into p.in and p.scales. */
+void launch_inputs(const Matmul &p, const MatmulInput &in, const Launch &l);
 
 /* Whether `op` is an RMSNorm that the matmul `next` applies itself. Either may be NULL. */
 bool norm_is_fused(const lk_op *op, const lk_op *next);
@@ -197,21 +225,14 @@ bool norm_is_fused(const lk_op *op, const lk_op *next);
 /* The scratch that gemm() needs after the inputs' scales, for up to that many n-tiles. */
 size_t split_sums_size(size_t tiles, size_t n_tiles);
 
-/* Kernels overlap on an SM only if they have the same shared memory carveout, so all ask for the
- * largest. */
-template <class Kernel> cudaError_t allow_shared_memory(Kernel kernel, size_t bytes)
-{
-    const cudaError_t error = cudaFuncSetAttribute(
-        kernel, cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxShared);
-    return error || !bytes ? error
-                           : cudaFuncSetAttribute(
-                                 kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, (int)bytes);
-}
-
 /* A small matmul is over sooner in gemv(), though that dequantises a weight for each n-tile. */
 bool prefers_gemm(const Matmul &p, const Gpu &gpu);
 
+/* Whether gemv_single() can do the work of pack_inputs() and gemv(). */
+bool fits_gemv_single(const Matmul &p, const MatmulInput &in, const Gpu &gpu);
+
 prepare_fn prepare_gemv;
+void launch_gemv_single(const Matmul &p, const MatmulInput &in, const Launch &l);
 void launch_matmul_f32(const Matmul &p, const Launch &l);
 void launch_gemv(const Matmul &p, const Launch &l);
 void launch_gemm(const Matmul &p, const Launch &l);

@@ -47,12 +47,6 @@ struct LaneValues {
     }
 };
 
-/* A matmul's input is x * weight * factor, multiplied in that order, or without a norm just x. */
-struct Norm {
-    const float *weight; /* NULL without a norm */
-    float epsilon, scale;
-};
-
 struct InputStatistics {
     float squares, largest;
 
@@ -77,24 +71,33 @@ struct InputFactors {
     float to_f16, scale;
 };
 
-/* The block calls this once, when each warp has added its k-tiles in order. */
-__device__ inline InputFactors input_factors(InputStatistics own, unsigned columns,
-                                             const Norm &norm)
+/* A block of WARPS calls this once, when each warp has added its k-tiles in order. With a norm,
+ * only the first K_SPLITS warps may have any. */
+template <unsigned WARPS = K_SPLITS>
+__device__ InputFactors input_factors(InputStatistics own, unsigned columns, const Norm &norm,
+                                      bool has_norm)
 {
-    __shared__ InputStatistics of_warps[THREADS / WARP];
-    own.squares = warp_reduce(own.squares, Sum());
-    const uint32_t bits = __float_as_uint(own.largest); /* which sort as their floats do */
-    own.largest = __uint_as_float(__reduce_max_sync(ALL_LANES, bits));
+    alignas(16) __shared__ float squares[WARPS];
+    __shared__ uint32_t magnitudes[WARPS]; /* their bits, which sort as they do */
+    const unsigned warp = threadIdx.x / WARP;
+    const uint32_t bits = __float_as_uint(own.largest),
+                   own_largest = __reduce_max_sync(ALL_LANES, bits);
+    if (has_norm)
+        own.squares = warp_reduce(own.squares, Sum());
     if (threadIdx.x % WARP == 0)
-        of_warps[threadIdx.x / WARP] = own;
+        squares[warp] = own.squares, magnitudes[warp] = own_largest;
     __syncthreads();
-    InputStatistics all = {};
-    for (const InputStatistics &warp : of_warps)
-        all = {all.squares + warp.squares, fmaxf(all.largest, warp.largest)};
-    const float factor =
-        norm.weight ? norm.scale / sqrtf(all.squares / (float)columns + norm.epsilon) : 1;
+    const float largest =
+        __uint_as_float(__reduce_max_sync(ALL_LANES, magnitudes[threadIdx.x % WARPS]));
+    float factor = 1;
+    if (has_norm) {
+        static_assert(K_SPLITS == 8);
+        const float *s = squares;
+        const float sum = ((s[0] + s[1]) + (s[2] + s[3])) + ((s[4] + s[5]) + (s[6] + s[7]));
+        factor = norm.scale * rsqrtf(fmaf(sum, fast_reciprocal((float)columns), norm.epsilon));
+    }
     /* The exponent is at least 10 - 9, so that both powers are normal floats. */
-    const unsigned exponent = max(__float_as_uint(fabsf(all.largest * factor)) >> 23, 10) - 9;
+    const unsigned exponent = max(__float_as_uint(fabsf(largest * factor)) >> 23, 10) - 9;
     return {factor, __uint_as_float((254 - exponent) << 23), __uint_as_float(exponent << 23)};
 }
 

@@ -105,9 +105,9 @@ lk_status start(Device &d, const char *isa)
              !portable && built.ptxVersion >= 90,
              !portable && built.maxThreadsPerBlock > (int)WARP};
     snprintf(d.description, sizeof d.description, "%.60s, sm_%d", gpu.name, d.gpu.hopper ? 90 : 80);
-    for (const auto prepare :
-         {prepare_arrays, prepare_attention, prepare_beam, prepare_inputs, prepare_matmul_f32,
-          prepare_matmul_mma, prepare_sample, prepare_topk, prepare_transfers})
+    for (const auto prepare : {prepare_arrays, prepare_attention, prepare_beam, prepare_gemv_single,
+                               prepare_inputs, prepare_kv_cache, prepare_matmul_f32,
+                               prepare_matmul_mma, prepare_sample, prepare_topk, prepare_transfers})
         LK_TRY(d.check(prepare(d.gpu), "loading its kernels"));
     LK_TRY(d.check(cudaStreamCreateWithFlags(&d.stream, cudaStreamNonBlocking), "opening the GPU"));
     LK_TRY(d.check(find_in_driver("cuCtxGetCurrent", &d.get_context), "opening the GPU"));

@@ -178,8 +178,9 @@ launch_fn launch_embed, launch_norm, launch_matmul, launch_gated, launch_rope_kv
 /* These run when a device opens. They raise kernels' limits of shared memory, and load those that
  * an engine's stream can launch, as loading may wait and allocate. */
 using prepare_fn = cudaError_t(const Gpu &gpu);
-prepare_fn prepare_arrays, prepare_attention, prepare_beam, prepare_inputs, prepare_matmul_f32,
-    prepare_matmul_mma, prepare_sample, prepare_topk, prepare_transfers;
+prepare_fn prepare_arrays, prepare_attention, prepare_beam, prepare_gemv_single, prepare_inputs,
+    prepare_kv_cache, prepare_matmul_f32, prepare_matmul_mma, prepare_sample, prepare_topk,
+    prepare_transfers;
 
 cudaError_t load_kernel(const void *kernel);
 
@@ -189,6 +190,17 @@ template <class... Kernels> cudaError_t load_kernels(Kernels... kernels)
         if (const cudaError_t error = load_kernel(kernel))
             return error;
     return cudaSuccess;
+}
+
+/* Kernels overlap on an SM only if they have the same shared memory carveout, so all ask for the
+ * largest. */
+template <class Kernel> cudaError_t allow_shared_memory(Kernel kernel, size_t bytes)
+{
+    const cudaError_t error = cudaFuncSetAttribute(
+        kernel, cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxShared);
+    return error || !bytes ? error
+                           : cudaFuncSetAttribute(
+                                 kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, (int)bytes);
 }
 
 /* The bytes of scratch that an op needs for up to that many inputs; 0 for ops of other kinds. */

@@ -60,6 +60,13 @@ __device__ inline char *dynamic_shared()
     return memory;
 }
 
+/* The same memory, for a kernel that needs the alignment of SharedMatrix::swizzled(). */
+__device__ inline char *swizzled_shared()
+{
+    extern __shared__ __align__(1024) char swizzled_memory[];
+    return swizzled_memory;
+}
+
 /* One load of 16 aligned bytes. The compiler would split it if its words are used far apart. */
 __device__ inline uint4 load_128(const void *from)
 {
@@ -198,43 +205,23 @@ struct Mbarrier {
                                "l"(from), "r"(size), "r"(shared_address(this))
                                : "memory");)
     }
-
-    /* Writes to `to` in another block of the cluster, counted as expected bytes by that block's
-     * copy of this barrier. The cluster must have several blocks. */
-    __device__ void store_async([[maybe_unused]] unsigned block, [[maybe_unused]] float2 *to,
-                                [[maybe_unused]] float2 value)
-    {
-        ON_HOPPER(asm volatile("{ .reg .u32 to, barrier;"
-                               "mapa.shared::cluster.u32 to, %0, %2;"
-                               "mapa.shared::cluster.u32 barrier, %1, %2;"
-                               "st.async.shared::cluster.mbarrier::complete_tx::bytes.v2.f32"
-                               " [to], {%3, %4}, [barrier]; }" ::"r"(shared_address(to)),
-                               "r"(shared_address(this)), "r"(block), "f"(value.x), "f"(value.y)
-                               : "memory");)
-    }
-
-    /* As wait(0), and acquires what other blocks wrote with store_async(). */
-    __device__ void wait_for_stores()
-    {
-        ON_HOPPER(for (unsigned done = 0; !done;) asm volatile(
-                      "{ .reg .pred p;"
-                      "mbarrier.try_wait.parity.acquire.cluster.shared.b64 p, [%1], 0;"
-                      "selp.u32 %0, 1, 0, p; }"
-                      : "=r"(done)
-                      : "r"(shared_address(this))
-                      : "memory");)
-    }
 };
 
 /* Tensor cores. Whole warps call these. Lane 4g + t holds the columns 2t and 2t + 1 of row g of
  * each 8 x 8 matrix. For ldmatrix, lane 8m + r points to row r of matrix m, in shared memory. */
-__device__ inline uint4 ldmatrix_x4(const uint16_t *row)
+template <bool TRANSPOSED = false> __device__ uint4 ldmatrix_x4(const uint16_t *row)
 {
     uint4 m;
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w)
-                 : "r"(shared_address(row))
-                 : "memory");
+    if (TRANSPOSED)
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w)
+                     : "r"(shared_address(row))
+                     : "memory");
+    else
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(m.x), "=r"(m.y), "=r"(m.z), "=r"(m.w)
+                     : "r"(shared_address(row))
+                     : "memory");
     return m;
 }
 
@@ -333,12 +320,38 @@ __device__ void wgmma_f16([[maybe_unused]] float4 (&sums)[ROWS / 8], [[maybe_unu
     WGMMA(128, FIRST_64, "{%64, %65, %66, %67}, %68", SUMS_32(0), SUMS_32(8))
 }
 
-/* Keeps the compiler from moving work on these registers past a wgmma_fence() or wgmma_wait(). */
+/* The same for a swizzled `b` that is stored transposed: as 16 rows of 64 columns. */
+__device__ inline void wgmma_f16_transposed([[maybe_unused]] float4 (&sums)[8],
+                                            [[maybe_unused]] uint4 a,
+                                            [[maybe_unused]] SharedMatrix b)
+{
+    ON_SM_90A(
+        asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {" FIRST_32
+                     "}, {%32, %33, %34, %35}, %36, 1, 1, 1, 1;"
+                     : SUMS_32(0)
+                     : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"((uint64_t)b.high << 32 | b.low)
+                     : "memory");)
+}
+
+/* Comes between a thread's writes to shared memory, by cp_async() too, and the barrier after which
+ * wgmma reads them. */
+__device__ inline void fence_proxy_async()
+{
+    ON_HOPPER(asm volatile("fence.proxy.async.shared::cta;" ::: "memory");)
+}
+
+/* Keeps the compiler from moving work on these registers past a wgmma_fence(), a wgmma_wait() or
+ * wait_for_dependencies(). */
 template <unsigned N> __device__ void pin_registers(float4 (&sums)[N])
 {
 #pragma unroll
     for (unsigned i = 0; i < N; i++)
         asm volatile("" : SUMS_4(i)::"memory");
+}
+
+__device__ inline void pin_registers(unsigned &word)
+{
+    asm volatile("" : "+r"(word));
 }
 
 __device__ inline void pin_registers(uint4 &a)
@@ -400,6 +413,13 @@ __device__ inline uint16_t saturate_half(float x)
     uint16_t half;
     asm("cvt.rn.satfinite.f16.f32 %0, %1;" : "=h"(half) : "f"(x));
     return half;
+}
+
+__device__ inline uint32_t saturate_halves(float low, float high)
+{
+    uint32_t halves;
+    asm("cvt.rn.satfinite.f16x2.f32 %0, %2, %1;" : "=r"(halves) : "f"(low), "f"(high));
+    return halves;
 }
 
 } // namespace lk

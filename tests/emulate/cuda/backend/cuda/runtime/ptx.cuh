@@ -79,7 +79,11 @@ template <class Words, bool TRANSPOSED> UNCHECKED Words load_matrices(const uint
     return *(Words *)result;
 }
 
-constexpr auto ldmatrix_x4 = load_matrices<uint4, false>;
+template <bool TRANSPOSED = false> uint4 ldmatrix_x4(const uint16_t *row)
+{
+    return load_matrices<uint4, TRANSPOSED>(row);
+}
+
 template <bool TRANSPOSED> constexpr auto ldmatrix_x2 = load_matrices<uint2, TRANSPOSED>;
 
 struct MmaOperands {
@@ -170,6 +174,27 @@ template <unsigned ROWS> UNCHECKED void wgmma_f16(float4 (&sums)[ROWS / 8], uint
     }
 }
 
+inline UNCHECKED void wgmma_f16_transposed(float4 (&sums)[8], uint4 a, SharedMatrix b)
+{
+    const auto at = [&](unsigned row, unsigned column) UNCHECKED {
+        return (const uint16_t *)(b + column / 8 * 16).chunk(row, 0) + column % 8;
+    };
+    for (unsigned i = OWN_LANE; i < 16 * 8; i += emulator::LANES)
+        emulator::access(at(i / 8, i % 8 * 8), 16, emulator::READ);
+    const auto lanes = OF_LANES((MmaOperands{{{a.x, a.z}, {a.y, a.w}}, {}}));
+    for (unsigned first = 0; first < 64; first += 8) {
+        const auto pair = [&](unsigned row, unsigned n) UNCHECKED {
+            return *at(row, first + n) | (uint32_t)*at(row + 1, first + n) << 16;
+        };
+        const auto column = [&](unsigned n, unsigned t) UNCHECKED {
+            return uint2{pair(2 * t, n), pair(2 * t + 8, n)};
+        };
+        sums[first / 8] = add_products(lanes, column, sums[first / 8], widen_halves);
+    }
+}
+
+constexpr auto swizzled_shared = dynamic_shared;
+constexpr auto fence_proxy_async = [] {};
 constexpr auto pin_registers = [](const auto &) {};
 constexpr auto wgmma_fence = [] {};
 constexpr auto wgmma_commit = wgmma_fence;
@@ -195,6 +220,11 @@ inline float fast_exp2(float x)
 inline uint16_t saturate_half(float x)
 {
     return _cvtss_sh(isnan(x) ? x : std::clamp(x, -65504.0f, 65504.0f), 0);
+}
+
+inline uint32_t saturate_halves(float low, float high)
+{
+    return saturate_half(low) | (uint32_t)saturate_half(high) << 16;
 }
 
 } // namespace lk

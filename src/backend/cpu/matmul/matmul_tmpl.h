@@ -6,7 +6,9 @@
 /* The inputs that one pass over a panel serves: their sums take half the registers. */
 #define PASS_INPUTS (REGISTERS / 4)
 
-/* A span of a panel has the columns of one K block. */
+/* Inputs that need several passes take a panel in spans of one K block's columns. So its weights
+ * stay in the L1 cache, and its scales are unpacked once. For fewer, the span is the whole panel.
+ */
 #define SPAN_PAIRS (LK_K_BLOCK / LK_PAIR)
 
 /* Up to LANES groups. What there is one of for each group is computed in a lane. */
@@ -231,17 +233,16 @@ LK_INLINE void enter_block(group_ref *g, block_scales *scales)
         return;
     unpack_scales(g->type, g->words, 0, scales);
     unpack_scales(g->type, g->words, 1, scales);
-    g->scales = scales;
     g->words += lk_header_words(g->type) * WORD_SIZE;
 }
 
 /* Adds a span times `count` of a tile's `stride` inputs to out[count][LK_STRIP]. `at` is the
- * index of the first one's first group. */
-LK_INLINE void pass(group_ref g, int is_i8, size_t count, size_t pairs, const void *tiles,
-                    size_t at, size_t stride, float *out)
+ * index of the first one's first group. `entered`: the span is one block, with its `scales` ready.
+ */
+LK_INLINE void pass(group_ref g, block_scales *scales, int entered, int is_i8, size_t count,
+                    size_t pairs, const void *tiles, size_t at, size_t stride, float *out)
 {
     vf sums[PASS_INPUTS][2];
-    block_scales scales;
     LK_UNROLL
     for (size_t i = 0; i < 2 * count; i++)
         sums[i / 2][i % 2] = vf_load(out + i / 2 * LK_STRIP + i % 2 * LANES);
@@ -249,8 +250,8 @@ LK_INLINE void pass(group_ref g, int is_i8, size_t count, size_t pairs, const vo
     _Pragma("GCC unroll 1") for (size_t pair = 0; pair < pairs; pair++)
     {
         g.pair = pair % lk_block_pairs(g.type);
-        if (lk_block_pairs(g.type) == 1)
-            enter_block(&g, &scales);
+        if (!g.pair && !entered)
+            enter_block(&g, scales);
         LK_UNROLL
         for (size_t odd = 0; odd < 2; odd++, at += stride) {
             g.odd = odd;
@@ -268,20 +269,21 @@ LK_INLINE void pass(group_ref g, int is_i8, size_t count, size_t pairs, const vo
         vf_store(out + i / 2 * LK_STRIP + i % 2 * LANES, sums[i / 2][i % 2]);
 }
 
-/* All inputs pass over one span of a panel before the next, so its weights stay in the L1 cache,
- * and the scales of a K block are unpacked once. */
-LK_INLINE void multiply_span(group_ref g, int is_i8, size_t pair, size_t row_pairs,
+/* All inputs pass over the `pairs` pairs from number `pair` on. */
+LK_INLINE void multiply_span(group_ref g, int is_i8, size_t pair, size_t pairs, size_t row_pairs,
                              const void *tiles, size_t count, float *out)
 {
-    const size_t pairs = lk_min(SPAN_PAIRS, row_pairs - pair);
     block_scales scales;
-    if (lk_block_pairs(g.type) > 1)
+    const int entered = lk_block_pairs(g.type) > 1 && pairs <= SPAN_PAIRS;
+    g.scales = &scales;
+    if (entered)
         enter_block(&g, &scales);
     for (size_t i = 0; i < count;) {
         const size_t first = i / LK_TILE * LK_TILE, stride = lk_min(LK_TILE, count - first);
         const size_t left = first + stride - i;
         const size_t at = 2 * (first * row_pairs + pair * stride) + i - first;
-#define PASS(n) (pass(g, is_i8, n, pairs, tiles, at, stride, out + i * LK_STRIP), i += (n))
+#define PASS(n) \
+    (pass(g, &scales, entered, is_i8, n, pairs, tiles, at, stride, out + i * LK_STRIP), i += (n))
         if (PASS_INPUTS > 4 && left >= PASS_INPUTS)
             PASS(PASS_INPUTS);
         else if (is_i8 && PASS_INPUTS > 6 && left >= 6) /* drafts come in any number */
@@ -303,12 +305,13 @@ LK_INLINE void matmul(lk_type type, int is_i8, const char *panel, size_t columns
 {
     const size_t pairs = lk_div_up(columns, LK_PAIR);
     const size_t span_size = lk_row_words(type, (size_t)SPAN_PAIRS * LK_PAIR) * WORD_SIZE;
+    const size_t step = count > PASS_INPUTS ? SPAN_PAIRS : pairs;
     for (size_t row = 0; row < LK_STRIP; row += PANEL_ROWS) {
         for (size_t i = 0; i < 2 * count; i++)
             vf_store(out + row + i / 2 * LK_STRIP + i % 2 * LANES, vf_set(0));
-        for (size_t pair = 0; pair < pairs; pair += SPAN_PAIRS)
+        for (size_t pair = 0; pair < pairs; pair += step)
             multiply_span((group_ref){type, .words = panel + pair / SPAN_PAIRS * span_size}, is_i8,
-                          pair, pairs, tiles, count, out + row);
+                          pair, lk_min(step, pairs - pair), pairs, tiles, count, out + row);
         panel += lk_row_words(type, columns) * WORD_SIZE;
     }
 }

@@ -8,14 +8,23 @@
  * them, and with other settings. */
 static const struct {
     const char *name;
-    unsigned read_by; /* of LK_HUB_ bits */
+    unsigned read_by;   /* of LK_HUB_ bits */
+    const char *beside; /* it is looked for only if this earlier file exists; or NULL */
 } optional_files[] = {
-    {"generation_config.json", LK_HUB_WEIGHTS},
-    {"tokenizer_config.json", LK_HUB_TOKENIZER},
-    {"special_tokens_map.json", LK_HUB_TOKENIZER},
-    {"chat_template.jinja", LK_HUB_TOKENIZER},
-    {LK_HUB_CONFIG_FILE, ALL_PARTS},
+    {"generation_config.json", LK_HUB_WEIGHTS, NULL},
+    {"tokenizer_config.json", LK_HUB_TOKENIZER, NULL},
+    {"special_tokens_map.json", LK_HUB_TOKENIZER, NULL},
+    {"chat_template.jinja", LK_HUB_TOKENIZER, NULL},
+    {"additional_chat_templates/tool_use.jinja", LK_HUB_TOKENIZER, "chat_template.jinja"},
+    {LK_HUB_CONFIG_FILE, ALL_PARTS, NULL},
 };
+
+static int is_wanted(const lk_hub_search *s, size_t index)
+{
+    const char *beside = optional_files[index].beside;
+    return lk_hub_needed(&s->params) & optional_files[index].read_by &&
+           (!beside || lk_hub_cache_has(&s->cache, beside));
+}
 
 static lk_status add_shards(lk_hub_search *s, json_t *weight_map, json_t *files)
 {
@@ -59,7 +68,7 @@ static lk_status gather(lk_hub_search *s, json_t *weights)
 {
     const uint64_t needed = lk_hub_needed(&s->params);
     for (size_t i = 0; i < LK_COUNT(optional_files); i++)
-        if (needed & optional_files[i].read_by)
+        if (is_wanted(s, i))
             LK_TRY(lk_hub_fetch(s, optional_files[i].name));
     if (needed & LK_HUB_WEIGHTS) {
         if (!lk_hub_cache_has(&s->cache, LK_HUB_CONFIG_FILE))
@@ -96,8 +105,8 @@ lk_status lk_hub_folder_complete(lk_hub_search *s)
 {
     for (size_t i = 0; i < LK_COUNT(optional_files); i++) {
         const char *name = optional_files[i].name;
-        if (!(lk_hub_needed(&s->params) & optional_files[i].read_by) ||
-            lk_hub_cache_has(&s->cache, name) || lk_hub_cache_lacks(&s->cache, name))
+        if (!is_wanted(s, i) || lk_hub_cache_has(&s->cache, name) ||
+            lk_hub_cache_lacks(&s->cache, name))
             continue;
         lk_hub_entry entry;
         LK_TRY(lk_hub_connect(s));

@@ -33,6 +33,14 @@ def test_a_model_is_fetched_once_into_the_standard_layout(user, hub, expected, m
     assert hub.requests == []
 
 
+def test_the_template_for_tools_is_fetched_too(user, hub):
+    names = ["chat_template.jinja", "additional_chat_templates/tool_use.jinja"]
+    hub.files |= {name: name.encode() for name in names}
+    succeeded(user.generate())
+    for name in names:
+        assert (user.folder / "snapshots" / hub.commit / name).read_text() == name
+
+
 def test_shards(user, hub, expected, tmp_path):
     hub.files = {p.name: p.read_bytes() for p in write_llama(tmp_path / "m", shards=3).iterdir()}
     assert succeeded(user.generate()) == expected

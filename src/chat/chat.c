@@ -134,8 +134,6 @@ static lk_status render(const lk_chat *chat, const inputs *in, lk_chat_prompt *p
 
     lk_jinja_value text;
     LK_TRY(lk_jinja_render(run, &template->compiled, variables, &text));
-    if (!text.buffer)
-        LK_TRY(lk_jinja_reserve(run, &text, 0));
     prompt->text = lk_jinja_span(text);
     prompt->foreign = text.data + text.buffer->capacity;
     return LK_OK;

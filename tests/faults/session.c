@@ -104,6 +104,15 @@ lk_status session_tokenize(const lk_tokenizer *tokenizer, uint64_t *digest)
         return status == LK_ERR_UNSUPPORTED ? LK_OK : status; /* it has no template */
     add(digest, found, count * sizeof *found);
     free(found);
+
+    lk_conversation chat = LK_CONVERSATION_INIT;
+    chat.messages = "[{\"role\": \"user\", \"content\": \"The cat\", \"more\": [1.5, null]}]";
+    chat.messages_size = strlen(chat.messages);
+    status = lk_tokenizer_encode_conversation(tokenizer, &chat, &found, &count);
+    if (status != LK_OK)
+        return status;
+    add(digest, found, count * sizeof *found);
+    free(found);
     return LK_OK;
 }
 

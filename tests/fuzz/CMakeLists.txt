@@ -6,7 +6,7 @@ if(TARGET logitkit-server)
     set(server_names http server)
 endif()
 foreach(name compose config decode gguf grammar json options regex request safetensors schema
-             text tokenizer ${server_names})
+             template text tokenizer ${server_names})
     lk_test_program(fuzz_${name} logitkit-model ${name}.c)
     target_link_libraries(test_fuzz_${name} PRIVATE fuzz-support PkgConfig::LK_DEPENDENCIES)
     target_link_options(test_fuzz_${name} PRIVATE $<$<BOOL:${LK_FUZZ}>:-fsanitize=fuzzer>)
@@ -14,6 +14,8 @@ foreach(name compose config decode gguf grammar json options regex request safet
 endforeach()
 target_sources(test_fuzz_json PRIVATE ${PROJECT_SOURCE_DIR}/src/format/json.c) # no library shows it
 target_link_libraries(test_fuzz_json PRIVATE logitkit-support)
+target_include_directories(test_fuzz_template PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(test_fuzz_template PRIVATE logitkit-model-open)
 target_link_libraries(test_fuzz_decode PRIVATE sampling-harness)
 foreach(name ${server_names})
     target_link_libraries(test_fuzz_${name} PRIVATE logitkit-server)

@@ -1,7 +1,11 @@
 """Conversations, and a small tokenizer with any chat template."""
 
+import copy
+import datetime
 import json
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 from tokenizer_checks import Driver
 
@@ -63,6 +67,7 @@ CALLS = [
     result(2, "make_plan", "Done.\n"),
 ]
 AS_TEXT = call(1, "get_weather", '{"city": "Bern"}')
+LANGUAGES = {"source_lang_code": "de", "target_lang_code": "en"}
 
 CHATS = {
     "question": {"messages": [ASK]},
@@ -84,6 +89,8 @@ CHATS = {
         "messages": [ASK],
         "variables": {"documents": [{"doc_id": 1, "title": "Sums", "text": "2 + 2 = 4"}]},
     },
+    "functions": {"messages": [ASK], "variables": {"functions": "[]", "datetime": DATE}},
+    "translation": {"messages": [turn("user", [parts("Hallo")[0] | LANGUAGES])]},
     "no tools": {"messages": [ASK], "tools": []},
     "tools": {"messages": [ASK], "tools": [WEATHER]},
     "system and tools": {"messages": [SYSTEM, ASK, ANSWER, AGAIN], "tools": [WEATHER, PLAN]},
@@ -107,7 +114,7 @@ CHATS = {
 def replace_texts(value, change):
     """Changes the strings in a value, but for those that steer a template."""
     if isinstance(value, dict):
-        kept = ("role", "type", "id", "tool_call_id", "reasoning_effort", "required")
+        kept = ("role", "type", "id", "tool_call_id", "reasoning_effort", "required", *LANGUAGES)
         return {k: v if k in kept else replace_texts(v, change) for k, v in value.items()}
     if isinstance(value, list):
         return [replace_texts(item, change) for item in value]
@@ -146,3 +153,29 @@ class Chat(Driver):
 
     def control_tokens(self, answer):
         return [token for token in answer.get("ids", []) if token in self.special]
+
+    def render_each(self, templates, chat):
+        """The answers to one conversation under each of the templates."""
+        folder, requests = self.command[1], []
+        for index, template in enumerate(templates):
+            (own := folder / str(index)).mkdir(exist_ok=True)
+            for name in "tokenizer.json", "tokenizer_config.json":
+                if not (own / name).exists():
+                    (own / name).hardlink_to(folder / name)
+            (own / "chat_template.jinja").write_bytes(template.encode())
+            requests += [{"load": str(own)}, request(chat, DATE)]
+        return self.ask(requests)[1::2]
+
+
+def apply(tokenizer, chat, template=None):
+    """transformers' answer, in the form of the driver's."""
+    chat = copy.deepcopy(chat)  # jinja2's indent can change a list
+    options = {"tools": chat.get("tools"), "add_generation_prompt": chat.get("prompt", True)}
+    options |= chat.get("variables", {}) | {"chat_template": template, "tokenize": False}
+    clock = SimpleNamespace(now=lambda: datetime.datetime.fromisoformat(DATE))
+    with mock.patch("transformers.utils.chat_template_utils.datetime", clock):
+        try:
+            text = tokenizer.apply_chat_template(chat["messages"], **options)
+        except Exception as error:  # a template can raise any of Python's
+            return {"error": str(error)}
+    return {"text": text, "ids": tokenizer(text, add_special_tokens=False).input_ids}

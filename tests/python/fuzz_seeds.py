@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import jinja_samples
 import numpy as np
 import tiny_gguf
 from schema_samples import SCHEMAS
@@ -108,6 +109,7 @@ SOURCES = {
     "schema": "grammar/json_schema/*.c",
     "server": "{../server/translate,completion/messages,completion/option_table}.c",
     "regex": "grammar/regex/{parse,unicode}.c",
+    "template": "chat/{*,jinja/*}.c",
     "tokenizer": "{tokenizer/json*,chat/*,chat/jinja/*}.c",
 }
 
@@ -149,6 +151,14 @@ def tokenizer():
         yield "\0".join([*texts, files[1].get("chat_template", "")]).encode()
 
 
+def template():
+    chat = jinja_samples.CHAT
+    parts = [chat["messages"][:2], [{"name": "`"}], chat["variables"]]
+    given = "\0".join(json.dumps(part).replace("a,b", "a`b").replace("<&>", "`") for part in parts)
+    for source in jinja_samples.expressions(0, 150) + jinja_samples.programs(0, 20):
+        yield f"{source}\0{given}".encode()
+
+
 def text():
     samples = [" The cat's  123 e\u0301 ﬁ\r\n東京 🍕", "<s>a</s> <|im_end|>b<|eot_id|> . n't"]
     for flags, sample in enumerate(samples * 2):
@@ -164,6 +174,7 @@ def decode():
 
 
 TARGETS = {each.__name__: each for each in (config, decode, gguf, safetensors, text, tokenizer)}
+TARGETS["template"] = template
 TARGETS["json"] = lambda: (flags + t.encode() for t in JSON_TEXTS for flags in (b"\0", b"\x1d"))
 TARGETS["options"] = lambda: ((line + " ").replace(" ", "\0").encode() for line in OPTIONS)
 TARGETS["compose"] = lambda: COMPOSED

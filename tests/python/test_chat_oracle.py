@@ -1,13 +1,12 @@
 """Real chat templates against transformers' apply_chat_template: text, ids and refusals."""
 
 import ast
-import datetime
 import json
 import re
 
 import llama_tools
 import pytest
-from chat_tools import CHATS, DATE, Chat, replace_texts
+from chat_tools import CHATS, DATE, Chat, apply, replace_texts
 
 pytestmark = pytest.mark.oracle
 
@@ -35,32 +34,11 @@ def published():
     return templates
 
 
-@pytest.fixture(autouse=True)
-def fixed_day(monkeypatch):
-    class Clock(datetime.datetime):
-        @classmethod
-        def now(cls):
-            return cls.fromisoformat(DATE)
-
-    monkeypatch.setattr("transformers.utils.chat_template_utils.datetime", Clock)
-
-
 def make_chat(build_dir, folder, template):
     """A small tokenizer to which the template's tags have been added, special or not."""
     tags = sorted({*TAG.findall(template), *(f"<|{role}|>" for role in ROLES)})
     plain = [tag for tag in tags if re.fullmatch(r"</?(think|tool_call|tool_response)>", tag)]
     return Chat(build_dir, folder, template, special=set(tags) - set(plain), plain=plain)
-
-
-def apply(tokenizer, chat):
-    """transformers' answer in the form of the driver's."""
-    options = {"tools": chat.get("tools"), "add_generation_prompt": chat.get("prompt", True)}
-    options |= chat.get("variables", {})
-    try:
-        text = tokenizer.apply_chat_template(chat["messages"], tokenize=False, **options)
-    except Exception as error:  # a template can raise any of Python's
-        return {"error": str(error)}
-    return {"text": text, "ids": tokenizer(text, add_special_tokens=False).input_ids}
 
 
 def test_published_templates(build_dir, tmp_path):

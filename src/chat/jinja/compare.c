@@ -139,6 +139,8 @@ static lk_status contains(lk_jinja_run *run, lk_jinja_value whole, lk_jinja_valu
         *found = items.type != JINJA_ABSENT;
         return LK_OK;
     }
+    if (whole.type == JINJA_VIEW && part.type > JINJA_STRING) /* keys() would take its hash */
+        return lk_jinja_refuse(run, "a search for %s in a view", lk_jinja_type_name(part));
     LK_TRY(lk_jinja_iterate(run, whole, &items));
     for (size_t i = 0; i < items.size && !*found; i++)
         LK_TRY(are_equal(run, lk_jinja_at(items, i), part, found));

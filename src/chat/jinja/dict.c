@@ -42,12 +42,24 @@ static lk_status is_key(lk_jinja_run *run, const lk_jinja_value *own, lk_jinja_v
     return lk_jinja_compare(run, JINJA_EQUAL, *own, key, same);
 }
 
+/* Python has no hash for these, nor for a tuple that holds one. */
+static lk_status check_key(lk_jinja_run *run, lk_jinja_value key) /* NOLINT(misc-no-recursion) */
+{
+    if (key.type == JINJA_LIST || key.type == JINJA_DICT || key.type == JINJA_VIEW)
+        return lk_jinja_wrong_type(run, "a dict's key", key);
+    for (size_t i = 0; key.type == JINJA_TUPLE && i < key.size; i++) {
+        LK_TRY(lk_jinja_enter(run));
+        LK_TRY(lk_jinja_leave(run, check_key(run, key.items[i])));
+    }
+    return LK_OK;
+}
+
 /* *index is the count of keys if there is no such key. */
 static lk_status find(lk_jinja_run *run, const lk_jinja_dict *dict, lk_jinja_value key,
                       size_t *index)
 {
-    if (key.type == JINJA_LIST || key.type == JINJA_DICT)
-        return lk_jinja_wrong_type(run, "a dict's key", key);
+    if (key.type != JINJA_STRING)
+        LK_TRY(check_key(run, key));
     bool same = false;
     if (!dict->bucket_count) {
         for (*index = 0; *index < dict->keys.size; ++*index) {

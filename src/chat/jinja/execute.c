@@ -30,6 +30,7 @@ lk_status lk_jinja_assign(lk_jinja_run *run, lk_jinja_frame *frame, const lk_jin
     }
     if (target->kind == NODE_ATTRIBUTE) {
         const lk_jinja_value owner = *lk_jinja_variable(frame, target->left->place);
+        run->kept_values += value.type > JINJA_STRING;
         return owner.type == JINJA_NAMESPACE
                    ? lk_jinja_dict_set(run, owner.dict, target->value, value)
                    : lk_jinja_wrong_type(run, "setting an attribute", owner);
@@ -125,8 +126,8 @@ lk_status lk_jinja_call_macro(lk_jinja_run *run, lk_jinja_value macro,
     LK_TRY(lk_jinja_frame_create(run, scope, macro.closure, &frame));
     LK_TRY(pass_arguments(run, macro.macro, arguments, frame));
     size_t index = 0;
-    for (const lk_jinja_node *p = scope->list; p;
-         p = p->next, index++) { /* a default sees the others */
+    /* The defaults come last, as they may read the other parameters. */
+    for (const lk_jinja_node *p = scope->list; p; p = p->next, index++) {
         if (p->right && !lk_jinja_find_argument(arguments, index, lk_jinja_span(p->left->value))) {
             LK_TRY(lk_jinja_evaluate(run, frame, p->right, out));
             LK_TRY(lk_jinja_assign(run, frame, p->left, *out));

@@ -11,6 +11,10 @@ typedef struct lk_jinja_loop {
     lk_jinja_value candidates;
     size_t tested;
     bool is_testing;
+
+    lk_jinja_frame *frame; /* of the body */
+    uint32_t slot_count;   /* that it has room for */
+    struct lk_jinja_loop *next_spare;
 } lk_jinja_loop;
 
 static lk_status test_next(lk_jinja_run *run, lk_jinja_loop *loop)
@@ -34,10 +38,31 @@ static lk_status look_ahead(lk_jinja_run *run, lk_jinja_loop *loop, size_t index
     return LK_OK;
 }
 
+/* Some templates go through all messages for each one. With the storage of finished loops used
+ * again, their memory still grows only with the conversation. */
+static lk_status create_loop(lk_jinja_run *run, lk_jinja_frame *frame, const lk_jinja_node *node,
+                             lk_jinja_loop **out)
+{
+    lk_jinja_loop loop = {.items = lk_jinja_of(JINJA_LIST), .filter = node->test};
+    if ((*out = run->spare_loops)) {
+        run->spare_loops = (*out)->next_spare;
+        loop.frame = (*out)->frame;
+        loop.slot_count = (*out)->slot_count;
+    } else {
+        LK_TRY(lk_jinja_take(run, 1, sizeof loop, out));
+    }
+    if (!loop.frame || loop.slot_count < node->body->symbol_count) {
+        LK_TRY(lk_jinja_frame_create(run, node->body, frame, &loop.frame));
+        loop.slot_count = node->body->symbol_count;
+    }
+    loop.frame->outer = frame;
+    **out = loop;
+    return LK_OK;
+}
+
 static lk_status start_loop(lk_jinja_run *run, lk_jinja_frame *frame, const lk_jinja_node *node,
                             lk_jinja_loop *loop)
 {
-    *loop = (lk_jinja_loop){.items = lk_jinja_of(JINJA_LIST), .filter = node->test};
     lk_jinja_value subject;
     LK_TRY(lk_jinja_evaluate(run, frame, node->right, &subject));
     LK_TRY(lk_jinja_iterate(run, subject, node->test ? &loop->candidates : &loop->items));
@@ -51,10 +76,10 @@ lk_status lk_jinja_execute_for(lk_jinja_run *run, lk_jinja_frame *frame, const l
 {
     const lk_jinja_node *scope = node->body;
     lk_jinja_value self = lk_jinja_of(JINJA_LOOP);
-    lk_jinja_frame *inner;
-    LK_TRY(lk_jinja_take(run, 1, sizeof *self.loop, &self.loop));
+    const uint64_t kept_values = run->kept_values;
+    LK_TRY(create_loop(run, frame, node, &self.loop));
     LK_TRY(start_loop(run, frame, node, self.loop));
-    LK_TRY(lk_jinja_frame_create(run, scope, frame, &inner));
+    lk_jinja_frame *inner = self.loop->frame;
     bool has_finished_one = false; /* unlike Python's else, Jinja's runs unless a turn has ended */
     for (size_t index = 0; index < self.loop->items.size; index++) {
         self.loop->index = index;
@@ -69,6 +94,10 @@ lk_status lk_jinja_execute_for(lk_jinja_run *run, lk_jinja_frame *frame, const l
         if (flow == JINJA_BREAK)
             break;
         LK_TRY(look_ahead(run, self.loop, index + 1));
+    }
+    if (run->kept_values == kept_values) {
+        self.loop->next_spare = run->spare_loops;
+        run->spare_loops = self.loop;
     }
     return node->otherwise && !has_finished_one
                ? lk_jinja_execute_scope(run, frame, node->otherwise, output)

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #define BASE_STEPS ((uint64_t)1 << 24)
-#define STEPS_PER_BYTE 64
+#define STEPS_PER_BYTE 128
 #define BASE_SIZE ((size_t)64 << 20)
 #define SIZE_PER_BYTE 48
 
@@ -14,7 +14,8 @@ lk_jinja_run lk_jinja_run_start(size_t input_size)
 {
     /* No size of a value then exceeds 32 bits. */
     const size_t size = lk_min(lk_add(BASE_SIZE, lk_mul(input_size, SIZE_PER_BYTE)), INT32_MAX);
-    return (lk_jinja_run){.max_size = size,
+    return (lk_jinja_run){.input_size = input_size,
+                          .max_size = size,
                           .max_steps = BASE_STEPS + (uint64_t)input_size * STEPS_PER_BYTE};
 }
 
@@ -43,6 +44,8 @@ void lk_jinja_explain(lk_status status, uint32_t line, const char *format, ...)
     else if (status == LK_ERR_UNSUPPORTED)
         lk_set_error("the model's chat template uses %s in line %u, which is not supported", cause,
                      line);
+    else if (status == LK_ERR_LIMIT && !line)
+        lk_set_error("reading the conversation exceeds the limit of %s", cause);
     else if (status == LK_ERR_LIMIT)
         lk_set_error("the model's chat template exceeds the limit of %s in line %u", cause, line);
     else

@@ -10,11 +10,15 @@
 
 typedef struct lk_jinja_run {
     lk_jinja_region region; /* holds every value; nothing is freed before the end */
-    size_t max_size;
+    size_t input_size, max_size;
     uint64_t steps, max_steps;
     unsigned depth;
-    uint32_t line; /* of what is being evaluated */
+    uint32_t line; /* of what is being evaluated; 0 before the template starts */
     struct tm now; /* for strftime_now() */
+
+    /* A loop or its frame can outlast its `for` only inside a value that is put in a namespace. */
+    uint64_t kept_values; /* how many were put there that can hold others */
+    struct lk_jinja_loop *spare_loops;
 } lk_jinja_run;
 
 /* The budgets grow with `input_size`, the bytes that the template is given. */

@@ -30,6 +30,7 @@ lk_status lk_jinja_render(lk_jinja_run *run, const lk_jinja_template *template,
                           const lk_jinja_dict *variables, lk_jinja_value *text)
 {
     lk_jinja_frame *globals;
+    run->line = 1;
     LK_TRY(lk_jinja_frame_create(run, &template->globals, NULL, &globals));
     for (const lk_jinja_symbol *symbol = template->globals.symbols; symbol; symbol = symbol->next) {
         lk_jinja_value *value = &globals->slots[symbol->slot];
@@ -38,6 +39,7 @@ lk_status lk_jinja_render(lk_jinja_run *run, const lk_jinja_template *template,
             LK_TRY(lk_jinja_get_global(run, symbol->name, value));
     }
     lk_jinja_output output = {.text = JINJA_TEXT("")};
+    LK_TRY(lk_jinja_reserve(run, &output.text, run->input_size)); /* most of which is printed */
     LK_TRY(lk_jinja_execute_scope(run, globals, template->root, &output));
     *text = output.text;
     return LK_OK;

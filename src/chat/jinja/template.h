@@ -21,7 +21,7 @@ void lk_jinja_template_free(lk_jinja_template *template);
 /* Whether the template may read the variable or global function of this name. */
 bool lk_jinja_reads(const lk_jinja_template *template, lk_span name);
 
-/* The text lasts as long as the run, the template and the variables all do. */
+/* The text has a buffer, and lasts as long as the run. */
 lk_status lk_jinja_render(lk_jinja_run *run, const lk_jinja_template *template,
                           const lk_jinja_dict *variables, lk_jinja_value *text);
 

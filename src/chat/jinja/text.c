@@ -39,7 +39,7 @@ static lk_status append_copy(lk_jinja_run *run, lk_jinja_value *text, lk_jinja_v
 
 lk_status lk_jinja_append(lk_jinja_run *run, lk_jinja_value *text, lk_jinja_value more)
 {
-    if (text->size)
+    if (text->size || text->buffer)
         return append_copy(run, text, more);
     more.is_markup = text->is_markup;
     *text = more;

@@ -60,9 +60,11 @@ outcome history_add_reply(history *h, const lk_completion *reply)
     }
     print_tool_calls(h->out, reply->calls, whole);
     fputc('}', h->out);
-    for (const lk_tool_call *call = reply->calls; call != reply->calls + whole; call++)
+    for (size_t i = 0; i < whole; i++) {
+        const lk_tool_call *call = &reply->calls[i];
         if (json_array_append_new(h->calls, json_pack("[ss]", call->id, call->name)) != 0)
             return fail("out of memory");
+    }
     return SUCCESS;
 }
 

@@ -58,6 +58,12 @@ static inline int lk_span_has(lk_span text, lk_span part)
     return lk_span_find(text, part) < text.size;
 }
 
+/* White space, as JSON has it. */
+static inline int lk_is_blank(char byte)
+{
+    return byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n';
+}
+
 static inline int lk_is_listed(const char *key, const char *const *keys, size_t count)
 {
     for (size_t i = 0; i < count; i++)

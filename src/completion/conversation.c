@@ -1,5 +1,6 @@
 #include "completion/conversation.h"
 
+#include "completion/plain_form.h"
 #include "completion/probe.h"
 #include "completion/thinking.h"
 
@@ -27,19 +28,12 @@ static lk_status encode_plain(const lk_chat_input *chat, lk_conversation convers
     if (describes)
         LK_TRY(lk_probe_system(chat->tokenizer, &conversation, &shows_system));
 
-    lk_bytes description = {0}, reminder = {0};
-    json_t *flat = NULL;
-    lk_status status = describes ? lk_tools_describe(chat->tools, &description) : LK_OK;
-    if (status == LK_OK)
-        status = lk_tools_remind(chat->schema, &reminder);
-    if (status == LK_OK)
-        status = lk_messages_flatten(chat->messages->list, lk_bytes_span(&description),
-                                     lk_bytes_span(&reminder), shows_system, &flat);
+    json_t *flat;
+    lk_status status = lk_plain_form_write(chat->messages, describes ? chat->tools : NULL,
+                                           chat->schema, shows_system, &flat);
     if (status == LK_OK)
         status = encode(chat, conversation, flat, prompt);
     json_decref(flat);
-    free(description.data);
-    free(reminder.data);
     return status;
 }
 

@@ -20,6 +20,12 @@ static inline lk_text lk_json_text(const json_t *string)
     return (lk_text){json_string_value(string), json_string_length(string)};
 }
 
+/* Takes `value` over, which is NULL if memory ran out. */
+static inline lk_status lk_json_set(json_t *object, const char *key, json_t *value)
+{
+    return lk_allocated(json_object_set_new(object, key, value) == 0);
+}
+
 /* A string that is not empty and holds no NUL; else NULL. */
 static inline const char *lk_json_name(const json_t *string)
 {

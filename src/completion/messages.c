@@ -2,21 +2,9 @@
 
 #include "base/utf8.h"
 
-static lk_span span_of(const json_t *string)
-{
-    return (lk_span){json_is_string(string) ? json_string_value(string) : "",
-                     json_string_length(string)};
-}
-
-/* Takes `value` over, which is NULL if memory ran out. */
-static lk_status set(json_t *object, const char *key, json_t *value)
-{
-    return lk_allocated(json_object_set_new(object, key, value) == 0);
-}
-
 static lk_status set_text(json_t *object, const char *key, lk_span text)
 {
-    return set(object, key, json_stringn_nocheck(text.data, text.size));
+    return lk_json_set(object, key, json_stringn_nocheck(text.data, text.size));
 }
 
 /* Adds an empty object to a list, which owns it. */
@@ -25,7 +13,7 @@ static lk_status add_object(json_t *list, size_t index, json_t **object)
     return lk_allocated(json_array_insert_new(list, index, *object = json_object()) == 0);
 }
 
-static lk_status add_message(json_t *list, size_t index, const char *role, lk_span content)
+lk_status lk_message_insert(json_t *list, size_t index, const char *role, lk_span content)
 {
     json_t *message;
     LK_TRY(add_object(list, index, &message));
@@ -33,13 +21,11 @@ static lk_status add_message(json_t *list, size_t index, const char *role, lk_sp
     return set_text(message, "content", content);
 }
 
-/* ---- Reading ---- */
-
 /* A string, or a list of parts that are joined as they are. */
 static lk_status read_content(const json_t *content, size_t index, bool may_lack, lk_bytes *text)
 {
     if (json_is_string(content) || (may_lack && lk_json_is_unused(content)))
-        return lk_bytes_add(text, span_of(content));
+        return lk_bytes_add(text, lk_json_span(content));
     size_t done = 0;
     for (const json_t *part; (part = json_array_get(content, done)); done++) {
         const char *type = lk_json_name(json_object_get(part, "type"));
@@ -49,7 +35,7 @@ static lk_status read_content(const json_t *content, size_t index, bool may_lack
                            index, type);
         if (!type || !json_is_string(json_object_get(part, type)))
             break;
-        LK_TRY(lk_bytes_add(text, span_of(json_object_get(part, type))));
+        LK_TRY(lk_bytes_add(text, lk_json_span(json_object_get(part, type))));
     }
     if (json_is_array(content) && done == json_array_size(content))
         return LK_OK;
@@ -61,16 +47,16 @@ static lk_status read_content(const json_t *content, size_t index, bool may_lack
 static lk_status read_arguments(json_t *given, size_t index, json_t *function)
 {
     json_t *object = NULL;
-    const lk_span text = span_of(given);
+    const lk_span text = lk_json_span(given);
     if (json_is_object(given))
         object = json_incref(given);
     else if (text.size)
         LK_TRY(lk_allocated(lk_json_parse(text.data, text.size, LK_REQUEST_JSON_FLAGS, &object,
                                           NULL) != LK_ERR_MEMORY));
     else if (json_is_string(given) || lk_json_is_unused(given))
-        return set(function, "arguments", json_object());
+        return lk_json_set(function, "arguments", json_object());
     if (json_is_object(object))
-        return set(function, "arguments", object);
+        return lk_json_set(function, "arguments", object);
     json_decref(object);
     return lk_fail(LK_ERR_ARGUMENT,
                    "message %zu has a tool call whose arguments are no JSON object", index);
@@ -87,9 +73,9 @@ static lk_status read_call(const json_t *given, size_t index, json_t *calls)
                        index);
     LK_TRY(add_object(calls, json_array_size(calls), &call));
     if (json_is_string(id))
-        LK_TRY(set(call, "id", json_incref(id)));
+        LK_TRY(lk_json_set(call, "id", json_incref(id)));
     LK_TRY(set_text(call, "type", LK_SPAN("function")));
-    LK_TRY(set(call, "function", json_object()));
+    LK_TRY(lk_json_set(call, "function", json_object()));
     json_t *function = json_object_get(call, "function");
     LK_TRY(set_text(function, "name", lk_span_of(name)));
     return read_arguments(json_object_get(source, "arguments"), index, function);
@@ -97,7 +83,7 @@ static lk_status read_call(const json_t *given, size_t index, json_t *calls)
 
 static lk_status read_calls(const json_t *calls, size_t index, json_t *message)
 {
-    LK_TRY(set(message, "tool_calls", json_array()));
+    LK_TRY(lk_json_set(message, "tool_calls", json_array()));
     for (size_t i = 0; i < lk_max(json_array_size(calls), 1); i++) /* no list fails as a call */
         LK_TRY(read_call(json_array_get(calls, i), index, json_object_get(message, "tool_calls")));
     return LK_OK;
@@ -123,7 +109,7 @@ static lk_status read_extra(const char *key, json_t *value, size_t index, json_t
             continue;
         if (!json_is_string(value))
             return lk_fail(LK_ERR_ARGUMENT, "the %s of message %zu is no string", key, index);
-        return set(message, texts[i].becomes, json_incref(value));
+        return lk_json_set(message, texts[i].becomes, json_incref(value));
     }
     return lk_fail(LK_ERR_UNSUPPORTED, "message %zu has \"%.100s\", which the role %s cannot have",
                    index, key, json_string_value(role));
@@ -147,7 +133,7 @@ static lk_status read_message(json_t *given, size_t index, lk_messages *m)
     lk_status status = read_content(json_object_get(given, "content"), index,
                                     strcmp(role, "assistant") == 0, &text);
     if (status == LK_OK)
-        status = add_message(m->list, index, role, lk_bytes_span(&text));
+        status = lk_message_insert(m->list, index, role, lk_bytes_span(&text));
     free(text.data);
     LK_TRY(status);
     json_t *message = json_array_get(m->list, index), *value;
@@ -172,111 +158,10 @@ lk_status lk_messages_prepend(lk_messages *m, const char *role, lk_span text)
     if (lk_utf8_valid_size(text) < text.size)
         return lk_fail(LK_ERR_ARGUMENT, "the %s message is not valid UTF-8", role);
     LK_TRY(lk_allocated(m->list || (m->list = json_array())));
-    return add_message(m->list, 0, role, text);
+    return lk_message_insert(m->list, 0, role, text);
 }
 
 bool lk_messages_have_system(const lk_messages *m)
 {
     return lk_json_is(json_object_get(json_array_get(m->list, 0), "role"), "system");
-}
-
-/* ---- The plain form ---- */
-
-typedef struct flattener {
-    json_t *flat;
-    json_t *names;       /* of the functions that were called, by the calls' ids */
-    lk_span description; /* until a message of the role `described` has taken it */
-    const char *described;
-    lk_span reminder;
-    lk_bytes text; /* of the next message */
-} flattener;
-
-static lk_status start_part(flattener *f, lk_span separator)
-{
-    return f->text.size ? lk_bytes_add(&f->text, separator) : LK_OK;
-}
-
-static lk_status put_call(flattener *f, const json_t *call)
-{
-    const json_t *function = json_object_get(call, "function");
-    const char *id = lk_json_name(json_object_get(call, "id"));
-    if (id)
-        LK_TRY(set(f->names, id, json_incref(json_object_get(function, "name"))));
-    LK_TRY(start_part(f, LK_SPAN("\n")));
-    return lk_json_write(function, &f->text);
-}
-
-static lk_status put_result_heading(flattener *f, const json_t *message)
-{
-    const json_t *name =
-        json_object_get(f->names, span_of(json_object_get(message, "tool_call_id")).data);
-    name = name ? name : json_object_get(message, "name");
-    LK_TRY(lk_bytes_add(&f->text, LK_SPAN("The function ")));
-    LK_TRY(lk_bytes_add(&f->text, span_of(name)));
-    return lk_bytes_add(&f->text, name ? LK_SPAN(" returned:\n") : LK_SPAN("returned:\n"));
-}
-
-/* The description follows a system message, and precedes a user's. */
-static lk_status put_message(flattener *f, const json_t *message, const char *role)
-{
-    const json_t *calls = json_object_get(message, "tool_calls");
-    const lk_span content = span_of(json_object_get(message, "content"));
-    const lk_span description = strcmp(role, f->described) == 0 ? f->description : LK_SPAN("");
-    f->description.size -= description.size;
-    if (description.size && strcmp(role, "system") == 0) {
-        LK_TRY(lk_bytes_add(&f->text, content));
-        LK_TRY(start_part(f, LK_SPAN("\n\n")));
-        return lk_bytes_add(&f->text, description);
-    }
-    LK_TRY(lk_bytes_add(&f->text, description));
-    LK_TRY(start_part(f, LK_SPAN("\n\n")));
-    if (lk_json_is(json_object_get(message, "role"), "tool"))
-        LK_TRY(put_result_heading(f, message));
-    LK_TRY(lk_bytes_add(&f->text, content));
-    for (size_t i = 0; i < json_array_size(calls); i++)
-        LK_TRY(put_call(f, json_array_get(calls, i)));
-    return LK_OK;
-}
-
-static bool has_role(const json_t *list, size_t index, const char *role)
-{
-    return lk_json_is(json_object_get(json_array_get(list, index), "role"), role);
-}
-
-static lk_status flatten(flattener *f, const json_t *list, bool shows_system)
-{
-    f->described = shows_system ? "system" : "user";
-    if (f->description.size && shows_system && !has_role(list, 0, "system")) {
-        LK_TRY(add_message(f->flat, 0, "system", f->description));
-        f->description.size = 0;
-    }
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        const json_t *message = json_array_get(list, i);
-        const bool is_result = has_role(list, i, "tool");
-        const char *role = is_result ? "user" : json_string_value(json_object_get(message, "role"));
-        LK_TRY(put_message(f, message, role));
-        if (is_result && (has_role(list, i + 1, "tool") || has_role(list, i + 1, "user")))
-            continue; /* many templates insist that the roles take turns */
-        if (is_result)
-            LK_TRY(lk_bytes_add(&f->text, f->reminder));
-        const size_t index = json_array_size(f->flat);
-        LK_TRY(add_message(f->flat, index, role, lk_bytes_span(&f->text)));
-        json_t *thoughts = json_object_get(message, "reasoning_content");
-        if (thoughts)
-            LK_TRY(set(json_array_get(f->flat, index), "reasoning_content", json_incref(thoughts)));
-        f->text.size = 0;
-    }
-    return f->description.size
-               ? lk_fail(LK_ERR_ARGUMENT, "with this model, tools need a message from the user")
-               : LK_OK;
-}
-
-lk_status lk_messages_flatten(const json_t *list, lk_span description, lk_span reminder,
-                              bool shows_system, json_t **flat)
-{
-    flattener f = { *flat = json_array(), json_object(), description, NULL, reminder, {0}};
-    const lk_status status = f.flat && f.names ? flatten(&f, list, shows_system) : lk_allocated(0);
-    json_decref(f.names);
-    free(f.text.data);
-    return status;
 }

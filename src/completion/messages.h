@@ -18,10 +18,6 @@ lk_status lk_messages_prepend(lk_messages *messages, const char *role, lk_span t
 
 bool lk_messages_have_system(const lk_messages *messages);
 
-/* For a template that has no form for tools. The calls become the assistant's text, and the results
- * the user's. The `description` of the tools, unless it is empty, joins the system message, or
- * without `shows_system` the user's first. The `reminder` follows results. */
-lk_status lk_messages_flatten(const json_t *list, lk_span description, lk_span reminder,
-                              bool shows_system, json_t **flat);
+lk_status lk_message_insert(json_t *list, size_t index, const char *role, lk_span content);
 
 #endif

@@ -1,5 +1,7 @@
 #include "completion/probe.h"
 
+#include "completion/plain_form.h"
+
 #define NAME "probe_name"
 #define PURPOSE "probe_purpose"
 #define RESULT "probe_result"

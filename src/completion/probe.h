@@ -8,10 +8,7 @@
 /* In these, `real` is the request's conversation. The made-up ones take its variables and its date,
  * and have a tool if it has any. */
 
-/* The form of other models, for which the library writes the tools into the messages. It has
- * one call a reply, as a model that would rather go on with text makes up further ones. */
-#define LK_PLAIN_CALL_FORM ((lk_call_form){"", "", "arguments", false, false})
-
+/* Gives the plain form unless the template has one that a guard can hold. */
 lk_status lk_probe_call_form(const lk_tokenizer *tokenizer, const lk_conversation *real,
                              lk_call_form *form);
 

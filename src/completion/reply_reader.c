@@ -13,14 +13,9 @@ typedef struct reading {
 
 typedef enum match { MATCH_NO, MATCH_MAYBE, MATCH_YES } match;
 
-static bool is_blank(char byte)
-{
-    return byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n';
-}
-
 static size_t skip_blanks(lk_span text, size_t at)
 {
-    while (at < text.size && is_blank(text.data[at]))
+    while (at < text.size && lk_is_blank(text.data[at]))
         at++;
     return at;
 }
@@ -49,7 +44,7 @@ static bool read_until(const reading *g, lk_span marker, lk_range *range)
         }
         if (!g->has_ended && lk_span_starts(marker, rest))
             break;
-        if (!is_blank(*rest.data))
+        if (!lk_is_blank(*rest.data))
             range->end = r->at + 1;
     }
     return false;
@@ -97,6 +92,8 @@ static match take_head(const reading *g, size_t *at, const lk_tool **tool)
         else if (!g->has_ended && lk_span_starts(name, rest))
             m = MATCH_MAYBE;
     }
+    if (m != MATCH_YES)
+        return m;
     *at += strlen((*tool)->name);
     const char *const parts[] = {"\",\"", reply->form.key, "\":{"};
     for (size_t i = 0; m == MATCH_YES && i < LK_COUNT(parts); i++)

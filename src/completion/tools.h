@@ -21,10 +21,4 @@ void lk_tools_free(lk_tool_list *list);
 lk_status lk_tools_choose(const lk_tool_list *list, const lk_json_field *choice,
                           const lk_json_field *parallel, lk_reply_format *reply);
 
-/* Appends what tells a model of the tools, if its template does not. */
-lk_status lk_tools_describe(const lk_tool_list *list, lk_bytes *text);
-
-/* Appends what follows their results then. `schema` is the answer's, unless `data` is NULL. */
-lk_status lk_tools_remind(lk_span schema, lk_bytes *text);
-
 #endif

@@ -3,7 +3,7 @@
 #ifndef LK_FORMAT_JSON_H
 #define LK_FORMAT_JSON_H
 
-#include "base/status.h"
+#include "base/span.h"
 
 #include <jansson.h>
 #include <math.h>
@@ -32,6 +32,13 @@ lk_status lk_json_parse(const char *text, size_t size, size_t flags, json_t **ro
 static inline lk_status lk_allocated(int succeeded)
 {
     return succeeded ? LK_OK : lk_fail(LK_ERR_MEMORY, "out of memory");
+}
+
+/* Empty unless `value` is a string. */
+static inline lk_span lk_json_span(const json_t *value)
+{
+    return json_is_string(value) ? (lk_span){json_string_value(value), json_string_length(value)}
+                                 : LK_SPAN("");
 }
 
 /* Adds to an object that serves as a set of names. */

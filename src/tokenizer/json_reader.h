@@ -27,13 +27,6 @@ lk_status lk_json_read_chat(lk_json_reader *reader, const char *folder);
 /* Reads the added tokens, and the special tokens that the configuration names. */
 lk_status lk_json_read_added(lk_json_reader *reader, const char *folder);
 
-/* Empty unless `value` is a string. */
-static inline lk_span lk_json_span(const json_t *value)
-{
-    return json_is_string(value) ? (lk_span){json_string_value(value), json_string_length(value)}
-                                 : LK_SPAN("");
-}
-
 static inline lk_span lk_json_text(const json_t *object, const char *key)
 {
     return lk_json_span(json_object_get(object, key));

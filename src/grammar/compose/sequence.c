@@ -59,11 +59,6 @@ static lk_status find_entry(const lk_sequence *s, lk_phrase_state after, lk_guar
 
 /* ---- One token ---- */
 
-static int is_blank(char byte)
-{
-    return byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n';
-}
-
 static void pass_marker(const lk_sequence *s, lk_place *at)
 {
     const int guarded = s->guard.fill && (at->part == LK_PART_FREE || !s->has_trigger);
@@ -78,7 +73,7 @@ static void pass_marker(const lk_sequence *s, lk_place *at)
 static int step_lead(const lk_sequence *s, lk_place *at, size_t lead, char byte)
 {
     uint16_t *next = &at->leads[lead];
-    if (*next && !is_blank(byte))
+    if (*next && !lk_is_blank(byte))
         *next = s->leads[lead].data[*next - 1] == byte ? (uint16_t)(*next + 1) : 0;
     return *next > s->leads[lead].size;
 }
@@ -159,7 +154,7 @@ static lk_status take_guarded(const lk_sequence *s, int32_t token, lk_span *rest
         *at = (lk_place){.part = LK_PART_GUARD,
                          .phrase = lk_phrases_read(&s->phrases, at->phrase, *rest)};
         move->token = token;
-    } else if (at->part == LK_PART_GAP && rest->size && is_blank(rest->data[0]) &&
+    } else if (at->part == LK_PART_GAP && rest->size && lk_is_blank(rest->data[0]) &&
                at->length < MAX_GAP) {
         at->phrase = lk_phrases_step(&s->phrases, at->phrase, (uint8_t)rest->data[0]);
         at->length++;
@@ -288,7 +283,7 @@ static lk_status judge_starts(const filling *f, char byte)
         for (; (char)node->byte == byte && i < node->end; i++)
             if (trie->nodes[i].is_token)
                 LK_TRY(judge(f, trie->nodes[i].token));
-        i = is_blank((char)node->byte) ? i + 1 : node->end;
+        i = lk_is_blank((char)node->byte) ? i + 1 : node->end;
     }
     return LK_OK;
 }
@@ -329,7 +324,7 @@ static lk_status judge_blanks(const filling *f)
     const lk_token_trie *trie = &f->s->vocabulary->forward;
     for (size_t first = 0; first < trie->count; first = trie->nodes[first].end)
         for (size_t i = first;
-             is_blank((char)trie->nodes[first].byte) && i < trie->nodes[first].end; i++)
+             lk_is_blank((char)trie->nodes[first].byte) && i < trie->nodes[first].end; i++)
             if (trie->nodes[i].is_token)
                 LK_TRY(judge(f, trie->nodes[i].token));
     return LK_OK;

@@ -23,7 +23,7 @@ typedef struct lk_build {
 } lk_build;
 
 /* The automaton of the values of these types that fit the root's formula. */
-lk_node lk_build_root(lk_logic *logic, lk_formula *root, unsigned types,
+lk_node lk_build_root(lk_logic *logic, lk_formula *formula, unsigned types,
                       const lk_text_guard_params *params);
 
 /* Calls the rule of a formula, which is built later. */

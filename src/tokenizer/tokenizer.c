@@ -123,7 +123,7 @@ static lk_status build(lk_tokenizer *tokenizer, const lk_tokenizer_spec *spec)
     choose_bos(tokenizer, spec);
     LK_TRY(take_affix(tokenizer, &spec->suffix, &tokenizer->suffix));
     LK_TRY(lk_chat_init(&tokenizer->chat, &spec->chat));
-    return lk_tokenizer_learn_turns(tokenizer);
+    return lk_tokenizer_learn_turns(tokenizer, &spec->chat);
 }
 
 lk_status lk_tokenizer_build(const lk_tokenizer_spec *spec, lk_tokenizer **tokenizer)

@@ -30,7 +30,7 @@ struct lk_tokenizer {
     int32_t turn_end; /* -1 if there is none */
 };
 
-/* Sets turn_end, and makes markers of the tags that the chat template frames turns with. */
-lk_status lk_tokenizer_learn_turns(lk_tokenizer *tokenizer);
+/* Sets turn_end, and makes markers of the tags that the chat template uses. */
+lk_status lk_tokenizer_learn_turns(lk_tokenizer *tokenizer, const lk_chat_spec *spec);
 
 #endif

@@ -1,4 +1,5 @@
-/* Learns which tokens frame the turns of a chat, by rendering a made-up one. */
+/* Learns which tokens frame the turns of a chat, by rendering a made-up one. Those that frame
+ * tools, calls and results it finds in the template. */
 #include "tokenizer/encode.h"
 
 #include "base/utf8.h"
@@ -74,13 +75,29 @@ static lk_status try_conversation(lk_tokenizer *tokenizer, size_t count)
     return status == LK_ERR_MEMORY ? status : LK_OK;
 }
 
+/* Those of thoughts are left out, as an assistant's message brings them back in its text. */
+static void mark_spelled_tags(lk_tokenizer *tokenizer, lk_span source)
+{
+    uint8_t *flags = tokenizer->vocab.flags;
+    for (size_t start = 0; start < source.size; start++) {
+        for (lk_prefixes tag = {.text = lk_span_from(source, start)};
+             lk_trie_next(&tokenizer->tag_names, &tag);) {
+            const lk_span name = lk_span_cut(source, start, start + tag.size);
+            if (flags[tag.id] & LK_TOKEN_TAG && !lk_span_has(name, LK_SPAN("think")) &&
+                !lk_span_has(name, LK_SPAN("THINK")))
+                flags[tag.id] |= LK_TOKEN_MARKER;
+        }
+    }
+}
+
 /* The last answer comes first: some formats end it with a token of its own, and others end an
  * answer only by opening the next turn. */
-lk_status lk_tokenizer_learn_turns(lk_tokenizer *tokenizer)
+lk_status lk_tokenizer_learn_turns(lk_tokenizer *tokenizer, const lk_chat_spec *spec)
 {
     tokenizer->turn_end = -1;
-    if (tokenizer->chat.plain.refusal[0])
-        return LK_OK;
-    LK_TRY(try_conversation(tokenizer, 2));
-    return try_conversation(tokenizer, 3);
+    for (size_t count = 2; count <= 3 && !tokenizer->chat.plain.refusal[0]; count++)
+        LK_TRY(try_conversation(tokenizer, count));
+    mark_spelled_tags(tokenizer, spec->plain);
+    mark_spelled_tags(tokenizer, spec->tool_use);
+    return LK_OK;
 }

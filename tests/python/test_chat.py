@@ -71,6 +71,17 @@ def test_tokens_that_frame_turns_are_control_tokens_though_not_special(make):
     assert chat.ask([{"about": True}])[0]["turn_end"] == chat.ids["<stop>"]
 
 
+def test_a_result_cannot_close_its_own_frame(make):
+    tags = ["<result>", "</result>", "<table>"]
+    chat = make(
+        "{% for m in messages %}"
+        "{{ '<result>' + m.content + '</result>' if m.role == 'tool' else m.content }}{% endfor %}",
+        plain=tags,
+    )
+    (answer,) = chat.apply([{"messages": [turn("tool", "".join(tags))]}])
+    assert [answer["ids"].count(chat.ids[tag]) for tag in tags] == [1, 1, 1]
+
+
 @pytest.mark.parametrize(
     ("body", "end"),
     [

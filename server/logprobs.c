@@ -10,10 +10,11 @@ static lk_text piece_of(const lk_tokenizer *tokenizer, int32_t id)
     return piece.data ? piece : text_of("");
 }
 
-/* A token that is not whole characters is written as OpenAI does, such as "bytes:\xe2\x80". */
+/* A token that is not whole characters is written as OpenAI does, such as "bytes:\xe2\x80". So is
+ * one with a NUL, which some parsers refuse in a key. */
 static void put_token(buffer *b, lk_text piece)
 {
-    if (is_utf8_text(piece)) {
+    if (is_utf8_text(piece) && !memchr(piece.data, 0, piece.size)) {
         put_string(b, piece);
         return;
     }

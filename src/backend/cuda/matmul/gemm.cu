@@ -7,7 +7,7 @@ namespace
 {
 
 /* Blocks share out the K splits only up to this many tiles times n-tiles, which bounds scratch. */
-constexpr size_t MAX_SPLIT_TILES = 3072;
+constexpr size_t MAX_SPLIT_TILES = 4096;
 
 /* A block takes a pair of tiles and an n-tile, so that a thread has all its loads in flight. */
 __global__ __launch_bounds__(THREADS) void add_splits(const __grid_constant__ Matmul p)
@@ -67,7 +67,7 @@ static_assert(GemmGrid{GEMMS, {2 * WARPGROUP, 1, 2, 1, MAX_K_TILE}}.shared_bytes
 /* The costs are estimates in clock cycles, fitted to a sweep of all grids on an H100. */
 size_t gemv_cost(const Matmul &p, const Gpu &gpu)
 {
-    return 2850 + (size_t)134 * p.tiles * p.k_tiles * p.n_tiles() / gpu.multiprocessors;
+    return 3800 + (size_t)134 * p.tiles * p.k_tiles * p.n_tiles() / gpu.multiprocessors;
 }
 
 size_t cost_of(GemmGrid grid, const Matmul &p, const Gpu &gpu)
@@ -77,7 +77,7 @@ size_t cost_of(GemmGrid grid, const Matmul &p, const Gpu &gpu)
     grid.shape.weight_stages = 2;
     const size_t stall = grid.shared_bytes() > gpu.shared_bytes ? 1500 : 0; /* of a single stage */
     const size_t k_tile = 420 + 31 * n + stall + warps / WARPGROUP * (370 + 55 * n);
-    const size_t block = 1050 + 19 * warps * n + grid.depth(p) * k_tile;
+    const size_t block = 2000 + 19 * warps * n + grid.depth(p) * k_tile;
     const size_t waves = lk_div_up((size_t)blocks.x * blocks.y * blocks.z, gpu.multiprocessors);
     const size_t partial = (size_t)p.tiles * p.n_tiles() * p.splits() / gpu.multiprocessors;
     /* The largest blocks leave no registers for add_splits() to start beside them. */

@@ -1,7 +1,7 @@
 /* GEMM on tensor cores, for many inputs; matmul.cuh has the operands and the tiling. Each warp
  * dequantises a tile of weights into registers, once for up to 128 inputs, which the block shares
  * in shared memory. On sm_90a four warps multiply together by wgmma, and elsewhere each by
- * mma.sync. */
+ * mma.sync. The last four warps only copy, and have ended when the others reach the epilogue. */
 #ifndef LK_CUDA_MATMUL_GEMM_CUH
 #define LK_CUDA_MATMUL_GEMM_CUH
 
@@ -13,8 +13,7 @@ namespace lk
 constexpr unsigned SWIZZLE_ALIGNMENT = 1024, MAX_INPUT_STAGES = 8, MAX_WEIGHT_STAGES = 4;
 constexpr unsigned MAX_WARPS = 16, MAX_N_TILES = 16;
 
-/* BF16 weights multiply as TF32, and wgmma would need the inputs in shared memory to be TF32 too.
- */
+/* BF16 weights multiply as TF32, for which wgmma would need TF32 inputs in shared memory. */
 __host__ __device__ constexpr bool wgmma_takes(lk_type type)
 {
     return type != LK_TYPE_BF16;
@@ -380,9 +379,8 @@ constexpr unsigned max_warps(unsigned n_tiles)
  * writes the outputs. A matrix of few rows would then leave SMs idle, or have each read all inputs
  * for a few tiles. So there the blocks along z share out the splits, and add_splits() follows. */
 template <unsigned N, bool WGMMA>
-__global__ __launch_bounds__((max_warps(N) + WARPGROUP) * WARP,
-                             1) void gemm(const __grid_constant__ Matmul p,
-                                          const __grid_constant__ GemmShape shape)
+__global__ void __launch_bounds__((max_warps(N) + WARPGROUP) * WARP, 1)
+    gemm(const __grid_constant__ Matmul p, const __grid_constant__ GemmShape shape)
 {
     if (WGMMA && !HAS_WGMMA) /* it is never launched */
         return;
@@ -405,6 +403,10 @@ __global__ __launch_bounds__((max_warps(N) + WARPGROUP) * WARP,
             copy_inputs(block, bulk);
         else
             copy_weights(block, bulk, warp - shape.warps - 1, WARPGROUP - 1);
+        if (!bulk) { /* PTX does not say that a thread's copies outlive it */
+            cp_async_commit();
+            cp_async_wait<0>();
+        }
     } else {
         if constexpr (N >= 8)
             claim_registers<N == 8 ? 112 : 232>();

@@ -141,7 +141,8 @@ typedef struct lk_compose_params {
     /* If it is not empty, the text thinks only if it starts with this. White space does not count
      * here, nor may this hold any. Where `guard` would start the text, it must be one token. */
     lk_text think_start;
-    uint64_t flags; /* of LK_TRIGGER_ bits */
+    lk_text other_trigger; /* with LK_TRIGGER_LEADS, a second spelling of it; or empty */
+    uint64_t flags;        /* of LK_TRIGGER_ bits */
 } lk_compose_params;
 
 #define LK_TRIGGER_ONCE 1u /* the match ends the text */
@@ -151,7 +152,7 @@ typedef struct lk_compose_params {
 #define LK_COMPOSE_PARAMS_INIT                                                        \
     {                                                                                 \
         sizeof(lk_compose_params), NULL, NULL, 0, NULL, 0, {{NULL, 0}, -1}, SIZE_MAX, \
-            {{NULL, 0}, -1}, {NULL, 0}, 0                                             \
+            {{NULL, 0}, -1}, {NULL, 0}, {NULL, 0}, 0                                  \
     }
 
 /* One guard for all of that, which keeps the budget: the thinking is closed early enough for a

@@ -57,6 +57,7 @@ lk_status lk_plan_composition(const lk_completer_params *p, const lk_tokenizer *
     if (lk_may_skip_calls(p)) {
         const char *tag = p->reply->form.open_tag;
         params->trigger.text = text_of(*tag ? tag : LK_TOOL_CALL_START);
+        params->other_trigger = text_of(*tag ? "" : LK_TYPED_CALL_START);
         params->flags = LK_TRIGGER_ONCE | (*tag ? 0 : LK_TRIGGER_LEADS);
     }
     return tokenizer && p->guard_after.data

@@ -8,6 +8,9 @@
 
 #define LK_MAX_TAG_SIZE 64
 
+/* What Llama 3 often writes in place of LK_TOOL_CALL_START. */
+#define LK_TYPED_CALL_START "{\"type\":\"function\",\"name\""
+
 /* How a call is written: {"name": NAME, KEY: OBJECT}, between any tags. */
 typedef struct lk_call_form {
     char open_tag[LK_MAX_TAG_SIZE], close_tag[LK_MAX_TAG_SIZE]; /* empty if there are none */

@@ -80,7 +80,12 @@ static void read_thoughts(const reading *g)
 static match take_head(const reading *g, size_t *at, const lk_tool **tool)
 {
     const lk_reply_format *reply = g->p->reply;
+    const size_t start = *at;
     match m = take(g, LK_TOOL_CALL_START ":\"", at);
+    if (m == MATCH_NO) {
+        *at = start;
+        m = take(g, LK_TYPED_CALL_START ":\"", at);
+    }
     if (m != MATCH_YES)
         return m;
     const lk_span rest = lk_span_from(g->text, *at);

@@ -15,6 +15,7 @@ typedef struct example {
     const char *expected; /* a pattern for the text, cut before any stop string */
     const char *think_start;
     uint64_t flags;
+    const char *other_trigger;
 } example;
 
 static size_t list_texts(const char *const *strings, lk_text *texts)
@@ -45,6 +46,7 @@ static lk_status try_compose(const tokens *t, const example *e, lk_guard *inner,
                                       e->think_end ? e->think_tokens : SIZE_MAX,
                                       marker_of(e->trigger),
                                       text_of(e->think_start ? e->think_start : ""),
+                                      text_of(e->other_trigger ? e->other_trigger : ""),
                                       e->flags};
     return lk_guard_compose(t->vocabulary, &params, guard);
 }
@@ -185,6 +187,8 @@ static const example examples[] = {
      .expected = BEFORE("<@*>") "(?:<@*>" GAP "ab?)?"},
     {"ab?", .trigger = "<>", .flags = LK_TRIGGER_ONCE | LK_TRIGGER_LEADS,
      .expected = LEAD GAP "ab?|(?!" LEAD ")(?s).*"},
+    {"ab?", .trigger = "<>", .other_trigger = "c", .flags = LK_TRIGGER_ONCE | LK_TRIGGER_LEADS,
+     .expected = "(?:" LEAD "|[ \\n@]*c)" GAP "ab?|(?!" LEAD "|[ \\n@]*c)(?s).*"},
     {"<?a", .think_start = "<>", .think_end = "c", .think_tokens = 9,
      .expected = "(?:<>[^c]*c" GAP ")?<?a"},
     {"b", .think_start = "<>", .think_end = "c", .think_tokens = 9, .trigger = "a",

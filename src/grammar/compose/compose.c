@@ -225,6 +225,10 @@ static lk_status check_params(const lk_vocabulary *vocabulary, const lk_compose_
         LK_TRY(check_lead("think_start", p->think_start));
     if (p->flags & LK_TRIGGER_LEADS)
         LK_TRY(check_lead("a trigger that leads", p->trigger.text));
+    if (p->other_trigger.size && !(p->flags & LK_TRIGGER_LEADS))
+        return lk_fail(LK_ERR_ARGUMENT, "other_trigger needs LK_TRIGGER_LEADS");
+    if (p->other_trigger.size)
+        LK_TRY(check_lead("other_trigger", p->other_trigger));
     if (!p->guard)
         return lk_marker_is_given(p->trigger) ? lk_fail(LK_ERR_ARGUMENT, "a trigger needs a guard")
                                               : LK_OK;

@@ -62,11 +62,9 @@ static lk_status find_entry(const lk_sequence *s, lk_phrase_state after, lk_guar
 static void pass_marker(const lk_sequence *s, lk_place *at)
 {
     const int guarded = s->guard.fill && (at->part == LK_PART_FREE || !s->has_trigger);
-    *at = (lk_place){guarded ? LK_PART_GAP : LK_PART_FREE,
-                     at->phrase,
-                     LK_PHRASE_ROOT,
-                     0,
-                     {[LK_LEAD_TRIGGER] = !guarded && s->leads[LK_LEAD_TRIGGER].size}};
+    *at = (lk_place){guarded ? LK_PART_GAP : LK_PART_FREE, at->phrase, LK_PHRASE_ROOT, 0, {0}};
+    for (size_t i = LK_LEAD_TRIGGER; !guarded && i < LK_LEADS; i++)
+        at->leads[i] = s->leads[i].size > 0;
 }
 
 /* Returns whether the byte completes that lead. */
@@ -110,6 +108,7 @@ static int take_free(const lk_sequence *s, lk_place *at, int32_t token, lk_span 
             break;
         }
         if (step_lead(s, at, LK_LEAD_TRIGGER, (char)byte) ||
+            step_lead(s, at, LK_LEAD_OTHER_TRIGGER, (char)byte) ||
             lk_phrases_found(&part->marker, at->marker)) {
             pass_marker(s, at);
             break;
@@ -436,6 +435,8 @@ lk_status lk_sequence_init(lk_sequence *s, const lk_vocabulary *vocabulary,
     if (p->flags & LK_TRIGGER_LEADS) {
         LK_TRY(lk_bytes_add(&s->leads[LK_LEAD_TRIGGER],
                             (lk_span){trigger.text.data, trigger.text.size}));
+        LK_TRY(lk_bytes_add(&s->leads[LK_LEAD_OTHER_TRIGGER],
+                            (lk_span){p->other_trigger.data, p->other_trigger.size}));
         trigger = (lk_marker){{NULL, 0}, -1};
     }
     LK_TRY(lk_phrases_init(&s->phrases, p->banned, p->banned_count, p->stops, p->stop_count));

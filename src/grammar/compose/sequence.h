@@ -15,7 +15,7 @@ typedef enum lk_part {
 #define LK_FREE_PARTS 2 /* the first two */
 
 /* A *lead* is a marker that counts only at the start of free text, with any white space in it. */
-enum { LK_LEAD_THINKING, LK_LEAD_TRIGGER, LK_LEADS };
+enum { LK_LEAD_THINKING, LK_LEAD_TRIGGER, LK_LEAD_OTHER_TRIGGER, LK_LEADS };
 
 /* Where a text stands, apart from the state of the guard. */
 typedef struct lk_place {

@@ -62,7 +62,7 @@ lk_status lk_chat_input_encode(const lk_chat_input *chat, lk_ids *prompt, lk_rep
         conversation.tools = chat->tools_json.data;
         conversation.tools_size = chat->tools_json.size;
     }
-    if (reply->tool_count || chat->messages->uses_tools)
+    if (chat->tools->count || chat->messages->uses_tools)
         LK_TRY(encode_with_tools(chat, &conversation, prompt, &reply->form));
     else
         LK_TRY(encode(chat, conversation, chat->messages->list, prompt));

@@ -42,7 +42,7 @@ static bool has_short_numbers(const json_t *value)
 lk_status lk_json_write(const json_t *value, lk_bytes *text)
 {
     json_writer w = {text, LK_OK};
-    const size_t flags = has_short_numbers(value) ? JSON_REAL_PRECISION(15) : 0;
+    const size_t flags = JSON_ENCODE_ANY | (has_short_numbers(value) ? JSON_REAL_PRECISION(15) : 0);
     return lk_allocated(json_dump_callback(value, append_json, &w, flags) == 0 &&
                         w.status == LK_OK);
 }

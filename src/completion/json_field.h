@@ -44,7 +44,7 @@ static inline bool lk_json_is_unused(const json_t *value)
     return !value || json_is_null(value) || (json_is_array(value) && !json_array_size(value));
 }
 
-/* Appends an array or an object, on one line. */
+/* Appends a value, on one line. */
 lk_status lk_json_write(const json_t *value, lk_bytes *text);
 
 lk_status lk_json_field_refuse(const lk_json_field *field, const char *expected);

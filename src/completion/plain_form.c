@@ -2,20 +2,18 @@
 
 /* ---- What the model is told ---- */
 
-/* One line, as Python's json.dumps() writes it, so that a file's indentation changes no prompt. */
+/* Writes the JSON anew on one line, so that neither a file's indentation nor a client's escapes
+ * change the prompt. A text that is no JSON is left for its guard to refuse. */
 static lk_status add_line(lk_bytes *text, lk_span json)
 {
-    bool in_string = false;
-    for (const char *c = json.data; c < json.data + json.size; c++) {
-        const bool escapes = in_string && *c == '\\' && c + 1 < json.data + json.size;
-        const size_t size = escapes ? 2 : in_string || (uint8_t)*c > ' ';
-        LK_TRY(lk_bytes_add(text, (lk_span){c, size}));
-        if (!in_string && (*c == ',' || *c == ':'))
-            LK_TRY(lk_bytes_add(text, LK_SPAN(" ")));
-        in_string ^= *c == '"';
-        c += escapes;
-    }
-    return lk_bytes_add(text, LK_SPAN("\n"));
+    json_t *value;
+    lk_status status =
+        lk_json_parse(json.data, json.size,
+                      JSON_DECODE_ANY | LK_JSON_ANY_NUMBER | LK_JSON_ANY_STRING, &value, NULL);
+    if (status == LK_OK)
+        status = lk_json_write(value, text);
+    json_decref(value);
+    return status == LK_ERR_MEMORY ? status : lk_bytes_add(text, LK_SPAN("\n"));
 }
 
 static lk_status describe(const lk_tool_list *list, lk_bytes *text)
@@ -108,6 +106,12 @@ static bool has_role(const json_t *list, size_t index, const char *role)
     return lk_json_is(json_object_get(json_array_get(list, index), "role"), role);
 }
 
+static lk_status copy_member(const json_t *from, const char *key, json_t *to)
+{
+    json_t *value = json_object_get(from, key);
+    return value ? lk_json_set(to, key, json_incref(value)) : LK_OK;
+}
+
 static lk_status flatten(flattener *f, const json_t *list, bool shows_system)
 {
     f->described = shows_system ? "system" : "user";
@@ -126,10 +130,9 @@ static lk_status flatten(flattener *f, const json_t *list, bool shows_system)
             LK_TRY(remind(f->schema, &f->text));
         const size_t index = json_array_size(f->flat);
         LK_TRY(lk_message_insert(f->flat, index, role, lk_bytes_span(&f->text)));
-        json_t *thoughts = json_object_get(message, "reasoning_content");
-        if (thoughts)
-            LK_TRY(lk_json_set(json_array_get(f->flat, index), "reasoning_content",
-                               json_incref(thoughts)));
+        LK_TRY(copy_member(message, "reasoning_content", json_array_get(f->flat, index)));
+        if (!is_result)
+            LK_TRY(copy_member(message, "name", json_array_get(f->flat, index)));
         f->text.size = 0;
     }
     return f->description.size

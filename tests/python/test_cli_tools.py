@@ -103,6 +103,24 @@ def test_tools_reach_a_model_whose_template_has_no_form(cli, tmp_path, template)
     assert prompt.startswith("§user" if template == NO_SYSTEM else "§system")
 
 
+def test_the_spelling_of_json_changes_no_prompt(cli, tmp_path):
+    model = write_chat_model(tmp_path, "plain")
+    tools = function(description="Qué/天")["tools"]
+    request = {"messages": LOOP, "tools": tools, "json_schema": {"const": "é"}}
+    escaped = json.dumps(request, indent=1).replace("/", r"\/")
+    first, second = (
+        succeeded(cli("tokenize", "-m", model, "--messages=-", input=text))
+        for text in (escaped, json.dumps(request, ensure_ascii=False))
+    )
+    assert first == second
+    assert all(",".join(map(str, word.encode())) in first for word in ("Qué/天", '"é"'))
+
+
+def test_the_plain_form_keeps_the_speakers_name(cli, tmp_path):
+    model = write_chat_model(tmp_path, "{% for m in messages %}[{{ m.name }}]{% endfor %}")
+    assert prompt_of(cli, model, [LOOP[1] | {"name": "A"}, *LOOP[2:]]) == "[A][][]"
+
+
 def test_what_a_template_refuses_takes_the_plain_form(cli, tmp_path):
     two = {"role": "assistant", "tool_calls": [call("now", "", id_) for id_ in "ab"]}
     results = [{"role": "tool", "tool_call_id": id_, "content": id_} for id_ in "ab"]
@@ -129,6 +147,15 @@ def test_a_call_comes_back_parsed_after_thoughts(ask, form, special):
         assert (result["finish"], result["forced"]) == ("eos", False)
 
 
+@pytest.mark.parametrize("form", ["bare", "plain"])
+@pytest.mark.parametrize("thought", [(), THOUGHT])
+def test_a_call_may_start_with_its_type(ask, form, thought):
+    answer = ask(form, (*thought, '{"ty', 'pe": "function", "na', *SCRIPTS[form][1:]))
+    called, held = answer({"tools": TOOLS}, {"tools": TOOLS[2:]})
+    assert parts(called)[1:] == ("", CALLED)
+    assert parts(held)[1:] == ("", [("now", {})])
+
+
 @every_form
 def test_ids_depend_on_the_request_alone(ask, form):
     one = {"tools": TOOLS}
@@ -141,19 +168,22 @@ def test_ids_depend_on_the_request_alone(ask, form):
 def test_content_may_precede_calls_whose_tags_are_spelled_out(ask):
     second = ("\n<tool", '_call> {"name": "now", "arguments": {}}</tool_', "call>")
     answer = ask("tagged", ("1 <", " 2 <tool_c", "ar\n", *TAGGED, *second))
-    both, one, none = answer(
+    both, one, *none = answer(
         {"tools": TOOLS},
         {"tools": TOOLS, "parallel_tool_calls": False},
         {"prompt": None, "messages": LOOP, "tools": TOOLS, "tool_choice": "none"},
+        {"tools": TOOLS, "tool_choice": "none"},
     )
     assert parts(both) == ("", "1 < 2 <tool_car", [*CALLED, ("now", {})])
     assert len({each["id"] for each in both["tool_calls"]}) == 2
     assert parts(one) == ("", "1 < 2 <tool_car", CALLED)
-    assert parts(none) == ("", "1 < 2 <tool_car\n", [])
+    assert [parts(each) for each in none] == [("", "1 < 2 <tool_car\n", [])] * 2
 
 
 @every_form
-@pytest.mark.parametrize("text", ['{"nam": 1}', 'Say {"name": 1} <tool_', '{"na', " a \n"])
+@pytest.mark.parametrize(
+    "text", ['{"nam": 1}', '{"type": "function"}', 'Say {"name": 1} <tool_', '{"na', " a \n"]
+)
 def test_other_text_is_content(ask, form, text):
     [result] = ask(form, (text[:2], text[2:]))({"tools": TOOLS})
     assert parts(result) == ("", text, [])

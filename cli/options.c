@@ -163,7 +163,7 @@ static outcome parse_option(options *o, unsigned command, const char *name, char
 /* The bare words right behind a --choice. They count among the texts until all is parsed. */
 typedef struct loose_words {
     text_list words;
-    bool are_choices;  /* a text came before them, or follows "--" */
+    bool are_choices;  /* a text came before them or follows "--", or the command takes none */
     bool follow_first; /* one is behind the first --choice, as if that took a list */
 } loose_words;
 
@@ -242,7 +242,8 @@ outcome options_parse(options *o, unsigned command, const char *name, char **arg
         return fail("out of memory");
     TRY(check(lk_options_create(LK_STYLE_FLAG, &o->generation)));
 
-    loose_words loose = {.words.items = calloc(room, sizeof *loose.words.items)};
+    loose_words loose = {.are_choices = (command & (CHAT | SERVE)) != 0,
+                         .words.items = calloc(room, sizeof *loose.words.items)};
     const outcome parsed = loose.words.items ? parse_arguments(o, command, name, arguments, &loose)
                                              : fail("out of memory");
     free(loose.words.items);

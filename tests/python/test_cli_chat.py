@@ -37,6 +37,11 @@ def test_each_line_is_a_turn_that_reads_only_its_own_tokens(cli, tmp_path):
     assert succeeded(cli(*args, input=lines)) == f"{first['content']}\n{second['content']}\n"
 
 
+def test_the_words_behind_a_choice_are_choices(cli, tmp_path):
+    model = write_chat_model(tmp_path, "plain", ("no",))
+    assert succeeded(cli("chat", "-m", model, "--choice", "yes", "no", input="Hi")) == "no\n"
+
+
 def test_the_line_after_a_call_is_its_result(cli, tmp_path):
     write_chat_model(tmp_path, "tagged", (*THOUGHT, *TAGGED))
     args = ("chat", "-m", tmp_path, "--threads=1", "--jsonl", "--tools", json.dumps(TOOLS))

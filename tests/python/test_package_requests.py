@@ -4,6 +4,7 @@ import asyncio
 import json
 import threading
 
+import numpy as np
 import pydantic
 import pytest
 from chat_models import TOOLS, write_chat_model
@@ -90,6 +91,37 @@ def test_each_prompt_may_have_options(model):
         assert results[at]._replace(prompt=0) == alone
     assert model.generate(own[0], max_tokens=7) == results[:1]
     assert len(results[5].tokens) == 7
+
+
+def test_a_prompts_own_guard_is_not_parsed_by_the_calls_schema(model):
+    own, shared = model.generate([{"prompt": "a", "regex": "ab"}, "a"], json_schema={"const": 1})
+    assert (own.text, own.error, own.parsed, shared.parsed) == ("ab", None, None, 1)
+
+
+@pytest.mark.parametrize("key", [5, "5", np.int64(5)])
+def test_a_bias_names_its_token_alike_in_a_call_and_a_prompt(model, key):
+    options = {"logit_bias": {key: 99}, "max_tokens": 1}
+    results = model.generate("a", **options) + model.generate({"prompt": "a"} | options)
+    assert [result.tokens for result in results] == [[5], [5]]
+
+
+def test_chat_may_be_any_true_value(model):
+    assert model.encode("a", chat=1) == model.encode("a", chat=True)
+
+
+def test_encode_gives_the_prompt_that_holds_the_schema(tmp_path):
+    model = logitkit.Model(write_chat_model(tmp_path, "plain"), threads=1)
+    messages = [{"role": "tool", "content": "wet"}]
+    assert '{"const": 1}' in model.decode(model.encode(messages, json_schema={"const": 1}))
+
+
+def test_what_is_given_may_have_any_form_of_a_prompt(tmp_path):
+    model = logitkit.Model(write_chat_model(tmp_path, "tagged"), threads=1)
+    variables = {"chat_template_kwargs": {"opening": "Well"}}
+    ids = model.encode("Hi", **variables)
+    expected = model.score(list(b"<|im_end|>"), given=[np.array(ids)])[0]._replace(seed=0)
+    for more in ({"given": "Hi", **variables}, {"given": {"prompt": "Hi", **variables}}):
+        assert model.score("<|im_end|>", **more)[0]._replace(seed=0) == expected
 
 
 def test_a_batch_of_many_rounds_is_in_order(model):

@@ -16,6 +16,7 @@ from ._requests import (
     Prompt,
     batch_of,
     ids_of,
+    options_of,
     request_of,
     shared_options,
     to_json,
@@ -34,6 +35,7 @@ class ScoreOptions(TypedDict, total=False):
     chat: bool
     system: str | None
     date: Date | None
+    chat_template_kwargs: Mapping[str, Any] | None
     top_logprobs: int | None
 
 
@@ -94,13 +96,13 @@ class Model:
 
     def encode(self, text: Prompt, **options: Unpack[Options]) -> list[int]:
         """The ids that generate() would take for this prompt, with those options."""
-        shared_options(options)
+        checked = shared_options(options)
         request = {name: options.get(name) for name in TOOLS} | request_of(text, options)
         if isinstance(text, str) and sum(value is not None for value in request.values()) == 1:
             return self._model.encode(text.encode(), ADD_SPECIAL | PARSE_SPECIAL)
         if "ids" in request and len(request) == len(TOOLS) + 1:
             return ids_of(request["ids"])
-        return self._model.encode_request(to_json(request).encode())
+        return self._model.encode_request(to_json(request).encode(), checked)
 
     def decode(self, ids: Sequence[int]) -> str:
         """The text of the ids, without special tokens."""
@@ -125,7 +127,7 @@ class Model:
 
         def results() -> list[Result]:
             failed = [failure(index, error) for index, error in faults.items()]
-            ran = [result_of(each, {**options, **requests[each["prompt"]]}) for each in found]
+            ran = [result_of(each, options_of(requests[each["prompt"]], options)) for each in found]
             return sorted(failed + ran, key=lambda result: result[:2])
 
         def cancelled() -> bool:
@@ -235,18 +237,21 @@ class Model:
     def _split(self, text: Text, given: Any, form: Any) -> tuple[list[int], list[int]]:
         """The ids that precede the scored ones, and those."""
         model = self._model
-        if given is None and (model.has_encoder() or any(form.values())):
+        request = request_of("" if given is None else given, form)
+        is_chat = request.get("chat") or any(
+            (form | request).get(name) is not None for name in ("system", "messages", *TOOLS)
+        )
+        if given is None and (model.has_encoder() or is_chat or any(form.values())):
             raise ValueError("scoring needs given, as the source or the user's message")
         before = [] if given is None else self.encode(given, **form)
-        is_chat = request_of(given or "", form).keys() & {"chat", "system", "messages"}
         if not isinstance(text, str):
             ids = ids_of(text)
         elif not text:
             raise ValueError("the text is empty")
         elif given is None or model.has_encoder():
             ids = self.encode(text)
-        elif isinstance(given, str) and not is_chat:
-            ids = model.encode_after(given, text.encode().decode())
+        elif "prompt" in request and not is_chat:
+            ids = model.encode_after(request["prompt"], text.encode().decode())
         else:
             ids = model.encode(text.encode(), 0 if is_chat else PARSE_SPECIAL)
         if given is None:

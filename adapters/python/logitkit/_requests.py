@@ -16,6 +16,7 @@ Date: TypeAlias = str | datetime.date
 
 FORM = ("chat", "system", "date")
 TOOLS = ("tools", "tool_choice", "parallel_tool_calls", "chat_template_kwargs")
+GUARDS = ("choices", "regex", "grammar", "json_schema")  # a prompt's own replaces all of the call's
 
 
 class Pydantic(Protocol):
@@ -69,7 +70,7 @@ class Options(TypedDict, total=False):
     presence_penalty: float | None
     penalty_window: int | None
     no_repeat_ngram: int | None
-    logit_bias: dict[int, float] | None
+    logit_bias: Mapping[int, float] | Mapping[str, float] | None
     top_logprobs: int | None
     window: int | None
     draft: Literal["auto", "none"] | None
@@ -92,6 +93,13 @@ def to_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=_plain)
 
 
+def _biases(given: Any) -> Any:
+    """The ids may be NumPy's, or strings as in OpenAI's API. The library judges anything else."""
+    if not isinstance(given, Mapping):
+        return given
+    return {int(key) if str(key).isdecimal() else key: bias for key, bias in given.items()}
+
+
 def shared_options(options: Mapping[str, Any]) -> _core.Options:
     """Passes the options to the library, but for those that go with each request."""
     checked = _core.Options()
@@ -100,7 +108,7 @@ def shared_options(options: Mapping[str, Any]) -> _core.Options:
         if name == "json_schema" and value is not None:
             value = to_json(value) if isinstance(value, type) else schema_text(value)
         if value is not None:
-            checked.set(name, value)
+            checked.set(name, _biases(value) if name == "logit_bias" else value)
     checked.check()
     return checked
 
@@ -131,12 +139,23 @@ def ids_of(prompt: Any) -> list[int]:
 def request_of(prompt: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     """The prompt with the options that say what form it has."""
     request = {name: options[name] for name in FORM if options.get(name) not in (None, False)}
+    if "chat" in request:
+        request["chat"] = bool(request["chat"])
     if isinstance(prompt, str):
         request["prompt"] = prompt
     elif isinstance(prompt, Mapping):
         request |= {name: value for name, value in prompt.items() if value is not None}
     else:
         request |= {"messages": prompt} if _is_messages(prompt) else {"ids": ids_of(prompt)}
+    if "logit_bias" in request:
+        request["logit_bias"] = _biases(request["logit_bias"])
     if "ids" in request:  # so that the library refuses them
         request |= {name: options[name] for name in TOOLS if options.get(name) is not None}
-    return request
+    is_empty = request.keys() == {"ids"} and not isinstance(prompt, Mapping) and not request["ids"]
+    return {"prompt": ""} if is_empty else request  # a JSON request may not have empty ids
+
+
+def options_of(request: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that hold for a request, in a call with `options`."""
+    replaced = GUARDS if request.keys() & GUARDS else ()
+    return {**options, **dict.fromkeys(replaced), **request}

@@ -196,13 +196,15 @@ class Model : Loaded
         });
     }
 
-    Ids encode_request(const nb::bytes &json) const
+    Ids encode_request(const nb::bytes &json, const Options &options) const
     {
         const lk_text text = {json.c_str(), json.size()};
         const lk_tokenizer *own = need_tokenizer();
+        lk_json_request_params defaults = LK_JSON_REQUEST_PARAMS_INIT;
+        defaults.options = options.handle.get();
         Handle<lk_json_request, lk_json_request_destroy> request;
-        check(
-            unlocked([&] { return try_make(request, lk_json_request_parse, text, own, nullptr); }));
+        check(unlocked(
+            [&] { return try_make(request, lk_json_request_parse, text, own, &defaults); }));
         return {request->prompt->ids, request->prompt->ids + request->prompt->count};
     }
 

@@ -61,6 +61,12 @@ void reply_free(reply *r)
 
 /* ---- The parts of a choice ---- */
 
+/* Clients tell a choice's prompt by this, so a search that finds fewer than it may leaves a gap. */
+static size_t index_of(const reply *r, const lk_completion *c)
+{
+    return c->result->prompt * (r->choice_count / r->request->count) + c->rank;
+}
+
 /* The part of a text past *written, which moves to its end. */
 static lk_text take_rest(lk_text text, size_t *written)
 {
@@ -162,7 +168,7 @@ static bool has_news(const reply *r, const choice *k, const lk_completion *c)
 static void put_news(const reply *r, buffer *b, choice *k, const lk_completion *c)
 {
     const reply_shape *shape = &r->request->shape;
-    put_format(b, "{\"index\":%zu,", c->result->index);
+    put_format(b, "{\"index\":%zu,", index_of(r, c));
     if (shape->chat) {
         put_message(b, k, c, shape->stream);
     } else {
@@ -216,7 +222,7 @@ static void open_choices(reply *r, size_t index)
 
 static void add_events(reply *r, choice *k, const lk_completion *c)
 {
-    open_choices(r, c->result->index);
+    open_choices(r, index_of(r, c));
     if (has_news(r, k, c)) {
         buffer_copy(&r->out, &r->start);
         put_news(r, &r->out, k, c);
@@ -225,7 +231,7 @@ static void add_events(reply *r, choice *k, const lk_completion *c)
     }
     if (c->result->finish != LK_FINISH_NONE) {
         buffer_copy(&r->out, &r->start);
-        put_format(&r->out, "{\"index\":%zu,%s,\"logprobs\":null", c->result->index,
+        put_format(&r->out, "{\"index\":%zu,%s,\"logprobs\":null", index_of(r, c),
                    r->request->shape.chat ? "\"delta\":{}" : "\"text\":\"\"");
         put_ending(&r->out, c);
         end_event(r);
@@ -258,7 +264,7 @@ int reply_add_completion(void *user, const lk_completion *c)
     reply *r = user;
     const lk_result *result = c->result;
     const bool ends = result->finish != LK_FINISH_NONE;
-    choice *k = &r->choices[result->index];
+    choice *k = &r->choices[index_of(r, c)];
     if (!is_sound(r, result))
         return 1;
     if (r->request->shape.stream) {
@@ -294,7 +300,7 @@ static void add_echoes(reply *r)
 {
     const size_t ranks = r->choice_count / r->request->count;
     for (size_t i = 0; i < r->choice_count; i++) {
-        const lk_result result = {.index = i, .prompt = i / ranks, .finish = LK_FINISH_LENGTH};
+        const lk_result result = {.prompt = i / ranks, .finish = LK_FINISH_LENGTH};
         (void)reply_add_completion(
             r, &(lk_completion){.result = &result, .rank = i % ranks, .probability = NAN});
     }

@@ -181,6 +181,13 @@ def test_a_list_of_the_best_goes_with_a_schema(server):
     assert sum(choice["probability"] for choice in labels) == pytest.approx(1)
 
 
+def test_a_short_list_leaves_the_next_prompts_indices_alone(server):
+    body = {"prompt": ["a", "b"], "beams": 4, "n": 3, "regex": "x|y", "echo": True}
+    choices = server.complete(**body)["choices"]
+    assert {each["index"]: each["text"][0] for each in choices} == {0: "a", 1: "a", 3: "b", 4: "b"}
+    assert {event["choices"][0]["index"] for event in server.events(**body)} == {0, 1, 3, 4}
+
+
 def test_logprobs_are_the_command_lines(cli, model, server):
     (expected,) = generated(cli, model, "--chat", "Hello")
     reply = server.complete(messages=HELLO, max_tokens=12, logprobs=True, top_logprobs=3)
@@ -253,6 +260,9 @@ def test_no_character_breaks_an_event(client):
         ({"prompt": "a", "regex": "a{9}", "max_tokens": 2}, "needs 9 tokens"),
         ({"prompt": "a", "json_schema": __file__}, "schema"),
         ({"prompt": "a", "grammar": __file__}, "grammar"),
+        ({"prompt": "a", "tool_choice": "none"}, "tool_choice applies"),
+        ({"prompt": "a", "parallel_tool_calls": False}, "parallel_tool_calls applies"),
+        ({"prompt": "a", "chat_template_kwargs": {}}, "chat_template_kwargs applies"),
         ({"messages": []}, "messages"),
         ({"messages": HELLO, "prompt": "a"}, "prompt"),
         ({"messages": HELLO, "echo": True}, "echo"),

@@ -153,8 +153,10 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
         results[at + TOKEN] = drawn.token;
         results[at + STATUS] = select(task.status, ERR_EMPTY, task.status == OK && stats.best == 0);
         results[at + FLAGS] = select(0u, FLAG_NAN, stats.nan);
-        let key = entry_of_token(min(drawn.token, job.vocab - 1)).y;
-        results[at + LOGPROB] = logprob_of(select(0u, key, stats.best != 0), stats);
+        if job.wants_raw != 0 {
+            let key = entry_of_token(min(drawn.token, job.vocab - 1)).y;
+            results[at + LOGPROB] = logprob_of(select(0u, key, stats.best != 0), stats);
+        }
         write_wide(at + UNIFORM, drawn.u);
     }
 }

@@ -23,6 +23,24 @@ fn four_above(at: u32, own: Entry) -> u32 {
            u32(less(own, running[at + 2])) + u32(less(own, running[at + 3]));
 }
 
+fn bisect(first: u32, step: u32, entry: Entry) -> u32 {
+    return first + select(0u, step, less(entry, splitters[first + step - 1]));
+}
+
+fn bucket_of(entry: Entry) -> u32 {
+    let sixteenth = bisect(bisect(bisect(bisect(0, 128, entry), 64, entry), 32, entry), 16, entry);
+    return bisect(bisect(bisect(bisect(sixteenth, 8, entry), 4, entry), 2, entry), 1, entry);
+}
+
+// The splitter for a row of ties, such as one of bf16. A short run of equal keys in the sorted
+// sample divides that key's ids evenly; a long one does so by itself.
+fn tie_splitter(own: Entry) -> Entry {
+    let first = bucket_of(Entry(ALL, own.y));
+    let length = max(bucket_of(Entry(0, own.y)), thread + 1) - first;
+    let id = (thread + 1 - first) * job.vocab / length - 1;
+    return select(own, entry_of(own.y, id), length <= 16);
+}
+
 // A quarter of the sorted sample's entry i - 2. Before its first stands the best token.
 fn quarter(i: u32, best: u32) -> U64 {
     return shift_right(select(splitters[(i - 2) % THREADS], Entry(ALL, best), i < 2), 2);
@@ -39,8 +57,8 @@ fn favour_best(sample: Entry) -> Entry {
                                   thread % 8 == 0));
 }
 
-// Sorts the sample by counting. A splitter is the mean of four neighbours, which evens out the
-// buckets' sizes.
+// Sorts the sample by counting. Unless ties are common, a splitter is the mean of four neighbours,
+// which evens out the buckets' sizes.
 fn choose_splitters(own: Entry, best: u32) {
     running[thread] = own;
     workgroupBarrier();
@@ -51,20 +69,16 @@ fn choose_splitters(own: Entry, best: u32) {
     }
     splitters[rank] = own;
     workgroupBarrier();
-    let mean = plus(plus(quarter(thread, best), quarter(thread + 1, best)),
-                    plus(quarter(thread + 2, best), quarter(thread + 3, best)));
+    let sorted = splitters[thread];
+    let is_tie = sorted.y != 0 && sorted.y == splitters[(thread + 1) % THREADS].y;
+    var splitter = plus(plus(quarter(thread, best), quarter(thread + 1, best)),
+                        plus(quarter(thread + 2, best), quarter(thread + 3, best)));
+    if reduce(vec4u(u32(is_tie), 0, 0, 0), true).x > THREADS / 4 {
+        splitter = tie_splitter(sorted);
+    }
     workgroupBarrier();
-    splitters[thread] = select(greater(mean, FLOOR), FLOOR, thread == THREADS - 1);
+    splitters[thread] = select(greater(splitter, FLOOR), FLOOR, thread == THREADS - 1);
     workgroupBarrier();
-}
-
-fn bisect(first: u32, step: u32, entry: Entry) -> u32 {
-    return first + select(0u, step, less(entry, splitters[first + step - 1]));
-}
-
-fn bucket_of(entry: Entry) -> u32 {
-    let sixteenth = bisect(bisect(bisect(bisect(0, 128, entry), 64, entry), 32, entry), 16, entry);
-    return bisect(bisect(bisect(bisect(sixteenth, 8, entry), 4, entry), 2, entry), 1, entry);
 }
 
 fn add_wide(bucket: u32, plane: u32, value: U64) {
@@ -147,10 +161,11 @@ fn write_id(chunk: u32, place: u32, id: u32) {
 }
 
 // Writes the chunk's tables, and leaves the running counts in `running`. Returns its mass.
-fn write_tables(chunk: u32) -> U64 {
+fn write_tables(chunk: u32, with_moments: bool) -> U64 {
     write_wide(chunk, SPLITTER, splitters[thread]);
-    write_wide(chunk, MOMENT, U64(own_sum(MOMENT), own_sum(MOMENT + 1)));
-    write_wide(chunk, MOMENT + 2, U64(own_sum(MOMENT + 2), own_sum(MOMENT + 3)));
+    for (var plane = MOMENT; plane < SPLITTER && with_moments; plane++) {
+        tallies[plane_at(chunk, plane) + thread] = own_sum(plane);
+    }
     let outer_limbs = U64(own_sum(0), own_sum(2) % (1 << COUNT_SHIFT) * 256);
     let mass = prefix_sum(plus(outer_limbs, shift_left(U64(own_sum(1), 0), 20)));
     write_wide(chunk, MASS, running[thread]);
@@ -186,11 +201,12 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
     if partitions {
         sample = sampled_entry();
     }
-    let best = all_max(summaries[summary_at(thread % chunk_count())].best);
+    let bests = all_max4(vec4u(summaries[summary_at(thread % chunk_count())].best, sample.y, 0, 0));
+    let best = bests.x;
     let weigher = weigher_of(s.temperature, best);
     let stages = stages_of(s);
     if partitions && (stages & (TOP_K | MIN_KEEP | TOP_P)) == TOP_P {
-        partitions = !looks_peaked(s, best, sample);
+        partitions = !looks_peaked(s, best, sample, bests.y);
     }
     give_verdict(group, partitions);
     if partitions {
@@ -201,6 +217,7 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
     }
 
     let least = select(ZERO, scaled(s.min_p, 44), stages == (MIN_P | DRAW_BY_ID));
+    let with_moments = (stages & TYPICAL_P) != 0;
     var mass = ZERO;
     var places: array<vec4u, PART / 4>;
     for (var n = 0u; n < PART; n += 4) {
@@ -210,12 +227,12 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
                       weigh(weigher, least, keys.z), weigh(weigher, least, keys.w));
         mass = plus(mass, mass_of(w));
         if partitions {
-            places[n / 4] = add_quad(keys, own_id(chunk * PART + n), w, (stages & TYPICAL_P) != 0);
+            places[n / 4] = add_quad(keys, own_id(chunk * PART + n), w, with_moments);
         }
     }
     if partitions {
         workgroupBarrier();
-        mass = write_tables(chunk);
+        mass = write_tables(chunk, with_moments);
     } else {
         mass = all_sum(mass);
     }

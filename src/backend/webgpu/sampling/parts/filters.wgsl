@@ -13,29 +13,29 @@ fn listed_entry(index: u32) -> Entry {
     return scratch[index];
 }
 
-// Adds listed token i to two sums: of the tokens before `position` (xy), and up to it (zw).
-fn add_listed(sums: vec4u, i: u32, position: U64) -> vec4u {
-    let other = scratch[THREADS + 2 * i];
-    let amount = scratch[THREADS + 2 * i + 1];
-    return vec4u(plus(sums.xy, select(ZERO, amount, less(position, other))),
-                 plus(sums.zw, select(amount, ZERO, less(other, position))));
+// The amount of listed token i, if it comes before `position`.
+fn amount_before(i: u32, position: U64) -> U64 {
+    return select(ZERO, scratch[THREADS + 2 * i + 1], less(position, scratch[THREADS + 2 * i]));
 }
 
 // The cutoff of a Search, for a short list. Each thread sums the tokens that come before its own.
+// The bits of a position below ID_SHIFT are all set, so they can put equal ones in an order.
 fn cutoff_in_list(kept: KeptSet, order: u32, goal: U64, counting: bool) -> U64 {
     let t = evaluate(kept, scratch[thread]);
-    let own = position_of(kept, order, t);
+    let position = position_of(kept, order, t);
+    let own = position - U64(thread, 0);
     let counts = t.is_kept && thread < kept.count;
+    let amount = select(ZERO, select(t.weight, U64(1, 0), counting), counts);
     scratch[THREADS + 2 * thread] = own;
-    scratch[THREADS + 2 * thread + 1] = select(ZERO, select(t.weight, U64(1, 0), counting), counts);
+    scratch[THREADS + 2 * thread + 1] = amount;
     workgroupBarrier();
-    var sums = vec4u();
+    var sum = ZERO;
     for (var i = 0u; i < kept.count && counts; i += 4) {
-        sums = add_listed(add_listed(sums, i, own), i + 1, own);
-        sums = add_listed(add_listed(sums, i + 2, own), i + 3, own);
+        sum = plus(sum, plus(plus(amount_before(i, own), amount_before(i + 1, own)),
+                             plus(amount_before(i + 2, own), amount_before(i + 3, own))));
     }
-    let is_cutoff = less(sums.xy, goal) && !less(sums.zw, goal);
-    return all_max4(vec4u(select(ZERO, own, is_cutoff), 0, 0)).xy;
+    let is_cutoff = less(sum, goal) && !less(plus(sum, amount), goal);
+    return all_max4(vec4u(select(ZERO, position, is_cutoff), 0, 0)).xy;
 }
 
 // Shrinks the range of a search by rank or score to the open tokens in it. Among ties that spares

@@ -61,6 +61,11 @@ fn passes_min_p(kept: KeptSet, entry: Entry, weight: U64) -> bool {
     return !less(weight, kept.least_weight) | !less(entry, kept.exempt);
 }
 
+// Whether `least` alone decides, so that no weight is needed.
+fn is_by_rank(kept: KeptSet) -> bool {
+    return is_zero(kept.least_weight) && kept.edge == 0;
+}
+
 fn evaluate(kept: KeptSet, entry: Entry) -> Token {
     var t = Token(entry, ZERO, 0, 0, !less(entry, kept.least) & (entry.y <= kept.most));
     if WEIGHS && t.is_kept {
@@ -85,9 +90,8 @@ struct Visit {
 }
 
 fn four_maxima(chunk: u32) -> vec4u {
-    let c = min(vec4u(chunk) + vec4u(0, 1, 2, 3), vec4u(chunk_count() - 1));
-    return vec4u(maxima[maximum_at(c.x, MASKED)], maxima[maximum_at(c.y, MASKED)],
-                 maxima[maximum_at(c.z, MASKED)], maxima[maximum_at(c.w, MASKED)]);
+    let at = four_maxima_at(chunk, MASKED);
+    return vec4u(maxima[at.x], maxima[at.y], maxima[at.z], maxima[at.w]);
 }
 
 fn bits_of(flags: vec4<bool>) -> u32 {
@@ -163,11 +167,11 @@ fn compact(kept: KeptSet) -> u32 {
     var place = 0u;
     for (var visit = Visit(); advance(kept, &visit);) {
         for (var marks = visit.marks; marks != 0 && place < LIST_CAPACITY; marks &= marks - 1) {
-            let t = evaluate(kept, entry_at(kept, visit, marks));
-            if t.is_kept {
+            let entry = entry_at(kept, visit, marks);
+            if !less(entry, kept.least) && (is_by_rank(kept) || evaluate(kept, entry).is_kept) {
                 place = atomicAdd(&listed, 1);
                 if place < LIST_CAPACITY {
-                    scratch[place] = t.entry;
+                    scratch[place] = entry;
                 }
             }
         }

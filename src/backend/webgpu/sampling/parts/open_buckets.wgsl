@@ -20,6 +20,10 @@ struct Bucket {
 
 var<private> bucket: Bucket;
 
+fn gather(at: vec4u) -> vec4u {
+    return vec4u(tallies[at.x], tallies[at.y], tallies[at.z], tallies[at.w]);
+}
+
 fn wide_at(chunk: u32, plane: u32, b: u32) -> U64 {
     return U64(tallies[plane_at(chunk, plane) + b], tallies[plane_at(chunk, plane + 1) + b]);
 }
@@ -32,14 +36,16 @@ fn sums_before(chunk: u32, end: u32) -> vec3u {
                   (c == chunk) & (end != 0));
 }
 
-fn add_sums(a: vec3u, b: vec3u) -> vec3u {
-    return vec3u(plus(a.xy, b.xy), a.z + b.z);
-}
-
-fn four_chunks(first: u32) -> vec3u {
-    let end = thread + 1;
-    return add_sums(add_sums(sums_before(first, end), sums_before(first + 1, end)),
-                    add_sums(sums_before(first + 2, end), sums_before(first + 3, end)));
+// Adds this thread's running sums of four chunks: the two halves of the mass's low word, its high
+// word, and the number of tokens.
+fn add_four_chunks(to: vec4u, first: u32) -> vec4u {
+    let chunks = first + vec4u(0, 1, 2, 3);
+    let is_there = vec4u(chunks < vec4u(chunk_count()));
+    let at = plane_at(0, 0) + thread + chunks * is_there * (BUCKET_PLANES * THREADS);
+    let low = gather(at + MASS * THREADS);
+    return to + vec4u(dot(low & vec4u(0xffff), is_there), dot(low >> vec4u(16), is_there),
+                      dot(gather(at + (MASS + 1) * THREADS), is_there),
+                      dot(gather(at + TOKENS * THREADS), is_there));
 }
 
 // Returns the low end of the first bucket with which the tokens are more than THREADS.
@@ -47,10 +53,11 @@ fn read_bucket(weigher: Weigher, best: u32) -> Entry {
     let low = wide_at(0, SPLITTER, thread);
     let above = minus(wide_at(0, SPLITTER, max(thread, 1) - 1), U64(1, 0));
     let high = greater(select(above, Entry(ALL, best), thread == 0), low);
-    var sums = vec3u();
+    var limbs = vec4u();
     for (var chunk = 0u; chunk < chunk_count(); chunk += 8) {
-        sums = add_sums(sums, add_sums(four_chunks(chunk), four_chunks(chunk + 4)));
+        limbs = add_four_chunks(add_four_chunks(limbs, chunk), chunk + 4);
     }
+    let sums = vec3u(plus(limbs.xz, shift_left(U64(limbs.y, 0), 16)), limbs.w);
     running[thread] = sums.xy;
     per_thread[thread] = sums.z;
     workgroupBarrier();
@@ -101,13 +108,16 @@ struct Share {
 }
 
 fn kept_share(kept: KeptSet) -> Share {
-    let nearness = nearness_bounds(kept);
-    let high = !less(bucket.high, kept.least) &
-               passes_min_p(kept, bucket.high, weight_of(bucket.least_gap));
-    let low = !less(bucket.low, kept.least) &
-              passes_min_p(kept, bucket.low, weight_of(bucket.most_gap));
-    let on_edge = (nearness.y == kept.edge) & is_zero(kept.least_at_edge);
-    return Share(high & (nearness.x >= kept.edge), low & ((nearness.y > kept.edge) | on_edge));
+    var share = Share(!less(bucket.high, kept.least), !less(bucket.low, kept.least));
+    if !is_by_rank(kept) {
+        let nearness = nearness_bounds(kept);
+        let on_edge = (nearness.y == kept.edge) & is_zero(kept.least_at_edge);
+        share.some &= passes_min_p(kept, bucket.high, weight_of(bucket.least_gap)) &
+                      (nearness.x >= kept.edge);
+        share.every &= passes_min_p(kept, bucket.low, weight_of(bucket.most_gap)) &
+                       ((nearness.y > kept.edge) | on_edge);
+    }
+    return share;
 }
 
 // The open tokens are numbered through *segments*: a chunk's part of the buckets that come before
@@ -149,13 +159,8 @@ fn open_buckets(kept: KeptSet, share: Share) -> Focus {
     segment_ends[thread] = running[thread].x;
     segment_offsets[thread] = plane_at(chunk, IDS) + first - sum_before(thread).x;
     workgroupBarrier();
-    if focus.kept.count != 0 {
-        let i = min(thread + THREADS * vec4u(0, 1, 2, 3), vec4u(focus.kept.count - 1));
-        let entries = array(open_entry(i.x), open_entry(i.y), open_entry(i.z), open_entry(i.w));
-        scratch[thread] = entries[0];
-        scratch[thread + THREADS] = entries[1];
-        scratch[thread + 2 * THREADS] = entries[2];
-        scratch[thread + 3 * THREADS] = entries[3];
+    for (var i = thread; i < min(focus.kept.count, SCRATCH_SIZE); i += THREADS) {
+        scratch[i] = open_entry(i);
     }
     return focus;
 }

@@ -45,6 +45,12 @@ fn maximum_at(chunk: u32, masked: bool) -> u32 {
     return (2 * summary_at(chunk) + u32(masked)) * THREADS + thread;
 }
 
+// The same for this thread in four chunks. Those past the end repeat the last.
+fn four_maxima_at(chunk: u32, masked: bool) -> vec4u {
+    let chunks = min(chunk + vec4u(0, 1, 2, 3), vec4u(chunk_count() - 1));
+    return maximum_at(0, masked) + chunks * (2 * THREADS);
+}
+
 // exp(score - best), of two keys. 2.88539008 is 2 log2(e). The floor, e^-80, is a normal f32.
 fn exp_difference(key: u32, best: u32) -> f32 {
     let safe = select(key, best, key == 0);

@@ -34,23 +34,15 @@ fn may_keep_many(of_row: u32) -> bool {
 // Relative to the best. `rate` is 2 log2(e) / temperature; a whole difference could overflow.
 fn rough_weights(keys: vec4u, best: u32, rate: f32) -> vec4f {
     let safe = select(keys, vec4u(best), keys == vec4u());
-    let values = vec4f(value_of(safe.x), value_of(safe.y), value_of(safe.z), value_of(safe.w));
+    let values = bitcast<vec4f>(select(~safe, safe ^ vec4u(SIGN), safe >= vec4u(SIGN)));
     let half_gaps = max(values * 0.5 - value_of(best) * 0.5, vec4f(-100 / rate));
     return select(exp2(half_gaps * rate), vec4f(), keys == vec4u());
 }
 
-// The number and the mass of those that are in the head, and the mass of the others.
-fn split_weights(weights: vec4f) -> vec3f {
-    let is_head = step(vec4f(0x1p-10f), weights);
-    return vec3f(dot(is_head, vec4f(1)), dot(is_head, weights), dot(1 - is_head, weights));
-}
-
 fn own_maxima(first: u32) -> vec4u {
-    let chunks = first + vec4u(0, 1, 2, 3);
-    let c = min(chunks, vec4u(chunk_count() - 1));
-    let keys = vec4u(maxima[maximum_at(c.x, true)], maxima[maximum_at(c.y, true)],
-                     maxima[maximum_at(c.z, true)], maxima[maximum_at(c.w, true)]);
-    return select(vec4u(), keys, c == chunks);
+    let at = four_maxima_at(first, true);
+    let keys = vec4u(maxima[at.x], maxima[at.y], maxima[at.z], maxima[at.w]);
+    return select(vec4u(), keys, first + vec4u(0, 1, 2, 3) < vec4u(chunk_count()));
 }
 
 // Whether threshold(k) lies above that key.
@@ -64,18 +56,22 @@ fn has_above(key: u32, k: u32) -> bool {
 
 // Whether FEW tokens seem to have the share `top_p` of the mass. The head is the parts' maxima that
 // weigh at least 2^-10 of the best. The tail is the other maxima, and twice what the sample shows
-// of the tokens that are no maxima.
-fn looks_peaked(s: Sequence, best: u32, sample: Entry) -> bool {
+// of the tokens that are no maxima. A sampled token stands for hundreds, so one that weighs 2^-7 of
+// the best settles it at once.
+fn looks_peaked(s: Sequence, best: u32, sample: Entry, best_sampled: u32) -> bool {
     let rate = 2.88539008 / clamp(bitcast<f32>(s.temperature), 0x1p-20f, 0x1p20f);
+    if rough_weights(vec4u(best_sampled), best, rate).x > 0x1p-7f {
+        return false;
+    }
     let id = id_of(sample);
     let its_maximum = maxima[maximum_at(id / CHUNK, true) - thread + id / 4 % THREADS];
-    var sums = vec3f();
-    for (var c = 0u; c < chunk_count(); c += 16) {
-        let keys = array(own_maxima(c), own_maxima(c + 4), own_maxima(c + 8), own_maxima(c + 12));
-        sums += split_weights(rough_weights(keys[0], best, rate)) +
-                split_weights(rough_weights(keys[1], best, rate)) +
-                split_weights(rough_weights(keys[2], best, rate)) +
-                split_weights(rough_weights(keys[3], best, rate));
+    var sums = vec3f(); // the head's number and mass, and the tail's mass
+    var next = own_maxima(0);
+    for (var chunk = 0u; chunk < chunk_count(); chunk += 4) {
+        let weights = rough_weights(next, best, rate);
+        next = own_maxima(chunk + 4);
+        let is_head = step(vec4f(0x1p-10f), weights);
+        sums += vec3f(dot(is_head, vec4f(1)), dot(is_head, weights), dot(1 - is_head, weights));
     }
     let unseen = rough_weights(vec4u(select(0u, sample.y, sample.y < its_maximum)), best, rate).x;
     sums.z += 2 * unseen * f32(job.vocab / THREADS);

@@ -140,13 +140,14 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
     thread = index;
     row = group.x;
     let task = tasks[group.x];
+    let has_buckets = BUCKETS && tallies[verdict_at(group.x)] != 0;
     var stats = RowStats();
     if task.status == OK {
         stats = merge_stats(job.wants_raw != 0);
     }
     var drawn = Drawn(NO_TOKEN, NO_UNIFORM);
     if stats.best != 0 {
-        drawn = choose(task, stats.best, BUCKETS && tallies[verdict_at(group.x)] != 0);
+        drawn = choose(task, stats.best, has_buckets);
     }
     if thread == 0 {
         let at = row * job.result_words;

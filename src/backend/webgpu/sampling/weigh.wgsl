@@ -57,8 +57,8 @@ fn favour_best(sample: Entry) -> Entry {
                                   thread % 8 == 0));
 }
 
-// Sorts the sample by counting. Unless ties are common, a splitter is the mean of four neighbours,
-// which evens out the buckets' sizes.
+// Sorts the sample by counting. A splitter is the mean of four neighbours, which evens out the
+// buckets' sizes, unless there are many runs of ties, or little else.
 fn choose_splitters(own: Entry, best: u32) {
     running[thread] = own;
     workgroupBarrier();
@@ -73,7 +73,9 @@ fn choose_splitters(own: Entry, best: u32) {
     let is_tie = sorted.y != 0 && sorted.y == splitters[(thread + 1) % THREADS].y;
     var splitter = plus(plus(quarter(thread, best), quarter(thread + 1, best)),
                         plus(quarter(thread + 2, best), quarter(thread + 3, best)));
-    if reduce(vec4u(u32(is_tie), 0, 0, 0), true).x > THREADS / 4 {
+    let starts_run = is_tie && sorted.y != splitters[(thread - 1) % THREADS].y;
+    let ties = reduce(vec4u(u32(starts_run), u32(is_tie), 0, 0), true);
+    if ties.x > THREADS / 16 || ties.y > THREADS * 3 / 4 {
         splitter = tie_splitter(sorted);
     }
     workgroupBarrier();

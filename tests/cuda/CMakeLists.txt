@@ -1,7 +1,7 @@
 lk_test(cuda sampling-harness
         main.c batches.c gpu.c sample_call.c test_beam.c test_beam_arrays.c test_gate_up.c
         test_memory.c test_million.c test_refusals.c test_sample.c test_sample_isolation.c
-        test_topk.c test_verify.c)
+        test_sample_routes.c test_topk.c test_verify.c)
 target_link_libraries(test_cuda PRIVATE logitkit-model logitkit-support CUDA::cudart)
 set_tests_properties(cuda PROPERTIES SKIP_RETURN_CODE 77)
 

@@ -33,7 +33,7 @@ void vary_for_gpu(uint64_t *random, size_t vocab, lk_sample_params *params)
     vary_params(random, vocab, params);
     if (one_in(random, 8))
         params->top_k =
-            (int32_t)PICK(random, 80, 128, 400, 1024, 2048) - 1 + (int32_t)random_below(random, 3);
+            (int32_t)PICK(random, 80, 128, 256, 1024, 2048) - 1 + (int32_t)random_below(random, 3);
     else if (one_in(random, 8))
         params->top_k = (int32_t)random_between(random, 60, one_in(random, 2) ? 500 : 2500);
 }

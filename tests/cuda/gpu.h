@@ -57,6 +57,7 @@ int run_memory_tests(void);
 int run_million_tests(void);
 int run_refusal_tests(void);
 int run_sample_isolation_tests(void);
+int run_sample_route_tests(void);
 int run_sample_tests(void);
 
 #endif

@@ -12,6 +12,7 @@ int main(int argc, char **argv)
     int failures = run_refusal_tests();
     failures += run_sample_tests();
     failures += run_sample_isolation_tests();
+    failures += run_sample_route_tests();
     failures += run_topk_tests();
     failures += run_cuda_verify_tests();
     failures += run_beam_tests();

@@ -165,9 +165,11 @@ static void close_case(uint64_t *random)
         const size_t field = row / 2 % COUNT(offsets);
         const uint64_t seed = random_bits(random) >> 1;
         const float top_p = field == 0 ? PICK(random, 1, 0.9F) : 1;
+        const int32_t top_k = field == 1 ? (int32_t)PICK(random, 0, 0, 200, 1000, 3000) : 0;
         for (size_t side = 0; side < 2; side++) {
             params[row + side] = (lk_sample_params)LK_SAMPLE_PARAMS_INIT;
             params[row + side].top_p = top_p;
+            params[row + side].top_k = top_k;
             params[row + side].seed = seed;
             memcpy((char *)&params[row + side] + offsets[field], &ranges[field][side],
                    sizeof(float));

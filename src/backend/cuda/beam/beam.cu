@@ -1,7 +1,7 @@
 /* A beam search step in two kernels. In `rank_candidates` a cluster turns one beam's logits into
  * its best tokens and their log-probabilities. In `select` a block chooses an item's next beams. */
 #include "backend/cuda/beam/select.cuh"
-#include "backend/cuda/sampling/cutoff.cuh"
+#include "backend/cuda/sampling/few.cuh"
 #include "backend/cuda/sampling/jobs.cuh"
 #include "backend/cuda/sampling/penalties.cuh"
 
@@ -18,7 +18,7 @@ struct BeamJob : lk_beam_job {
     uint32_t *searches;
     lk_sample_params params;
     char *scratch;
-    bool starts_early; /* row_stats() starts before it is known whether the row runs unpenalised */
+    bool starts_early; /* scan_row() starts before it is known whether the row runs unpenalised */
 
     template <class T> __host__ __device__ void relocate(T *&pointer) const
     {
@@ -114,10 +114,11 @@ __device__ void load_params(const BeamJob &job, size_t input)
     prepare_penalties(search.state, input);
 }
 
-__device__ void set_rules(const lk_search_rules &rules, lk_candidates *candidates)
+__device__ void set_rules(const lk_search_rules &rules, size_t vocab, lk_candidates *candidates)
 {
     task.k = rules.candidates;
     task.flags = rules.flags;
+    request_top(task.k, vocab, rules.flags & LK_BEAM_LOGPROBS ? 0 : LOG_SUM);
     task.candidates = candidates;
 }
 
@@ -128,10 +129,10 @@ __device__ void load_row(const BeamJob &job, size_t input)
     const bool valid = select_row(logits, input);
     if (!job.batch.sequences) {
         const lk_search_rules &rules = job.search.state.rules;
-        set_rules(rules, lk_candidates_at(&rules, job.search.candidates, input));
+        set_rules(rules, logits.vocab, lk_candidates_at(&rules, job.search.candidates, input));
     } else if (const lk_sequence &own = job.batch.sequences[input]; own.search != LK_NO_SEARCH) {
         const lk_search_header &header = *job.header_at(own.search);
-        set_rules(header.rules, job.candidates_of(header, own.beam));
+        set_rules(header.rules, logits.vocab, job.candidates_of(header, own.beam));
         logits.masks = own.frontier != LK_UNGUARDED ? job.batch.mask(input, logits.vocab) : nullptr;
     } else {
         task.candidates = nullptr;
@@ -141,13 +142,7 @@ __device__ void load_row(const BeamJob &job, size_t input)
     task.origin = 0;
 }
 
-/* The statistics that set_origin() needs: none if the logits are log-probabilities already. */
-__device__ unsigned wanted_for_origin()
-{
-    return task.flags & LK_BEAM_LOGPROBS ? 0 : LOG_SUM;
-}
-
-__device__ void set_origin(const RowStats &stats)
+__device__ void set_origin()
 {
     if (threadIdx.x == 0 && score_of(stats.raw_best) > LK_BANNED)
         task.origin = (double)score_of(stats.raw_best) + stats.log_sum;
@@ -158,52 +153,52 @@ struct Ranking {
     unsigned count; /* of the leader's ranked() tokens */
 };
 
-/* For rows that need a copy. The origin is that of the row without penalties, so it comes first. */
-__device__ __noinline__ Ranking take_exact_path(const BeamJob &job, bool lacks_origin)
+/* For rows that are changed. The origin is that of the row without penalties, so it comes first. */
+__device__ __noinline__ lk_status scan_changed_row(const BeamJob &job)
 {
-    const lk_logits &logits = task.logits;
-    const unsigned k = task.k;
+    const lk_sample_params &p = task.params;
     const bool raw = task.flags & LK_BEAM_PENALIZE_LOGITS;
-    for (;; lacks_origin = false) {
-        const bool penalized = has_penalties(task.params);
-        if ((unsigned)logits.mask_mode > LK_MASK_ALLOW ||
-            open_row(logits, penalized, job.scratch) >= 0)
-            return {LK_ERR_ARGUMENT};
-        const Scores scores = scores_of(logits, penalized, job.scratch);
-        RowStats stats;
-        if (lacks_origin)
-            set_origin(stats = stats_of_row(scores, k, LOG_SUM));
-        __syncthreads();
-        if (penalized)
-            ScratchRow(job.scratch, logits.vocab)
-                .apply_penalties(task.params, {}, raw ? 0 : task.origin);
+    if ((unsigned)task.logits.mask_mode > LK_MASK_ALLOW)
+        return LK_ERR_ARGUMENT;
+    for (bool lacks_origin = !(task.flags & LK_BEAM_LOGPROBS);; lacks_origin = false) {
+        const bool penalized = has_penalties(p);
+        int32_t repeated;
+        Scores scores = open_row(task.logits, p.biased.count != 0, job.scratch, repeated);
+        if (repeated >= 0)
+            return LK_ERR_ARGUMENT;
+        if (lacks_origin) {
+            scan_for_top(scores, penalized ? 0 : task.k, LOG_SUM);
+            set_origin();
+        }
+        if (penalized) {
+            cluster_barrier_global(); /* the leader has traced the history */
+            scores = ScratchRow(job.scratch, task.logits.vocab)
+                         .apply_penalties(scores, p, {}, raw ? 0 : task.origin);
+        }
         if (penalized || !lacks_origin)
-            stats = stats_of_row(scores, k, 0);
-        if (stats.nan)
-            return {LK_ERR_NAN};
-        if (stats.best > LK_BANNED || !scores.mask || !yield_bans(task.params))
-            return {LK_OK, sort_top(scores, stats, k)};
+            scan_for_top(scores, task.k, 0);
+        if (stats.nan || stats.best > LK_BANNED || !scores.mask || !yield_bans(task.params))
+            return LK_OK;
     }
 }
 
 __device__ __forceinline__ Ranking rank_row(const BeamJob &job, size_t input)
 {
-    const unsigned k = task.k, wanted = wanted_for_origin();
-    const bool reads_in_place = task.plain && task.scores.data;
-    if (reads_in_place) {
-        const RowStats stats = row_stats(Scores(task.scores), k, wanted, 0, [&] {
-            if (job.starts_early && warp() == IDLE_WARP)
-                load_params(job, input);
-        });
-        if (!task.runs)
-            return {};
-        if (wanted)
-            set_origin(stats);
-        if (task.plain)
-            return stats.nan ? Ranking{LK_ERR_NAN}
-                             : Ranking{LK_OK, sort_top(task.scores, stats, k)};
+    if (job.starts_early && warp() == 0)
+        load_params(job, input);
+    else if (!job.starts_early && !task.runs)
+        return {};
+    const Scores scores = task.scores;
+    if (scan_row(
+            scores, [&] { return task.runs && task.plain && scores.data; }, [] {})) {
+        if (request.wanted)
+            set_origin();
+    } else if (!task.runs) {
+        return {};
+    } else if (const lk_status status = scan_changed_row(job); status != LK_OK) {
+        return {status};
     }
-    return take_exact_path(job, wanted && !reads_in_place);
+    return stats.nan ? Ranking{LK_ERR_NAN} : Ranking{LK_OK, sort_top(task.k)};
 }
 
 ROW_KERNEL rank_candidates(const __grid_constant__ BeamJob job)
@@ -215,12 +210,10 @@ ROW_KERNEL rank_candidates(const __grid_constant__ BeamJob job)
             load_row(job, input);
         else if (warp() == 0 && !job.starts_early)
             load_params(job, input);
-        else if (threadIdx.x == 0)
-            task.runs = task.plain = true;
         __syncthreads();
         wait_for_dependencies();
         launch_dependents();
-        const Ranking row = task.runs ? rank_row(job, input) : Ranking{};
+        const Ranking row = rank_row(job, input);
         for (unsigned rank = threadIdx.x; is_leader() && rank < row.count; rank += ROW_THREADS) {
             const int id = id_of(ranked(rank));
             task.candidates->list[rank] = {id, (float)(score_of(ranked(rank)) - task.origin),

@@ -27,6 +27,41 @@ template <class T> __device__ T load_from_l2(const T &from)
     return value;
 }
 
+/* The maxima of groups are different candidates, so at least k candidates reach the k-th
+ * largest maximum. That makes it a safe top-k threshold, and a tight one while k is well below the
+ * number of groups: FEW_GROUPS, or for a larger k one group for each thread. */
+constexpr unsigned FEW_GROUPS = ROW_THREADS / 4, FEW_GROUPS_MAX_K = 80;
+
+/* One warp. Bisects for a key that k of the groups' maxima reach, and but for ties few more. */
+template <unsigned COUNT> __device__ uint32_t top_k_threshold(const uint32_t *groups, unsigned k)
+{
+    uint32_t keys[COUNT / WARP], low = UINT32_MAX, high = 0;
+    for (unsigned i = 0; i < COUNT / WARP; i++) {
+        keys[i] = groups[i * WARP + lane()];
+        low = min(low, keys[i]);
+        high = max(high, keys[i]);
+    }
+    high = __reduce_max_sync(ALL_LANES, high);
+    low = k == 1 ? high : __reduce_min_sync(ALL_LANES, low);
+    /* Each iteration halves the range, then shrinks it to the keys that lie in it. */
+    for (unsigned reached = COUNT; low < high && reached > k + k / 16;) {
+        const uint32_t middle = high - (high - low) / 2;
+        uint32_t count = 0, above = UINT32_MAX, below = 0; /* distances from `middle`; they wrap */
+        for (const uint32_t key : keys) {
+            count += key >= middle;
+            above = min(above, key - middle);
+            below = max(below, key - middle);
+        }
+        count = __reduce_add_sync(ALL_LANES, count);
+        above = middle + __reduce_min_sync(ALL_LANES, above);
+        below = middle + __reduce_max_sync(ALL_LANES, below);
+        low = count >= k ? above : low;
+        high = count >= k ? high : below;
+        reached = count >= k ? count : reached;
+    }
+    return low;
+}
+
 /* One item's candidates. A key packs the value, the inverted parent and token, and `ends`. */
 struct Selection {
     const lk_search_rules &rules;
@@ -92,7 +127,10 @@ struct Selection {
                       (uint32_t)(own >> VALUE_SHIFT));
         __syncthreads();
         if (warp() == 0)
-            if (const uint32_t key = top_k_threshold(groups, rules.beams); lane() == 0)
+            if (const uint32_t key = count == FEW_GROUPS
+                                         ? top_k_threshold<FEW_GROUPS>(groups, rules.beams)
+                                         : top_k_threshold<ROW_THREADS>(groups, rules.beams);
+                lane() == 0)
                 threshold = key;
         __syncthreads();
         return max((u64)threshold << VALUE_SHIFT, 1ull);
@@ -106,24 +144,19 @@ struct Selection {
     {
         u64 goal = s.rules.beams, prefix = 0;
         for (int shift = KEY_BITS - (int)BIN_BITS;; shift -= (int)BIN_BITS) {
-            histogram.clear();
-            for (unsigned first = 0; first < s.size(); first += 4 * ROW_THREADS) {
-                unsigned bins[4];
-                u64 weights[4];
-                for (unsigned j = 0; j < 4; j++) {
-                    const unsigned i = first + j * ROW_THREADS + threadIdx.x;
-                    const u64 own = s.key(i / s.rules.candidates, i % s.rules.candidates);
-                    bins[j] = own >> shift & (BINS - 1);
-                    weights[j] = own && (own & 1) <= ending && own >> shift >> BIN_BITS == prefix;
-                    bins[j] = BINS - 1 - bins[j];
-                }
-                histogram.add(bins, weights);
+            histogram.take();
+            __syncthreads();
+            for (unsigned i = threadIdx.x; i < s.size(); i += ROW_THREADS) {
+                const u64 own = s.key(i / s.rules.candidates, i % s.rules.candidates);
+                if (own && (own & 1) <= ending && own >> shift >> BIN_BITS == prefix)
+                    histogram.add(BINS - 1 - (own >> shift & (BINS - 1)), 1);
             }
-            if (histogram.close() < goal)
+            const PrefixSums sums = PrefixSums::of(histogram.take());
+            if (sums.total < goal)
                 return 1;
-            const unsigned bin = histogram.search(goal);
+            const unsigned bin = sums.search(goal);
             prefix = prefix << BIN_BITS | (BINS - 1 - bin);
-            if (histogram.at(bin) <= SLACK)
+            if (sums.at(bin) <= SLACK)
                 return max(prefix << shift, 1ull);
         }
     }
@@ -175,7 +208,8 @@ __device__ void select_item(const lk_search &search, size_t index, void *candida
                          lk_search_divisor(&rules, &item, item.steps + 1)};
     /* Each beam gets `stride` threads, which take its candidates round-robin. */
     const unsigned stride = ROW_THREADS / width, own_parent = own / stride, own_rank = own % stride;
-    histogram.clear();
+    histogram.set(own, 0);
+    __syncthreads();
     wait_for_dependencies();
     launch_dependents();
     const lk_status status =
@@ -242,7 +276,7 @@ __device__ void select_item(const lk_search &search, size_t index, void *candida
             atomicMax(&counts.best_total, lk_score_key(chosen.total));
     };
     rank_each(
-        keys, counts.listed, [](u64 key) { return key & 1 ? 1u << 16 : 1u; }, take);
+        keys, counts.listed, [](unsigned i) { return keys[i] & 1 ? 1u << 16 : 1u; }, take);
     __syncthreads();
 
     lk_beam_hypothesis chosen = unused_beam(own);

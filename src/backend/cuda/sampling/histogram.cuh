@@ -1,4 +1,5 @@
-/* A shared-memory histogram of 64-bit weights, one bin a thread, searched by its prefix sums. */
+/* A shared-memory histogram of 64-bit amounts, one bin a thread, and searches in its prefix sums.
+ */
 #ifndef LK_CUDA_SAMPLING_HISTOGRAM_CUH
 #define LK_CUDA_SAMPLING_HISTOGRAM_CUH
 
@@ -9,115 +10,133 @@ namespace lk
 namespace
 {
 
-constexpr unsigned BIN_BITS = 9, BINS = 1 << BIN_BITS;
+constexpr unsigned BIN_BITS = 9, BINS = 1 << BIN_BITS, FEW = 128;
 static_assert(BINS == ROW_THREADS);
 
-__device__ inline unsigned bin_shift(u64 span)
+/* Shared memory for the stages of a row, which follow each other. */
+__shared__ union {
+    struct { /* row_stats.cuh. A block fills in only the chunks that it reads */
+        u64 bests[BINS];
+        float sums[BINS];
+    } chunks;
+    struct { /* few.cuh: tokens as they come, and in rank order */
+        u64 keys[2 * FEW], amounts[FEW], entries[FEW], weights[FEW], before[FEW];
+    } few;
+    struct { /* for each chunk or bin, in an exchange */
+        u64 masses[BINS];
+        uint32_t counts[BINS];
+    } split;
+    struct { /* estimates.cuh */
+        float2 chunks[BINS];
+        uint32_t runs[WARP];
+        uint4 winners[ROW_WARPS];
+    } bracket;
+    struct {
+        u64 running[BINS];           /* each warp's prefix sums */
+        u64 keys[FEW], amounts[FEW]; /* the tokens of one bin, or the warps' draws */
+    } exact;
+} stage;
+
+/* One warp. Returns the first lane whose prefix sum reaches the goal, and subtracts the earlier. */
+__device__ inline unsigned search_lanes(u64 running, u64 &goal)
 {
-    return (unsigned)max(64 - __clzll((long long)span) - (int)BIN_BITS, 0);
+    const unsigned winner = (unsigned)__popc(__ballot_sync(ALL_LANES, running < goal));
+    const u64 before = __shfl_sync(ALL_LANES, running, (int)((winner - 1) % WARP));
+    goal -= winner ? before : 0;
+    return winner;
 }
 
-struct Histogram {
-    uint32_t low[BINS], high[BINS]; /* shared memory has atomic sums of only 32 bits */
-    u64 running[BINS];
-    u64 warp_sums[ROW_WARPS];
+/* The prefix sums of one value for each thread of a block, in two levels. They last until the next
+ * ones are made. Whole warps call these, with the same arguments in all lanes. */
+struct PrefixSums {
+    u64 warps; /* in lane w: the sum of the warps up to w */
+    u64 total;
 
-    __device__ void clear()
+    static __device__ __noinline__ PrefixSums of(u64 value)
     {
-        low[threadIdx.x] = high[threadIdx.x] = 0;
-        __syncthreads();
-    }
-
-    __device__ void add_one(unsigned bin, u64 weight)
-    {
-        const u64 sum = atomicAdd(&low[bin], (uint32_t)weight) + weight;
-        if (sum >> 32)
-            atomicAdd(&high[bin], (uint32_t)(sum >> 32));
-    }
-
-    /* Whole warps call this, with weights of up to 2^44, which it overwrites. Atomics on one
-     * address are serialised, so the warp first sums the bins that many of its lanes share. */
-    __device__ void add(const unsigned (&bins)[4], u64 (&weights)[4])
-    {
-        for (unsigned sharers = WARP; sharers >= WARP / 4;) {
-            int own = -1;
-            for (unsigned i = 0; i < 4; i++)
-                own = weights[i] ? max(own, (int)bins[i]) : own;
-            const unsigned waiting = __ballot_sync(ALL_LANES, own >= 0);
-            if (__popc(waiting) < WARP / 2)
-                break;
-            const unsigned bin = (unsigned)__shfl_sync(ALL_LANES, own, __ffs((int)waiting) - 1);
-            u64 sum = 0;
-            for (unsigned i = 0; i < 4; i++) {
-                sum += bins[i] == bin ? weights[i] : 0;
-                weights[i] = bins[i] == bin ? 0 : weights[i];
-            }
-            sharers = (unsigned)__popc(__ballot_sync(ALL_LANES, sum != 0));
-            sum = warp_sum(sum);
-            if (lane() == 0)
-                add_one(bin, sum);
-        }
-        for (unsigned i = 0; i < 4; i++)
-            if (weights[i])
-                add_one(bins[i], weights[i]);
-    }
-
-    /* A block-wide prefix sum of one value a thread, in place of the bins. Returns the total. */
-    __device__ u64 accumulate(u64 value)
-    {
+        __shared__ u64 sums[ROW_WARPS];
         value = warp_prefix_sum(value);
+        __syncthreads();
+        stage.exact.running[threadIdx.x] = value;
         if (lane() == WARP - 1)
-            warp_sums[warp()] = value;
+            sums[warp()] = value;
         __syncthreads();
-        for (unsigned i = 0; i < ROW_WARPS - 1; i++)
-            value += i < warp() ? warp_sums[i] : 0;
-        running[threadIdx.x] = value;
-        __syncthreads();
-        return running[BINS - 1];
+        const u64 warps = warp_prefix_sum<ROW_WARPS>(sums[lane() % ROW_WARPS]);
+        const u64 total = __shfl_sync(ALL_LANES, warps, ROW_WARPS - 1);
+        return {lane() < ROW_WARPS ? warps : total, total};
     }
 
-    /* These take the prefix sums of the block's bins, or of the cluster's, and return the total. */
-    __device__ u64 close()
+    static __device__ u64 in_warp(unsigned index)
     {
-        __syncthreads();
-        return accumulate((u64)high[threadIdx.x] << 32 | low[threadIdx.x]);
+        return stage.exact.running[index * WARP + lane()];
     }
 
-    __device__ u64 close_cluster()
+    /* The sum up to this thread's value, which it includes. */
+    __device__ u64 own() const
     {
-        cluster_barrier();
-        u64 sum = 0;
-#pragma unroll
-        for (unsigned i = 0; i < MAX_CLUSTER; i++)
-            if (i < cluster_size())
-                sum += (u64)at_rank(high[threadIdx.x], i) << 32 | at_rank(low[threadIdx.x], i);
-        sum = accumulate(sum);
-        cluster_barrier_arrive();
-        cluster_barrier_wait();
-        return sum;
+        const u64 before = __shfl_sync(ALL_LANES, warps, (int)((warp() - 1) % WARP));
+        return (warp() ? before : 0) + in_warp(warp());
     }
 
-    __device__ u64 before(unsigned bin) const
+    static __device__ u64 at(unsigned bin)
     {
-        return bin ? running[bin - 1] : 0;
-    }
-
-    __device__ u64 at(unsigned bin) const
-    {
-        return before(bin + 1) - before(bin);
+        return stage.exact.running[bin] - (bin % WARP ? stage.exact.running[bin - 1] : 0);
     }
 
     /* Returns the first bin whose prefix sum reaches the goal, and subtracts the earlier bins. */
     __device__ unsigned search(u64 &goal) const
     {
-        constexpr unsigned STEP = BINS / WARP;
-        const auto count_short = [&](unsigned bin) {
-            return (unsigned)__popc(__ballot_sync(ALL_LANES, running[bin] < goal));
-        };
-        unsigned bin = STEP * count_short(STEP * lane() + STEP - 1);
-        bin += count_short(bin + min(lane(), STEP - 1));
-        goal -= before(bin);
-        return bin;
+        const unsigned high = search_lanes(warps, goal);
+        return high * WARP + search_lanes(in_warp(high), goal);
+    }
+};
+
+/* It is empty between uses. */
+struct Histogram {
+    alignas(16) uint32_t low[BINS], high[BINS]; /* shared memory has atomic sums of only 32 bits */
+
+    __device__ void set(unsigned bin, u64 amount)
+    {
+        low[bin] = (uint32_t)amount;
+        high[bin] = (uint32_t)(amount >> 32);
+    }
+
+    __device__ void add(unsigned bin, u64 amount)
+    {
+        const u64 sum = atomicAdd(&low[bin], (uint32_t)amount) + amount;
+        if (sum >> 32)
+            atomicAdd(&high[bin], (uint32_t)(sum >> 32));
+    }
+
+    /* These return the thread's bin, of the block or summed over the cluster, and empty it. A
+     * barrier must come before the next add(). */
+    __device__ u64 take()
+    {
+        __syncthreads();
+        const u64 own = (u64)high[threadIdx.x] << 32 | low[threadIdx.x];
+        set(threadIdx.x, 0);
+        return own;
+    }
+
+    /* Each block first sums a share of the bins, as remote reads are slow. */
+    __device__ __noinline__ u64 take_from_cluster()
+    {
+        if (cluster_size() == 1)
+            return take();
+        const unsigned shift = lowest_bit(cluster_size()), share = BINS >> shift;
+        const unsigned bin = cluster_rank() * share + (threadIdx.x >> shift);
+        const unsigned source = lane() & (cluster_size() - 1);
+        cluster_barrier();
+        u64 sum = (u64)at_rank(high[bin], source) << 32 | at_rank(low[bin], source);
+        for (unsigned step = 1; step < cluster_size(); step *= 2)
+            sum += __shfl_xor_sync(ALL_LANES, sum, step);
+        if (source == 0)
+            stage.split.masses[bin] = sum;
+        cluster_barrier();
+        set(threadIdx.x, 0);
+        sum = at_rank(stage.split.masses[threadIdx.x], threadIdx.x / share);
+        end_exchange(sum);
+        return sum;
     }
 };
 

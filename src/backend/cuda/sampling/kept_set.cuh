@@ -1,109 +1,148 @@
 /* The kept set: the tokens that the filters have left so far. A filter moves no data, but tightens
- * the test in Kept, which applies to a list or, while the tokens are too many, to the row. */
+ * the test in Kept, which applies to the list if that has all of them, and else to the row. */
 #ifndef LK_CUDA_SAMPLING_KEPT_SET_CUH
 #define LK_CUDA_SAMPLING_KEPT_SET_CUH
 
-#include "backend/cuda/sampling/top_p_exact.cuh"
+#include "backend/cuda/sampling/row_stats.cuh"
 
 namespace lk
 {
 namespace
 {
 
-struct Kept {
-    u64 least; /* top-k and top-p: the least entry that is kept */
+struct Token {
+    float score; /* normalised, or NaN */
+    int id;
+    uint32_t gap;
 
-    bool min_or_typical_p;         /* whether the fields below apply */
-    u64 least_weight, spared;      /* min-p, which spares entries from `spared` up for min_keep */
-    uint32_t mean, least_nearness; /* typical-p: the mean gap, and the cutoff in nearness to it */
+    __device__ Token(const lk_weigher &weigher, float normalized, int number)
+        : score(normalized), id(number), gap(lk_gap_q25(&weigher, normalized))
+    {
+    }
+
+    __device__ Token(const lk_weigher &weigher, u64 entry)
+        : Token(weigher, score_of(entry), id_of(entry))
+    {
+    }
+
+    __device__ u64 entry() const
+    {
+        return entry_of(score, id);
+    }
+
+    __device__ u64 weight(bool counts = true) const
+    {
+        return lk_gap_weight(counts ? gap : UINT32_MAX);
+    }
+
+    /* Whether its entry is `least` or more. */
+    __device__ bool reaches(u64 least) const
+    {
+        return (score > score_of(least)) | ((score == score_of(least)) & (id <= id_of(least)));
+    }
+};
+
+struct Kept {
+    u64 least;                     /* top-k, top-p and min-p: the least entry that is kept */
+    uint32_t mean, least_nearness; /* typical-p: the mean gap, and the cutoff in nearness or 0 */
     u64 least_tied;                /* the least entry that is kept at exactly that nearness */
 
     __device__ uint32_t nearness(uint32_t gap) const
     {
         return ~(gap > mean ? gap - mean : mean - gap);
     }
+
+    __device__ bool has(const Token &t) const
+    {
+        const uint32_t own = nearness(t.gap);
+        return t.reaches(least) &
+               (!least_nearness | (own > least_nearness) |
+                ((own == least_nearness) & (!least_tied | t.reaches(least_tied))));
+    }
+
+    __device__ u64 weight(const Token &t) const
+    {
+        return t.weight(has(t));
+    }
 };
 
-template <int N> struct Weighed {
-    u64 entries[N], weights[N]; /* both 0 unless the token is kept */
-    uint32_t gaps[N];
-};
+/* The test of Kept where it is a plain threshold of the score. */
+__device__ inline bool is_plain(const Kept &kept)
+{
+    return !kept.least_nearness && !(kept.least & ID_MASK);
+}
+
+/* A pass. Whole warps call visit(i, token, whether it is kept) for 8 tokens i, then end_run(the
+ * first one's id), and after each chunk end_chunk(its number). So the unrolled loop needs no
+ * branch. With PLAIN, which needs is_plain(), a score of 0 may be a subnormal. */
+template <bool PLAIN, class Visit, class EndRun, class EndChunk>
+__device__ __forceinline__ void each_in_row(const Kept &kept, Visit visit, EndRun end_run,
+                                            EndChunk end_chunk)
+{
+    const Scores scores = stats.scores;
+    const lk_weigher weigher = stats.weigher;
+    const float best = stats.best,
+                least = least_logit(fmaxf(score_of(kept.least), next_score(LK_BANNED)));
+    if (threadIdx.x == MAX_CLUSTER * WARP)
+        passes++;
+#pragma unroll 1
+    for (int chunk = first_chunk(); chunk < scores.vocab; chunk += chunk_stride()) {
+#pragma unroll 1
+        for (int id = chunk + 4 * (int)lane(); id < chunk + CHUNK; id += 2 * QUAD_STRIDE) {
+            const int first[2] = {id, id + QUAD_STRIDE};
+            alignas(16) float x[2][4];
+            scores.load_masked(first, x);
+#pragma unroll
+            for (int i = 0; i < 8; i++) {
+                const float logit = x[i / 4][i % 4];
+                const Token t(weigher, PLAIN ? fminf(logit, best) : lk_score_normalize(logit),
+                              first[i / 4] + i % 4);
+                visit(i, t, PLAIN ? logit >= least : kept.has(t));
+            }
+            end_run(id);
+        }
+        end_chunk((unsigned)chunk / CHUNK);
+    }
+}
+
+/* One block. Calls visit(token) for the kept tokens of the list. */
+template <class Visit> __device__ void each_in_list(const Kept &kept, Visit visit)
+{
+    const lk_weigher weigher = stats.weigher;
+    each_listed([&](u64 entry) {
+        if (const Token t(weigher, entry); kept.has(t))
+            visit(t);
+    });
+}
+
+constexpr u64 UNWEIGHED = ~0ull;
 
 struct Row {
-    Scores scores;
-    float best, own_best;
-    lk_weigher weigher;
     Kept kept;
-    List list;
+    u64 listed_from;          /* the list has every entry from this one up that matters */
+    u64 own_mass = UNWEIGHED; /* the kept mass of chunk threadIdx.x */
 
-    __device__ Row(const Scores &s, const RowStats &stats, const List &l)
-        : scores(s), best(stats.best), own_best(stats.own_best),
-          weigher(), kept{least_entry(stats.threshold)}, list(l)
+    /* Right after scan_row(). */
+    __device__ Row() : kept{least_entry(LK_BANNED)}, listed_from(kept.least)
     {
+        if (stats.threshold > LK_BANNED)
+            listed_from = least_entry(next_score(stats.threshold));
     }
 
-    template <int N> __device__ Weighed<N> weigh(const u64 (&entries)[N]) const
+    __device__ bool has_head() const
     {
-        Weighed<N> w;
-        bool keeps[N];
-        for (int i = 0; i < N; i++) {
-            w.gaps[i] = lk_gap_q25(&weigher, score_of(entries[i]));
-            w.weights[i] = lk_gap_weight(w.gaps[i]);
-            keeps[i] = entries[i] >= kept.least;
-        }
-        if (kept.min_or_typical_p) {
-            for (int i = 0; i < N; i++) {
-                const uint32_t nearness = kept.nearness(w.gaps[i]);
-                keeps[i] &= (w.weights[i] >= kept.least_weight || entries[i] >= kept.spared) &&
-                            (nearness > kept.least_nearness ||
-                             (nearness == kept.least_nearness && entries[i] >= kept.least_tied));
-            }
-        }
-        for (int i = 0; i < N; i++) {
-            w.entries[i] = keeps[i] ? entries[i] : 0;
-            w.weights[i] = keeps[i] ? w.weights[i] : 0;
-        }
-        return w;
+        return listed_from < entry_of(INFINITY, (int)ID_MASK);
     }
 
-    __device__ void load_entries(int first, u64 (&entries)[4]) const
+    __device__ bool is_listed() const
     {
-        alignas(16) float x[1][4];
-        scores.load_masked({first}, x);
-        quad_entries(x[0], first, entries);
+        return kept.least >= listed_from;
     }
 
-    /* Whole warps call visit(Weighed<4>). Each block sees all of the list; without a list, the
-     * cluster's blocks together see all of the row. */
-    template <class Visit> __device__ void each(Visit visit) const
+    __device__ void keep_from(u64 least, u64 mass = UNWEIGHED)
     {
-        int first = list.exists() ? 0 : first_chunk(warp());
-        while (first < scores.vocab) {
-            u64 entries[4] = {list.own[0], list.own[1], list.own[2], list.own[3]};
-            if (!list.exists())
-                load_entries(first + 4 * (int)lane(), entries);
-            visit(weigh(entries));
-            if (list.exists())
-                break;
-            first = next_run(first, 1);
-        }
-    }
-
-    /* Whether there is no list, and the test is a plain score threshold. */
-    __device__ bool is_thresholded() const
-    {
-        return !list.exists() && !kept.min_or_typical_p && !(kept.least & ID_MASK);
-    }
-
-    __device__ Thresholded thresholded() const
-    {
-        return {scores, weigher, score_of(kept.least)};
-    }
-
-    /* Reduces the threads' results of each(), so that every token counts once. */
-    template <class Combine> __device__ u64 reduce(u64 value, Combine combine) const
-    {
-        return list.exists() ? block_reduce(value, combine) : cluster_reduce(value, combine);
+        own_mass = least > kept.least ? mass : own_mass;
+        kept.least = max(kept.least, least);
     }
 };
 

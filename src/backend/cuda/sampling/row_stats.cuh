@@ -1,10 +1,11 @@
-/* Row statistics: the one pass over a row's scores with which every kernel here begins. It gives
- * the maximum, a top-k threshold and a NaN flag, and on request an online softmax: of the unmasked
- * row for log-probabilities, and of the masked row as f32 estimates of each chunk's mass. */
+/* Row statistics: the one pass over a row's scores with which every kernel here begins. A sample of
+ * the row suggests a threshold, and the pass lists the tokens above it, the row's *head*. It also
+ * gives the maximum and a NaN flag, and on request an online softmax: of the unmasked row for
+ * log-probabilities, and of the masked row as f32 estimates of each chunk's mass. */
 #ifndef LK_CUDA_SAMPLING_ROW_STATS_CUH
 #define LK_CUDA_SAMPLING_ROW_STATS_CUH
 
-#include "backend/cuda/sampling/scores.cuh"
+#include "backend/cuda/sampling/list.cuh"
 
 #include "rules/weight.h"
 
@@ -16,35 +17,102 @@ namespace
 /* Optional statistics of the unmasked row: its argmax, and its log-sum-exp. */
 enum Wanted : unsigned { RAW_ID = 1, LOG_SUM = 2 };
 
-/* A thread keeps PARTS maxima. Its 32 tokens of its nth chunk belong to its *part* n % PARTS. */
-constexpr int PARTS = 8;
+/* What the pass is to find. Warps below FIRST_SAMPLER may fill it in while the others load. */
+__shared__ struct {
+    unsigned rank;   /* threshold_rank() */
+    unsigned wanted; /* Wanted bits */
+    float temperature;
+    lk_rate rate;
+    float scale_log2; /* log2(e) / temperature if the masses are to be estimated, else 0 */
+} request;
 
-/* Shared memory that the stages of a kernel use one after another, with a barrier between. */
-__shared__ union {
-    float maxima[PARTS][ROW_THREADS]; /* of the parts; a list overwrites them */
-    u64 entries[4 * ROW_THREADS];
-    uint32_t bins[8 * ROW_THREADS];
-    uint4 quads[2 * ROW_THREADS];
-    lk_mt mt;
-} smem;
-
-/* For list.cuh: the entries that this block has put in smem.entries, and its parts whose maximum
- * reaches the threshold. row_stats() resets both to 0. */
-__shared__ unsigned listed_count, hot_count;
-
-struct RowStats {
-    float best;      /* the highest score that the mask allows, made finite */
-    float threshold; /* the k-th best token has at least this score */
-    float own_best;  /* the highest score among this thread's tokens */
+__shared__ struct {
+    Scores scores;
+    float best; /* the highest score that the mask allows, made finite */
+    lk_weigher weigher;
+    float threshold; /* the head has all tokens above it. FLT_MAX if there is no head */
+    unsigned ties;   /* at least so many tokens have exactly that score */
+    float mass;      /* if estimated and there is a head: in units of the best token's weight */
     bool nan;        /* whether a token that the mask allows is NaN */
 
     /* Of the unmasked row, and set only if `wanted` is not 0. */
     u64 raw_best;  /* the best token's entry; its id is valid only with RAW_ID */
     float log_sum; /* ln(sum(exp(score - the score of raw_best))), with LOG_SUM */
-};
+} stats;
 
-/* The last result of row_stats(), without `own_best`. Reloading it is cheaper than a spill. */
-__shared__ RowStats last_stats;
+/* With estimates: the maximum (x) and sum_exp() (y) of each masked chunk that the block reads,
+ * or of all if no head is wanted. */
+__shared__ float2 chunk_softmax[BINS];
+
+/* The passes over the row so far, which the sampling kernel reports for tests. */
+__shared__ unsigned passes;
+
+/* ---- The threshold ---- */
+
+constexpr unsigned FIRST_SAMPLER = ROW_WARPS / 2, GROUP_TOKENS = 32, NO_HEAD = UINT32_MAX;
+
+/* The sample is GROUPS groups of tokens, and the threshold is the maximum of the group of this
+ * rank. The head lacks one of the best k tokens only if more groups than that hold one of them.
+ * Their number is about binomial, and the margin leaves such a miss to one row in 10,000. A miss
+ * costs time, but changes no result. From GROUPS on, the head is the whole row. */
+__device__ inline unsigned threshold_rank(size_t k, size_t vocab)
+{
+    if (!k || vocab <= LIST_CAPACITY)
+        return k ? GROUPS : NO_HEAD;
+    const float missed = fast_exp2(__fdividef(k, vocab) * (GROUP_TOKENS * -(float)M_LOG2E));
+    const float mean = GROUPS * (1 - missed), variance = fmaxf(mean * missed, 1e-6f);
+    const float rank = mean + 3.7f * variance * rsqrtf(variance) + 2.7f * missed;
+    return min((unsigned)rank, GROUPS - 1);
+}
+
+/* For the warps from FIRST_SAMPLER on. Two lanes take a group: 8 neighbouring tokens, which is one
+ * sector of memory, from each quarter of the row. So tokens that cluster do not skew the sample. */
+__device__ __forceinline__ void sample_groups(const Scores &scores)
+{
+    const unsigned group = (threadIdx.x - FIRST_SAMPLER * WARP) / 2;
+    int first[4];
+    for (unsigned j = 0; j < 4; j++)
+        first[j] =
+            (int)((2 * (j * GROUPS + group) + 1) * (unsigned)scores.vocab / (64 * GROUPS) * 8 +
+                  lane() % 2 * 4);
+    alignas(16) float x[4][4];
+    scores.load_masked(first, x);
+    float most = -INFINITY;
+    for (int i = 0; i < 16; i++)
+        most = fmaxf(most, x[i / 4][i % 4]);
+    most = fmaxf(most, __shfl_xor_sync(ALL_LANES, most, 1));
+    if (lane() % 2 == 0)
+        smem.setup.groups[group] = lk_score_normalize(most);
+}
+
+/* Every block has the same sample, and so finds the same threshold. */
+__device__ __forceinline__ void find_threshold(unsigned rank)
+{
+    /* A saturated difference is 1 for a greater group, and twice as fast as a comparison. */
+    constexpr float STEEP = 0x1p20f;
+    const float own = smem.setup.groups[threadIdx.x / 4], offset = own * -STEEP;
+    float above[2] = {};
+    for (unsigned i = 0; i < GROUPS / 16; i++) {
+        const float4 other = ((const float4 *)smem.setup.groups)[4 * i + lane() % 4];
+        above[0] +=
+            __saturatef(fmaf(other.x, STEEP, offset)) + __saturatef(fmaf(other.y, STEEP, offset));
+        above[1] +=
+            __saturatef(fmaf(other.z, STEEP, offset)) + __saturatef(fmaf(other.w, STEEP, offset));
+    }
+    const uint32_t key =
+        quad_reduce(above[0] + above[1], Sum()) <= (float)rank ? ~lk_score_key(own) : 0;
+    if (const uint32_t most = __reduce_max_sync(ALL_LANES, key); lane() == 0)
+        atomicMax(&found.inverted_threshold, most);
+    __syncthreads();
+}
+
+__device__ inline float pass_threshold()
+{
+    const float drawn = lk_key_score(~found.inverted_threshold);
+    return request.rank < GROUPS ? drawn : request.rank == NO_HEAD ? FLT_MAX : -INFINITY;
+}
+
+/* ---- The pass ---- */
 
 using Chunk = float[CHUNK_QUADS][4];
 
@@ -85,7 +153,7 @@ struct ChunkSummary {
         const float best = warp_best(lk_score_normalize(lane_best(x)));
         int id = (int)ID_MASK;
         if (wanted & RAW_ID) {
-            const float least = best == 0 ? lk_bits_float(0x807fffff) : best; /* subnormals are 0 */
+            const float least = least_logit(best);
             int offset = (int)ID_MASK;
             for (int j = CHUNK_QUADS; j--;)
                 for (int i = 4; i--;)
@@ -96,102 +164,8 @@ struct ChunkSummary {
     }
 };
 
-/* A block's partial results, which the other blocks read. It fills in only the chunks it owns. */
-__shared__ struct {
-    alignas(16) uint32_t keys[ROW_THREADS];
-    uint32_t nan;
-    union {
-        u64 chunk_bests[LK_MAX_VOCAB / CHUNK];
-        u64 chunk_masses[LK_MAX_VOCAB / CHUNK];    /* reused by top_p_exact.cuh */
-        float2 chunk_bounds[LK_MAX_VOCAB / CHUNK]; /* reused by top_p_bracket.cuh */
-    };
-    float chunk_sums[LK_MAX_VOCAB / CHUNK];
-} block_stats;
-
-/* The maximum (x) and sum_exp() (y) of each masked chunk. If scale_log2 is not 0, row_stats()
- * leaves those of all chunks in every block. */
-__shared__ float2 chunk_softmax[LK_MAX_VOCAB / CHUNK];
-
-/* If k is not 0 either: the estimated mass of the row, in units of the best token's weight. */
-__shared__ float row_mass;
-
-/* Loads the lane's 32 scores of the chunk at that id, calls unmasked(), then applies the mask. */
-template <class Unmasked>
-__device__ __forceinline__ void load_chunk(const Scores &scores, int chunk, Chunk &x,
-                                           Unmasked unmasked)
-{
-    int first[CHUNK_QUADS];
-    for (int j = 0; j < CHUNK_QUADS; j++)
-        first[j] = chunk + j * QUAD_STRIDE + 4 * (int)lane();
-    const uint32_t word = scores.mask_word(chunk + 32 * (int)lane());
-    scores.load(first, x);
-    unmasked();
-    if (scores.mask)
-        for (int j = 0; j < CHUNK_QUADS; j++)
-            scores.apply_mask(__shfl_sync(ALL_LANES, word, 4 * j + (int)lane() / 8),
-                              4 * (int)lane(), x[j]);
-}
-
-/* The pass itself. Stores the maxima of this thread's parts and the sums of its warp's chunks.
- * Returns the thread's maximum, and sets `nan` if it meets one. */
-__device__ __forceinline__ float read_row(const Scores &scores, unsigned wanted, float scale_log2,
-                                          bool &nan)
-{
-    float own_best = -INFINITY;
-    for (int chunk = first_chunk(warp()); chunk < scores.vocab; chunk += chunk_stride()) {
-        alignas(16) Chunk x;
-        load_chunk(scores, chunk, x, [&] {
-            if (!wanted)
-                return;
-            const ChunkSummary summary = ChunkSummary::of(x, chunk + 4 * (int)lane(), wanted);
-            if (lane() == 0) {
-                block_stats.chunk_bests[chunk / CHUNK] = summary.best;
-                block_stats.chunk_sums[chunk / CHUNK] = summary.sum;
-            }
-        });
-        float most = -INFINITY;
-        for (int j = 0; j < CHUNK_QUADS; j++)
-            most = max_or_nan(
-                most, max_or_nan(max_or_nan(x[j][0], x[j][1]), max_or_nan(x[j][2], x[j][3])));
-        if (isnan(most)) {
-            nan = true;
-            most = lane_best(x);
-        }
-        most = lk_score_normalize(most);
-        if (scale_log2 > 0) {
-            const float best = warp_best(most), sum = sum_exp(x, best, scale_log2);
-            if (lane() == 0)
-                chunk_softmax[chunk / CHUNK] = {best, sum};
-        }
-        const int n = chunk >> lowest_bit((unsigned)chunk_stride());
-        float &part = smem.maxima[n % PARTS][threadIdx.x];
-        part = n < PARTS ? most : fmaxf(part, most);
-        own_best = fmaxf(own_best, most);
-    }
-    return own_best;
-}
-
-/* The factor that turns a difference of scores into a *gap*: log2 of the ratio of their weights. */
-__host__ __device__ inline float scale_log2_at(float temperature)
-{
-    return (float)M_LOG2E / lk_temperature_clamp(temperature);
-}
-
-/* A partial softmax's sum, rescaled from its own maximum to `best`. */
-__device__ inline float rescaled(float2 partial, float best, float scale_log2)
-{
-    return partial.y > 0 ? partial.y * fast_exp2((partial.x - best) * scale_log2) : 0;
-}
-
-/* Estimates the sum of a chunk's integer weights, to within ErrorBound (draw.cuh). */
-__device__ inline u64 estimate_mass(unsigned chunk, int vocab, float best, float scale_log2)
-{
-    const float2 partial = (int)chunk * CHUNK < vocab ? chunk_softmax[chunk] : float2{};
-    return (u64)(rescaled(partial, best, scale_log2) * 0x1p44f);
-}
-
 /* One warp. Merges the cluster's ChunkSummary values into `raw_best` and `log_sum`. */
-__device__ inline void merge_summaries(int vocab)
+__device__ __noinline__ void merge_summaries(int vocab)
 {
     constexpr unsigned N = 4;
     u64 best = 0;
@@ -202,8 +176,8 @@ __device__ inline void merge_summaries(int vocab)
         u64 own = best;
         for (unsigned j = 0, i = first + lane(); j < N; j++, i += WARP)
             if ((int)i * CHUNK < vocab)
-                chunks[j] = {at_rank(block_stats.chunk_bests[i], owner_of(i)),
-                             at_rank(block_stats.chunk_sums[i], owner_of(i))};
+                chunks[j] = {at_rank(stage.chunks.bests[i], owner_of(i)),
+                             at_rank(stage.chunks.sums[i], owner_of(i))};
         for (const ChunkSummary &chunk : chunks)
             own = max(own, chunk.best);
         const auto own_key = (uint32_t)(own >> ID_BITS);
@@ -220,13 +194,19 @@ __device__ inline void merge_summaries(int vocab)
     }
     sum = warp_reduce(sum, Sum());
     if (lane() == 0) {
-        last_stats.raw_best = best;
-        last_stats.log_sum = logf(sum);
+        stats.raw_best = best;
+        stats.log_sum = logf(sum);
     }
 }
 
-/* One warp. Merges the cluster's chunk_softmax into row_mass. The loop runs at most 4 times, so a
- * term meets 36 more roundings than in estimate_mass(): 16 additions, 3 further rescalings of 5
+/* A partial softmax's sum, rescaled from its own maximum to `best`. */
+__device__ inline float rescaled(float2 partial, float best, float scale_log2)
+{
+    return partial.y > 0 ? partial.y * fast_exp2((partial.x - best) * scale_log2) : 0;
+}
+
+/* One warp. Merges the cluster's chunk_softmax into stats.mass. The loop runs at most 4 times, so a
+ * term meets 36 more roundings than in its chunk: 16 additions, 3 further rescalings of 5
  * each (4 for fast_exp2(), 1 for the product), and 5 additions across the warp. */
 __device__ inline void merge_softmax(int vocab, float scale_log2)
 {
@@ -247,102 +227,172 @@ __device__ inline void merge_softmax(int vocab, float scale_log2)
             own.y += rescaled(chunk, best, scale_log2);
     }
     if (const float mass = warp_reduce(own.y, Sum()); lane() == 0)
-        row_mass = mass;
+        stats.mass = mass;
 }
 
-/* One warp. Stores the maxima over all blocks of FEW_GROUPS groups of threads, from group `first`
- * on. Returns the largest of the lane's four. */
-__device__ inline uint32_t merge_groups(unsigned first, uint32_t *groups)
-{
-    first += 4 * lane();
-    uint4 theirs[MAX_CLUSTER], most = {};
-    at_all_ranks((uint4 &)block_stats.keys[first], theirs);
-    for (const uint4 &k : theirs)
-        most = {max(most.x, k.x), max(most.y, k.y), max(most.z, k.z), max(most.w, k.w)};
-    (uint4 &)groups[first] = most;
-    return max(max(most.x, most.y), max(most.z, most.w));
-}
+/* A chunk on its way from memory. */
+struct LoadedChunk {
+    alignas(16) Chunk x;
+    uint32_t mask_word;
 
-constexpr unsigned IDLE_WARP = 3; /* the first warp that always runs idle_work() */
-
-/* After the pass, warps 0 to 2 each merge one kind of partial result: on all 16 warps, which share
- * 4 schedulers, that would take 4 times as long. Warps without a merge call idle_work(), whose
- * writes all see on return. The threshold is minus infinity for a k of 0 or
- * past THRESHOLD_MAX_K. */
-template <class IdleWork>
-__device__ __forceinline__ RowStats row_stats(const Scores &scores, unsigned k, unsigned wanted,
-                                              float scale_log2, IdleWork idle_work)
-{
-    alignas(16) __shared__ uint32_t groups[ROW_THREADS];
-    bool nan = false;
-    const float own_best = read_row(scores, wanted, scale_log2, nan);
-    uint32_t key = block_stats.keys[threadIdx.x] = lk_score_key(own_best);
-    const bool block_nan = __syncthreads_or(nan);
-    const bool few = k <= FEW_GROUPS_MAX_K || k > THRESHOLD_MAX_K;
-    /* Threads that share a group are four warps apart, so even a short row fills all groups. */
-    if (few && threadIdx.x < FEW_GROUPS) {
-        for (unsigned i = FEW_GROUPS; i < ROW_THREADS; i += FEW_GROUPS)
-            key = max(key, block_stats.keys[threadIdx.x + i]);
-        block_stats.keys[threadIdx.x] = key;
+    __device__ __forceinline__ void load(const Scores &scores, int chunk)
+    {
+        int first[CHUNK_QUADS];
+        for (int j = 0; j < CHUNK_QUADS; j++)
+            first[j] = chunk + j * QUAD_STRIDE + 4 * (int)lane();
+        scores.load(first, x);
+        mask_word = scores.mask_word(chunk + 32 * (int)lane());
     }
-    if (threadIdx.x == ROW_THREADS - 1) {
-        block_stats.nan = block_nan;
-        listed_count = hot_count = 0;
-    }
-    cluster_barrier();
 
-    if (warp() == 0) {
-        uint32_t top = 0;
-#pragma unroll 1
-        for (unsigned first = 0; first < (few ? FEW_GROUPS : ROW_THREADS); first += FEW_GROUPS)
-            top = max(top, merge_groups(first, groups));
-        __syncwarp();
-        cluster_barrier_arrive();
-        top = __reduce_max_sync(ALL_LANES, top);
-        const uint32_t threshold = max(top_k_threshold(groups, k), lk_score_key(-INFINITY));
+    __device__ __forceinline__ void apply_mask(const Scores &scores)
+    {
+        if (scores.mask)
+            for (int j = 0; j < CHUNK_QUADS; j++)
+                scores.apply_mask(__shfl_sync(ALL_LANES, mask_word, 4 * j + (int)lane() / 8),
+                                  4 * (int)lane(), x[j]);
+    }
+
+    /* Adds the chunk to `found` and `stage`, and its tokens above the threshold to the list. */
+    __device__ __forceinline__ void take(const Scores &scores, int chunk)
+    {
+        const int first = chunk + 4 * (int)lane();
+        if (const unsigned wanted = request.wanted) {
+            const ChunkSummary summary = ChunkSummary::of(x, first, wanted);
+            if (lane() == 0) {
+                stage.chunks.bests[chunk / CHUNK] = summary.best;
+                stage.chunks.sums[chunk / CHUNK] = summary.sum;
+            }
+        }
+        apply_mask(scores);
+        float most = -INFINITY;
+        for (int j = 0; j < CHUNK_QUADS; j++)
+            most = max_or_nan(
+                most, max_or_nan(max_or_nan(x[j][0], x[j][1]), max_or_nan(x[j][2], x[j][3])));
+        if (isnan(most)) {
+            atomicOr(&found.totals.nan, 1);
+            for (int i = 0; i < 4 * CHUNK_QUADS; i++)
+                x[i / 4][i % 4] = fmaxf(x[i / 4][i % 4], -INFINITY);
+            most = lane_best(x);
+        }
+        most = lk_score_normalize(most);
+        const float best = warp_best(most), threshold = pass_threshold();
+        if (const float scale_log2 = request.scale_log2; scale_log2 > 0)
+            if (const float sum = sum_exp(x, best, scale_log2); lane() == 0)
+                chunk_softmax[chunk / CHUNK] = {best, sum};
+        const unsigned ties = __ballot_sync(ALL_LANES, most == threshold);
         if (lane() == 0) {
-            last_stats.best = lk_key_score(top);
-            last_stats.threshold = lk_key_score(threshold);
+            atomicMax(&found.totals.best_key, lk_score_key(best));
+            if (ties)
+                atomicAdd(&found.totals.ties, (unsigned)__popc(ties));
         }
-    } else {
-        if (warp() == 1) {
-            const uint32_t met = lane() < cluster_size() ? at_rank(block_stats.nan, lane()) : 0;
-            if (wanted)
-                merge_summaries(scores.vocab);
-            if (const bool any = __any_sync(ALL_LANES, met != 0); lane() == 0)
-                last_stats.nan = any;
-        } else if (warp() == 2 && k && scale_log2 > 0) {
-            merge_softmax(scores.vocab, scale_log2);
-        } else {
-            idle_work();
-        }
-        const auto copy_remote = [&](unsigned chunk) {
-            if ((int)chunk * CHUNK < scores.vocab && owner_of(chunk) != cluster_rank())
-                chunk_softmax[chunk] = at_rank(chunk_softmax[chunk], owner_of(chunk));
-        };
-        if (scale_log2 > 0 && threadIdx.x >= ROW_THREADS / 2) {
-            copy_remote(threadIdx.x - ROW_THREADS / 2);
-            copy_remote(threadIdx.x);
-        }
-        cluster_barrier_arrive();
+        if (most <= threshold)
+            return;
+        /* The sign of a difference marks a token above the threshold. Subnormals count as 0. */
+        const float bar = threshold == 0 ? -least_logit(0) : fmaxf(threshold, LK_BANNED);
+        unsigned hits = 0;
+#pragma unroll
+        for (int i = 4 * CHUNK_QUADS; i--;)
+            hits = __funnelshift_r(__float_as_uint(bar - x[i / 4][i % 4]), hits, 31);
+        const unsigned count = (unsigned)__popc(hits);
+#pragma unroll 1
+        for (unsigned place = atomicAdd(&found.totals.count, count); hits && place < LIST_CAPACITY;
+             hits &= hits - 1)
+            smem.entries[place++] =
+                entry_of(count > 1 ? lk_score_normalize(at(lowest_bit(hits))) : most,
+                         id_of_hit(first, hits));
     }
-    __syncthreads();
-    cluster_barrier_wait();
-    RowStats s = last_stats;
-    s.own_best = own_best;
-    return s;
+
+    /* Registers cannot be indexed, so a tree of selections finds the lane's token i. */
+    template <int FIRST = 0, int HALF = 2 * CHUNK_QUADS> __device__ float at(unsigned i) const
+    {
+        if constexpr (HALF == 0) {
+            return x[FIRST / 4][FIRST % 4];
+        } else {
+            const float low = at<FIRST, HALF / 2>(i), high = at<FIRST + HALF, HALF / 2>(i);
+            return i & HALF ? high : low;
+        }
+    }
+};
+
+/* Brings the blocks' results together, in one exchange. Each warp has a job of its own, as an
+ * instruction that all 16 run takes as long as four. One thread calls idle_work(). */
+template <class IdleWork>
+__device__ __forceinline__ void merge_blocks(int vocab, IdleWork idle_work)
+{
+    cluster_barrier();
+    if (warp() < cluster_size()) {
+        join_lists();
+    } else if (warp() == MAX_CLUSTER) {
+        const Totals theirs = all_totals();
+        const float best = lk_key_score(
+            max(__reduce_max_sync(ALL_LANES, theirs.best_key), lk_score_key(-INFINITY)));
+        const bool fits = __reduce_add_sync(ALL_LANES, theirs.count) <= LIST_CAPACITY;
+        const unsigned ties = __reduce_add_sync(ALL_LANES, theirs.ties);
+        if (const bool nan = __any_sync(ALL_LANES, theirs.nan != 0); lane() == 0) {
+            stats.best = best;
+            stats.weigher = lk_weigher_at(request.rate, best);
+            stats.threshold = fits ? pass_threshold() : FLT_MAX;
+            stats.ties = fits ? ties : 0;
+            stats.nan = nan;
+            passes++;
+        }
+    } else if (warp() == MAX_CLUSTER + 1 && request.wanted) {
+        merge_summaries(vocab);
+    } else if (warp() == MAX_CLUSTER + 2 && request.scale_log2 > 0 && request.rank != NO_HEAD) {
+        merge_softmax(vocab, request.scale_log2);
+    } else if (threadIdx.x == (MAX_CLUSTER + 3) * WARP) {
+        idle_work();
+    }
+    if (request.rank == NO_HEAD && request.scale_log2 > 0 && (int)threadIdx.x * CHUNK < vocab &&
+        owner_of(threadIdx.x) != cluster_rank())
+        chunk_softmax[threadIdx.x] = at_rank(chunk_softmax[threadIdx.x], owner_of(threadIdx.x));
+    end_exchange();
 }
 
-__device__ __forceinline__ RowStats row_stats(const Scores &scores, size_t k, unsigned wanted)
+/* Fills `stats` and the list. The first loads start before the block's first barrier, so before
+ * `request` is known. After that barrier, the pass is given up unless goes_on(). */
+template <class GoesOn, class IdleWork>
+__device__ __forceinline__ bool scan_row(const Scores &scores, GoesOn goes_on, IdleWork idle_work)
 {
-    return row_stats(scores, (unsigned)k, wanted, 0, [] {});
+    if (threadIdx.x == ROW_THREADS - 1) {
+        stats.scores = scores;
+        found = {};
+    }
+    histogram.set(threadIdx.x, 0);
+    if (warp() >= FIRST_SAMPLER)
+        sample_groups(scores);
+#pragma unroll 1
+    for (int chunk = first_chunk(); chunk < max(scores.vocab, chunk_stride());
+         chunk += chunk_stride()) {
+        LoadedChunk loaded;
+        loaded.load(scores, chunk);
+        if (chunk < chunk_stride()) {
+            __syncthreads();
+            if (!goes_on())
+                return false;
+            if (request.rank < GROUPS)
+                find_threshold(request.rank);
+        }
+        if (chunk < scores.vocab)
+            loaded.take(scores, chunk);
+    }
+    merge_blocks(scores.vocab, idle_work);
+    return true;
 }
 
-/* row_stats() as a real call, for paths on which the size of the code matters more than time. */
-__device__ __noinline__ RowStats stats_of_row(const Scores scores, size_t k, unsigned wanted)
+/* One thread. Requests a head with the best k tokens. */
+__device__ inline void request_top(size_t k, size_t vocab, unsigned wanted)
+{
+    request = {threshold_rank(k, vocab), wanted, 1, lk_rate_make(1), 0};
+}
+
+__device__ __noinline__ void scan_for_top(const Scores scores, size_t k, unsigned wanted)
 {
     __syncthreads();
-    return row_stats(scores, k, wanted);
+    if (threadIdx.x == 0)
+        request_top(k, (size_t)scores.vocab, wanted);
+    scan_row(
+        scores, [] { return true; }, [] {});
 }
 
 } // namespace

@@ -1,7 +1,6 @@
-/* The sampling kernel, logits to tokens: penalties, row statistics, the fast path, then if needed
- * the top-p bracket and the exact path. `advance` appends the tokens to their sequences. */
+/* The sampling kernel, logits to tokens: penalties, row statistics, filters and the draw. `advance`
+ * appends the tokens to their sequences. */
 #include "backend/cuda/sampling/outputs.cuh"
-#include "backend/cuda/sampling/top_p_bracket.cuh"
 #include "backend/cuda/sampling/verify.cuh"
 
 namespace lk
@@ -9,122 +8,107 @@ namespace lk
 namespace
 {
 
-/* Checks the row, and copies and penalises it if needed. Returns false after reporting an error. */
-__device__ __noinline__ bool open_task(const SampleJob &job)
+struct OpenedRow {
+    Scores scores;
+    lk_status status;
+    bool params_are_valid;
+    int32_t repeated;
+};
+
+/* Checks the row, and copies and penalises it as needed. */
+__device__ __noinline__ OpenedRow open_task(const SampleJob &job, size_t row)
 {
     const lk_sample_params &p = task.params;
-    Outcome o = {{}, {}, -1, task.status};
-    if (o.status == LK_OK && (p.biased.count || p.banned.count))
-        o.status = check_sequences(p);
-    o.params_are_valid = o.status == LK_OK;
-    if (o.status == LK_OK &&
-        (!task.mask_is_valid ||
-         (o.repeated = open_row(task.logits, task.penalized, job.scratch)) >= 0))
-        o.status = LK_ERR_ARGUMENT;
-    if (o.status != LK_OK)
-        fail(job, o);
-    else if (task.penalized)
-        ScratchRow(job.scratch, task.logits.vocab).apply_penalties(p, task.counts, 0);
-    return o.status == LK_OK;
+    __syncthreads();
+    if (threadIdx.x == 0)
+        check_task(job);
+    __syncthreads();
+    lk_status status = task.status;
+    if (status == LK_OK && (p.biased.count || p.banned.count))
+        status = check_sequences(p);
+    if (status != LK_OK)
+        return {{}, status, false, -1};
+    lk_logits logits;
+    if (!load_logits(job, row, logits))
+        return {{}, LK_ERR_ARGUMENT, true, -1};
+    int32_t repeated;
+    Scores scores = open_row(logits, p.biased.count != 0, job.scratch, repeated);
+    if (repeated < 0 && task.penalized)
+        scores = ScratchRow(job.scratch, logits.vocab).apply_penalties(scores, p, task.counts, 0);
+    return {scores, repeated < 0 ? LK_OK : LK_ERR_ARGUMENT, true, repeated};
 }
 
-__device__ __noinline__ void take_exact_path(const SampleJob &job, float own_best)
+/* Tries the routes that suit the row, from the fastest on. */
+__device__ __forceinline__ int32_t choose_token(Route &route)
 {
-    RowStats stats = last_stats;
-    stats.own_best = own_best;
     const lk_sample_params &p = task.params;
-    const Scores scores = scores_of(task.logits, task.penalized, job.scratch);
-    if (task.status != LK_OK) /* prepare_draw() has refused the seed */
-        return fail(job, {{}, {}, -1, task.status, false});
-    /* The fast path may have gathered a list. If all tokens are banned, bans yield one by one. */
-    bool listed = task.fast_path.kind == FastPath::TOP_K;
-    for (; stats.best <= LK_BANNED; listed = false) {
-        if (!task.yields || !yield_bans(task.params))
-            return fail(job, {{}, stats, -1, LK_ERR_EMPTY});
-        open_task(job);
-        stats = stats_of_row(scores, top_count(p), wanted_for(task.output));
+    const bool shows_kept = task.shows_kept, estimated = request.scale_log2 > 0;
+    const bool suits = !shows_kept && (p.typical_p >= 1 || p.temperature <= 0) &&
+                       ((!estimated && top_count(p) <= FEW) || ErrorBound::is_small(stats.weigher));
+    int32_t token = UNDECIDED;
+    route = FEW_TOKENS;
+    if (suits && list_size)
+        token = draw_from_few(p, task.uniform);
+    if (token != UNDECIDED)
+        return token;
+    /* If the threshold is the best score, so many tokens tie that no bracket can separate them. */
+    route = ESTIMATES;
+    if (suits && estimated && !top_count(p) && p.draw == LK_DRAW_STABLE) {
+        if (request.rank == NO_HEAD)
+            token = draw_unfiltered();
+        else if (p.min_p <= 0 && p.min_keep <= 1 && stats.threshold != stats.best &&
+                 request.rank < GROUPS)
+            token = draw_by_bracket(p.top_p);
     }
-    const bool suits = can_draw_listed(p) && !wants_kept(task.output),
-               by_min_p = task.fast_path.exceeds_head(stats);
-    if (task.fast_path.kind == FastPath::HEAD)
-        stats.threshold = by_min_p ? stats.best - task.fast_path.reach : -INFINITY;
-    const size_t k = top_count(p);
-    List list;
-    if (listed)
-        list = join_lists();
-    else if (by_min_p || is_worth_listing(scores, p))
-        list = shortlist(scores, stats);
-    else if (suits && k && k <= LIST_MAX_K)
-        list = list_top_k(scores, stats, k, p.temperature, task.rate);
-    if (suits && list.exists() && list.count > TINY) {
-        const int32_t token =
-            is_leader() ? draw_listed(scores, stats, list, p, task.rate, task.uniform) : 0;
-        return report(job, {scores, stats, token});
-    }
-    Row row(scores, stats, list);
-    const u64 mass = filter(row, p, task.rate);
-    const int32_t token = draw(row, mass, p, task.uniform);
-    if (is_leader() && wants_kept(task.output))
-        write_kept(row, task.output);
-    report(job, {scores, stats, token});
+    if (token != UNDECIDED)
+        return token;
+    route = EXACT;
+    const Choice choice = draw_exactly(p, task.uniform, shows_kept);
+    if (shows_kept && is_leader())
+        write_kept(stats.scores, choice.kept);
+    return choice.token;
 }
 
-/* After the fast path has failed, tries the top-p bracket and then the exact path. The bracket is
- * skipped if the threshold is the best score, as so many ties would keep it wide. */
-__device__ __noinline__ void retry(const SampleJob &job, float own_best)
-{
-    const auto scores = [&] { return scores_of(task.logits, task.penalized, job.scratch); };
-    const lk_weigher weigher = lk_weigher_at(task.rate, last_stats.best);
-    const bool brackets = task.status == LK_OK && task.fast_path.brackets &&
-                          last_stats.best > fmaxf(last_stats.threshold, LK_BANNED) &&
-                          ErrorBound::is_small(weigher);
-    const int32_t token =
-        brackets ? draw_by_bracket({scores(), last_stats.best, task.fast_path.scale_log2}, row_mass,
-                                   task.params.top_p, weigher)
-                 : UNDECIDED;
-    if (token == UNDECIDED)
-        take_exact_path(job, own_best);
-    else
-        report(job, {scores(), last_stats, token});
-}
-
-/* In a `plain` job the pass over the row starts as soon as the earlier kernels are done. */
+/* The pass starts on the logits as they stand, and is given up if the task turns out to change
+ * them. It also starts again if all tokens are banned, while the bans yield one by one. */
 __device__ __forceinline__ void sample_row(const SampleJob &job, size_t row)
 {
-    if (threadIdx.x == 0 && !job.batch.sequences)
-        load_job(job, row);
-    lk_logits logits = job.logits;
-    select_row(logits, row);
+    if (warp() < FIRST_SAMPLER)
+        load_task(job, row);
+    lk_logits logits;
+    const bool stands = load_logits(job, row, logits) && !needs_copy(job.logits);
     Scores scores = Scores::of(logits);
-    FastPath fast_path = job.fast_path;
-    unsigned wanted = job.wanted;
-    wait_for_dependencies();
-    launch_dependents();
-    if (!job.plain) {
-        complete_task(job, row);
-        const bool plain = task.status == LK_OK && task.mask_is_valid && !task.penalized &&
-                           !needs_copy(task.logits);
-        if (task.skipped || (!plain && !open_task(job)))
+    scores.vocab = stands ? scores.vocab : 0;
+    Outcome outcome = {LK_OK};
+    for (bool opened = false;; opened = true) {
+        const auto goes_on = [&] { return opened || (stands && !task.penalized && !task.skipped); };
+        if (scan_row(scores, goes_on, [&] { check_task(job); })) {
+            if (task.status == LK_OK && stats.best > LK_BANNED) {
+                outcome.nan = stats.nan;
+                outcome.token = choose_token(outcome.route);
+                break;
+            }
+            if (task.status == LK_OK && (!task.yields || !yield_bans(task.params))) {
+                outcome = {LK_ERR_EMPTY, true, stats.nan};
+                break;
+            }
+        } else if (task.skipped) {
             return;
-        scores = scores_of(task.logits, task.penalized, job.scratch);
-        fast_path = task.fast_path;
-        wanted = wanted_for(task.output);
+        }
+        const OpenedRow own = open_task(job, row);
+        if (own.status != LK_OK) {
+            outcome = {own.status, own.params_are_valid, false, -1, own.repeated};
+            break;
+        }
+        scores = own.scores;
     }
-
-    const RowStats stats = row_stats(scores, fast_path.k, wanted, fast_path.scale_log2,
-                                     [&] { prepare_draw(job, row); });
-    const bool goes_on = stats.best > LK_BANNED && task.status == LK_OK;
-    const int32_t token =
-        goes_on ? try_fast_path(task.fast_path, scores, stats, task.params, task.rate, task.uniform)
-                : UNDECIDED;
-    if (token == UNDECIDED)
-        retry(job, stats.own_best);
-    else /* keeping `scores` until now would spill registers */
-        report(job, {scores_of(task.logits, task.penalized, job.scratch), last_stats, token});
+    report(job, outcome);
 }
 
 ROW_KERNEL sample(const __grid_constant__ SampleJob job)
 {
+    wait_for_dependencies();
+    launch_dependents();
     EACH_ROW (row, job.logits.rows) {
         sample_row(job, row);
         __syncthreads();
@@ -142,24 +126,6 @@ __global__ void advance(Batch batch, size_t count, lk_cursor *cursors, int32_t *
     publish();
 }
 
-SampleJob job_of(const lk_sample_job &given, int32_t *repeated_id, const Launch &l)
-{
-    const lk_cuda_params &own = given.params;
-    const lk_sample_params &p = given.shared;
-    const lk_logits &logits = given.logits;
-    SampleJob job = {given, {}, 0, repeated_id, l.scratch, check_params(&p)};
-    job.rare_arrays = own.typical_ps || own.repetition_penalties || own.frequency_penalties ||
-                      own.presence_penalties || own.no_repeat_ngrams || own.prompt_counts ||
-                      own.history_stride;
-    const bool varies = job.rare_arrays || own.rows || own.temperatures || own.top_ks ||
-                        own.top_ps || own.min_ps || logits.mask_modes || p.min_new_tokens;
-    job.plain = !varies && job.status == LK_OK && p.draw == LK_DRAW_STABLE && !has_penalties(p) &&
-                !needs_copy(logits) && (unsigned)logits.mask_mode <= LK_MASK_ALLOW;
-    job.fast_path = FastPath::of(p, logits.vocab, !wants_kept(job.output));
-    job.wanted = wanted_for(job.output);
-    return job;
-}
-
 } // namespace
 
 cudaError_t prepare_sample(const Gpu &)
@@ -169,7 +135,8 @@ cudaError_t prepare_sample(const Gpu &)
 
 void launch_sample(const lk_sample_job &given, int32_t *repeated_id, const Launch &l)
 {
-    enqueue(sample, row_shape(given.logits, l.gpu), l, job_of(given, repeated_id, l));
+    enqueue(sample, row_shape(given.logits, l.gpu), l,
+            SampleJob{given, {}, 0, repeated_id, l.scratch});
 }
 
 void launch_verify(const lk_verify_job &job, const Launch &l)
@@ -178,7 +145,7 @@ void launch_verify(const lk_verify_job &job, const Launch &l)
     lk_sample_job rows = {job.sample.logits, LK_SAMPLE_PARAMS_INIT, LK_CUDA_PARAMS_INIT,
                           job.sample.output};
     rows.params.rows = job.row_params;
-    enqueue(spread, each_sequence, l, job_of(job.sample, nullptr, l), job);
+    enqueue(spread, each_sequence, l, SampleJob{job.sample}, job);
     if (rows.logits.rows)
         launch_sample(rows, nullptr, l);
     enqueue(accept, each_sequence, l, job);

@@ -14,7 +14,8 @@ namespace
 {
 
 constexpr int CHUNK_QUADS = 8, QUAD_STRIDE = 4 * WARP, CHUNK = CHUNK_QUADS * QUAD_STRIDE;
-static_assert(LK_MAX_VOCAB / CHUNK <= ROW_THREADS);
+constexpr int CHUNK_BITS = 10;
+static_assert(CHUNK == 1 << CHUNK_BITS && LK_MAX_VOCAB / CHUNK <= ROW_THREADS);
 
 /* An *entry* packs a score's key above the inverted id: the greater entry is the better token. */
 constexpr unsigned ID_BITS = 19;
@@ -41,28 +42,39 @@ __device__ inline float sanitized(float score)
     return lk_score_normalize(fmaxf(score, -INFINITY));
 }
 
-/* The entries of the quad that starts at id `first`, which may lie past the largest vocabulary. */
-__device__ inline void quad_entries(const float (&x)[4], int first, u64 (&entries)[4])
-{
-    for (int i = 0; i < 4; i++)
-        entries[i] = entry_of(sanitized(x[i]), (first + i) & (int)ID_MASK);
-}
-
 /* The least entry that an unbanned token with that score or more can have. */
 __device__ inline u64 least_entry(float score)
 {
     return entry_of(fmaxf(score, LK_BANNED), (int)ID_MASK);
 }
 
-/* The id at which a warp's first chunk starts, and the distance to its next chunk. */
-__device__ inline int first_chunk(unsigned warp_index)
+/* The least score above that one. */
+__device__ inline float next_score(float score)
 {
-    return (int)(cluster_rank() * ROW_WARPS + warp_index) * CHUNK;
+    return score == 0 ? FLT_MIN : lk_key_score(lk_score_key(fmaxf(score, LK_BANNED)) + 1);
+}
+
+/* The least logit that reaches a score once it is normalised. */
+__device__ inline float least_logit(float score)
+{
+    return fabsf(score) < FLT_MIN ? lk_bits_float(0x807fffff) : score;
+}
+
+/* The id at which the warp's first chunk starts, and the distance to its next chunk. */
+__device__ inline int first_chunk()
+{
+    return (int)(cluster_rank() * ROW_WARPS + warp()) * CHUNK;
 }
 
 __device__ inline int chunk_stride()
 {
     return (int)(cluster_size() * ROW_WARPS) * CHUNK;
+}
+
+/* Bit i of `hits` stands for the lane's token i from id `first` on. Returns the lowest one's id. */
+__device__ inline int id_of_hit(int first, unsigned hits)
+{
+    return first + (int)(lowest_bit(hits) / 4 * QUAD_STRIDE + lowest_bit(hits) % 4);
 }
 
 /* The rank of the block that reads that chunk. */
@@ -71,19 +83,13 @@ __device__ inline unsigned owner_of(unsigned chunk)
     return chunk / ROW_WARPS & (cluster_size() - 1);
 }
 
-/* The id at which a warp continues after it has read that many quads a lane from id `run`. */
-__device__ inline int next_run(int run, int quads)
-{
-    run += quads * QUAD_STRIDE;
-    return run & (CHUNK - 1) ? run : run + chunk_stride() - CHUNK;
-}
-
 struct Scores {
     const void *data;
     const uint32_t *mask; /* or NULL */
     uint32_t flip;
     int vocab;
     lk_type type;
+    const float *edits; /* or NULL. It replaces some quads */
 
     /* The first row of the logits, which must have neither a bias nor a list of ids. */
     static __device__ Scores of(const lk_logits &l)
@@ -98,15 +104,43 @@ struct Scores {
                                    : lk_bf16_float((uint16_t)bits);
     }
 
+    /* A bit for each quad lies behind `edits`. */
+    __device__ unsigned is_edited(unsigned id) const
+    {
+        return __ldca((const uint32_t *)edits + ((unsigned)vocab + 3) / 4 * 4 + id / QUAD_STRIDE) >>
+                   id / 4 % WARP &
+               1;
+    }
+
     /* Neither masked nor normalised. */
     __device__ float operator[](size_t i) const
     {
+        if (edits && is_edited((unsigned)i))
+            return edits[i];
         return type == LK_TYPE_F32 ? ((const float *)data)[i] : widen(((const uint16_t *)data)[i]);
     }
 
-    /* The same for the quads that start at those ids, with all loads in flight at once. Tokens past
-     * the end of the row read as minus infinity. */
+    /* The same for the quads that start at those rising ids, with all loads in flight at once.
+     * Tokens past the end of the row read as minus infinity. */
     template <int N> __device__ void load(const int (&first)[N], float (&x)[N][4]) const
+    {
+        if (__builtin_expect(
+                type == LK_TYPE_F32 && (uintptr_t)data % 16 == 0 && first[N - 1] + 4 <= vocab, 1))
+            for (int j = 0; j < N; j++)
+                (float4 &)x[j] = __ldca((const float4 *)((const float *)data + first[j]));
+        else
+            load_unedited(first, x);
+        if (__builtin_expect(!edits, 1))
+            return;
+        unsigned marks = 0;
+        for (int j = 0; j < N; j++)
+            marks |= (first[j] < vocab ? is_edited((unsigned)first[j]) : 0u) << j;
+        for (int j = 0; j < N; j++)
+            if (marks >> j & 1)
+                (float4 &)x[j] = __ldca((const float4 *)(edits + first[j]));
+    }
+
+    template <int N> __device__ void load_unedited(const int (&first)[N], float (&x)[N][4]) const
     {
         bool whole = (uintptr_t)data % (type == LK_TYPE_F32 ? 16 : 8) == 0;
         if (vocab % 4)
@@ -164,44 +198,22 @@ struct Scores {
 
     template <int N> __device__ void load_masked(const int (&first)[N], float (&x)[N][4]) const
     {
-        uint32_t words[N];
-        for (int j = 0; j < N; j++)
-            words[j] = mask_word(first[j]);
+        uint32_t words[N] = {};
+        if (mask)
+            for (int j = 0; j < N; j++)
+                words[j] = mask_word(first[j]);
         load(first, x);
         if (mask)
             for (int j = 0; j < N; j++)
                 apply_mask(words[j], first[j], x[j]);
     }
 
-    /* fetch() and then score() read one token, so that several loads can be in flight. */
-    struct Fetched {
-        uint32_t bits, word;
-    };
-
-    __device__ Fetched fetch(int id) const
+    /* The masked and normalised scores at an even id and the next. NaN becomes minus infinity. */
+    __device__ float2 pair_at(int id) const
     {
-        if (id >= vocab)
-            return {0, flip};
-        return {type == LK_TYPE_F32 ? __ldca((const uint32_t *)data + id)
-                                    : __ldca((const uint16_t *)data + id),
-                mask ? __ldca(mask + (id >> 5)) : ~flip};
-    }
-
-    /* Masked, but not normalised. */
-    __device__ float score(int id, Fetched token) const
-    {
-        const float x = type == LK_TYPE_F32 ? lk_bits_float(token.bits) : widen(token.bits);
-        return (token.word ^ flip) >> (id & 31) & 1 ? x : -INFINITY;
-    }
-
-    /* One block. Thread t gets the entries of the chunk's tokens t and t + ROW_THREADS. */
-    __device__ void fetch_chunk(int chunk, u64 (&entries)[2]) const
-    {
-        static_assert(CHUNK == 2 * ROW_THREADS);
-        const int first = chunk * CHUNK + (int)threadIdx.x, ids[2] = {first, first + CHUNK / 2};
-        const Fetched tokens[2] = {fetch(ids[0]), fetch(ids[1])};
-        for (int j = 0; j < 2; j++)
-            entries[j] = entry_of(sanitized(score(ids[j], tokens[j])), ids[j]);
+        alignas(16) float x[1][4];
+        Scores(*this).load_masked({id & ~3}, x);
+        return {sanitized(id & 2 ? x[0][2] : x[0][0]), sanitized(id & 2 ? x[0][3] : x[0][1])};
     }
 };
 

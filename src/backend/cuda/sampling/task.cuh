@@ -2,7 +2,7 @@
 #ifndef LK_CUDA_SAMPLING_TASK_CUH
 #define LK_CUDA_SAMPLING_TASK_CUH
 
-#include "backend/cuda/sampling/fast_path.cuh"
+#include "backend/cuda/sampling/few.cuh"
 #include "backend/cuda/sampling/jobs.cuh"
 #include "backend/cuda/sampling/penalties.cuh"
 
@@ -19,35 +19,25 @@ struct SampleJob : lk_sample_job {
     int logprobs;
     int32_t *repeated_id;
     char *scratch;
-
-    /* What the host derives from the shared parameters. */
-    lk_status status;
-    bool plain;       /* no row needs a copy, or parameters of its own but its RngKey */
-    bool rare_arrays; /* whether load_rare_params() has work */
-    FastPath fast_path;
-    unsigned wanted;
 };
 
 /* The current row. Its pointers are advanced, so that it is row 0 of each array. */
 __shared__ struct {
-    lk_logits logits;
     lk_sample_params params;
     lk_counts counts;
     lk_sample_output output;
     double uniform;
-    lk_rate rate;
-    FastPath fast_path;
     lk_status status; /* of the parameters, but for the contents of their lists */
-    bool mask_is_valid, skipped, yields, penalized;
+    bool skipped, yields, penalized, shows_kept, shows_top;
 } task;
 
-__host__ __device__ lk_status check_list(const void *list, size_t count)
+__device__ lk_status check_list(const void *list, size_t count)
 {
     return count > LK_MAX_HISTORY ? LK_ERR_LIMIT : count && !list ? LK_ERR_ARGUMENT : LK_OK;
 }
 
-/* Checks all but the seed and the contents of the lists. */
-__host__ __device__ __noinline__ lk_status check_params(const lk_sample_params *p)
+/* Checks all but the contents of the lists. */
+__device__ lk_status check_params(const lk_sample_params *p)
 {
     bool valid = true;
 #define EXPECT(field, format, condition, expected) valid &= condition;
@@ -57,7 +47,7 @@ __host__ __device__ __noinline__ lk_status check_params(const lk_sample_params *
 #define EXPECT(list, count) status = status ? status : check_list(p->list, p->count);
     LK_PARAMS_LISTS(EXPECT)
 #undef EXPECT
-    return status;
+    return !status && p->seed == LK_SEED_RANDOM && lk_params_use_seed(p) ? LK_ERR_ARGUMENT : status;
 }
 
 __device__ __noinline__ lk_status check_sequences(const lk_sample_params &p)
@@ -77,90 +67,67 @@ __device__ __noinline__ lk_status check_sequences(const lk_sample_params &p)
     }
 }
 
-__device__ __noinline__ double uniform_of(const lk_sample_params &p)
+/* The arrays of lk_cuda_params, and the fields that they replace. */
+/* clang-format off */
+#define LK_OVERRIDES(X)                                                                        \
+    X(temperatures, temperature) X(top_ks, top_k) X(top_ps, top_p) X(min_ps, min_p)            \
+    X(seeds, seed) X(positions, position) X(streams, stream) X(typical_ps, typical_p)          \
+    X(repetition_penalties, repetition_penalty) X(frequency_penalties, frequency_penalty)      \
+    X(presence_penalties, presence_penalty) X(no_repeat_ngrams, no_repeat_ngram)               \
+    X(prompt_counts, prompt_count)
+/* clang-format on */
+
+/* The row's own parameters over the shared ones. A caller loads only the fields that it uses. */
+__device__ __forceinline__ lk_sample_params params_of(const SampleJob &job, size_t row)
 {
-    smem.mt.end = 0;
-    return lk_draw_uniform(&p, &smem.mt);
-}
-
-template <class T> __device__ T own_or(const T *array, size_t row, T otherwise)
-{
-    return array ? __ldca(array + row) : otherwise;
-}
-
-struct RngKey {
-    uint64_t seed, position;
-    uint32_t stream;
-
-    static __device__ RngKey of(const lk_cuda_params &own, size_t row)
-    {
-        const lk_sample_params &p = task.params;
-        return {own_or(own.seeds, row, p.seed), own_or(own.positions, row, p.position),
-                own_or(own.streams, row, p.stream)};
-    }
-
-    __device__ void store() const
-    {
-        task.params.seed = seed;
-        task.params.position = position;
-        task.params.stream = stream;
-    }
-
-    __device__ void check() const
-    {
-        if (task.status == LK_OK && seed == LK_SEED_RANDOM && lk_params_use_seed(&task.params))
-            task.status = LK_ERR_ARGUMENT;
-    }
-};
-
-__device__ __noinline__ void load_rare_params(const lk_cuda_params &own, size_t row)
-{
-    lk_sample_params &p = task.params;
-    p.typical_p = own_or(own.typical_ps, row, p.typical_p);
-    p.repetition_penalty = own_or(own.repetition_penalties, row, p.repetition_penalty);
-    p.frequency_penalty = own_or(own.frequency_penalties, row, p.frequency_penalty);
-    p.presence_penalty = own_or(own.presence_penalties, row, p.presence_penalty);
-    p.no_repeat_ngram = own_or(own.no_repeat_ngrams, row, p.no_repeat_ngram);
-    p.prompt_count = own_or(own.prompt_counts, row, p.prompt_count);
-    if (!own.rows && p.history)
-        p.history += row * own.history_stride;
-}
-
-/* Warp 0. Puts the row's own parameters over the shared ones, and checks them if they differ. */
-__device__ void load_params(const SampleJob &job, size_t row)
-{
+    if (job.batch.sequences)
+        return lk_sequence_params(job.batch.sequences + row, job.batch.words);
     const lk_cuda_params &own = job.params;
-    lk_sample_params &p = task.params;
+    lk_sample_params p = job.shared;
     if (own.rows) {
-        const uint32_t *words = (const uint32_t *)own.rows + row * (own.row_size / 4);
-        for (size_t i = lane(); i < own.row_size / 4; i += WARP)
-            ((uint32_t *)&p)[i] = words[i];
-        __syncwarp();
+        const auto *given = (const uint32_t *)own.rows + row * (own.row_size / 4);
+        uint32_t words[sizeof p / 4];
+        memcpy(words, &p, sizeof p);
+#pragma unroll
+        for (unsigned i = 0; i < sizeof p / 4; i++)
+            if (i < (unsigned)own.row_size / 4)
+                words[i] = __ldca(given + i);
+        memcpy(&p, words, sizeof p);
+    } else if (p.history) {
+        p.history += row * own.history_stride;
     }
-    if (lane())
-        return;
-    const float temperature = own_or(own.temperatures, row, p.temperature),
-                top_p = own_or(own.top_ps, row, p.top_p), min_p = own_or(own.min_ps, row, p.min_p);
-    const int32_t top_k = own_or(own.top_ks, row, p.top_k);
-    const RngKey key = RngKey::of(own, row);
-    p.temperature = temperature;
-    p.top_p = top_p;
-    p.min_p = min_p;
-    p.top_k = top_k;
-    key.store();
-    if (job.rare_arrays)
-        load_rare_params(own, row);
-    if (own.rows || own.temperatures || own.top_ps || own.min_ps || job.rare_arrays ||
-        p.draw == LK_DRAW_MT19937)
-        task.status = check_params(&p);
-    key.check();
+#define OVERRIDE(array, field) \
+    if (own.array)             \
+        p.field = __ldca(own.array + row);
+    LK_OVERRIDES(OVERRIDE)
+#undef OVERRIDE
+    p.top_k = p.top_k < (int)job.logits.vocab ? p.top_k : 0; /* as some engines say "off" */
+    return p;
 }
 
-/* One thread. Reads only the kernel's arguments, so it may run before earlier kernels end. */
-__device__ void load_job(const SampleJob &job, size_t row)
+__device__ __noinline__ double uniform_of(const SampleJob &job, size_t row)
 {
-    task.params = job.shared;
-    task.status = job.status;
+    const lk_sample_params p = params_of(job, row);
+    smem.setup.mt.end = 0;
+    return lk_position_is_too_far(&p) ? 0 : lk_draw_uniform(&p, &smem.setup.mt);
+}
+
+/* All parameters at once would not fit the registers. */
+template <int HALF> __device__ __forceinline__ void store_params(const SampleJob &job, size_t row)
+{
+    constexpr size_t CUT = offsetof(lk_sample_params, eos_ids), FIRST = HALF * CUT;
+    const lk_sample_params p = params_of(job, row);
+    memcpy((u64 *)&task.params + FIRST / 8, (const u64 *)&p + FIRST / 8,
+           HALF ? sizeof p - CUT : CUT);
+}
+
+__device__ lk_sample_output output_of(const SampleJob &job, size_t row)
+{
+    if (job.batch.sequences) {
+        const lk_sequence &sequence = job.batch.sequences[row];
+        return lk_step_result_output(&sequence, job.batch.step_results + sequence.step_result,
+                                     job.logprobs);
+    }
     lk_sample_output out = job.output;
     const auto advance = [&](auto *&array, size_t width) {
         array = array ? array + row * width : nullptr;
@@ -176,85 +143,71 @@ __device__ void load_job(const SampleJob &job, size_t row)
     advance(out.kept_counts, 1);
     advance(out.kept_ids, out.kept_capacity);
     advance(out.kept_probs, out.kept_capacity);
-    task.output = out;
-    task.counts = {};
-    task.skipped = task.yields = false;
+    return out;
 }
 
-/* One thread. */
-__device__ __noinline__ void load_sequence(const SampleJob &job, size_t input)
+/* Sets `logits` to start at the row. Returns whether its mask mode is valid. */
+__device__ bool load_logits(const SampleJob &job, size_t row, lk_logits &logits)
 {
-    const lk_sequence &sequence = job.batch.sequences[input];
-    task.params = lk_sequence_params(&sequence, job.batch.words);
-    task.counts = lk_sequence_counts(&sequence, job.batch.words);
-    task.output = lk_step_result_output(&sequence, job.batch.step_results + sequence.step_result,
-                                        job.logprobs);
-    task.status = LK_OK;
-    task.skipped = !lk_sequence_samples(&sequence);
-    task.yields = sequence.generated == sequence.frontier;
-}
-
-__host__ __device__ bool wants_kept(const lk_sample_output &out)
-{
-    return out.kept_counts || out.kept_ids || out.kept_probs;
-}
-
-__host__ __device__ unsigned wanted_for(const lk_sample_output &out)
-{
-    return out.logprobs || out.top_logprobs ? LOG_SUM : 0;
-}
-
-/* One thread. */
-__device__ void load_logits(const SampleJob &job, size_t row)
-{
-    lk_logits logits = job.logits;
-    task.mask_is_valid = select_row(logits, row);
-    if (job.batch.sequences &&
-        job.batch.sequences[row].generated == job.batch.sequences[row].frontier)
+    logits = job.logits;
+    const lk_sequence *sequence = job.batch.sequences ? job.batch.sequences + row : nullptr;
+    const bool valid = select_row(logits, row);
+    if (sequence && sequence->generated == sequence->frontier)
         logits.masks = job.batch.mask(row, logits.vocab);
-    task.logits = logits;
+    return valid;
 }
 
-/* Loads the task of a job that is not `plain`. Two warps share the work while the rest wait. */
-__device__ void complete_task(const SampleJob &job, size_t row)
+/* The tokens that the head should have: top-k's, or as many as the other filters keep as a rule. */
+__device__ unsigned head_for(const lk_sample_params &p)
 {
+    const unsigned k = top_count(p);
+    if (k && k <= LIST_CAPACITY / 2)
+        return k;
+    return k || p.typical_p < 1 || p.min_p > 0 ? 8 * FEW : p.top_p < 1 ? FEW : 0;
+}
+
+/* Fills `task`, but for its status, and `request` and `draw_bits`, for the next barrier. The work
+ * is a chain of latencies, so the warps that do not sample the row share it. */
+__device__ __forceinline__ void load_task(const SampleJob &job, size_t row)
+{
+    const lk_sequence *sequence = job.batch.sequences ? job.batch.sequences + row : nullptr;
     if (warp() == 0) {
-        __syncwarp();
-        if (!job.batch.sequences)
-            load_params(job, row);
-        else if (lane() == 0)
-            load_sequence(job, row);
-        if (lane() == 0) {
-            const lk_sample_params &p = task.params;
-            task.uniform = task.status == LK_OK && p.draw != LK_DRAW_STABLE ? uniform_of(p) : -1;
-            task.penalized = has_penalties(p);
-            task.fast_path = FastPath::of(p, job.logits.vocab, !wants_kept(task.output));
-        }
+        const lk_sample_params p = params_of(job, row);
+        draw_bits[lane()] = lk_draw_bits(p.seed, p.position, p.stream, lane());
     } else if (threadIdx.x == WARP) {
-        load_logits(job, row);
+        request.rank = threshold_rank(head_for(params_of(job, row)), job.logits.vocab);
+    } else if (threadIdx.x == 2 * WARP) {
+        /* Top-p needs the mass of the row, and an unfiltered draw that of each chunk. */
+        const lk_sample_params p = params_of(job, row);
+        const bool estimates = !head_for(p) || (p.top_p < 1 && head_for(p) != top_count(p));
+        request.scale_log2 = estimates ? (float)M_LOG2E / lk_temperature_clamp(p.temperature) : 0;
+    } else if (threadIdx.x == 3 * WARP) {
+        const float temperature = params_of(job, row).temperature;
+        request.rate = lk_rate_make(request.temperature = temperature > 0 ? temperature : 1);
+    } else if (threadIdx.x == 4 * WARP) {
+        store_params<0>(job, row);
+    } else if (threadIdx.x == 5 * WARP) {
+        const lk_sample_output out = task.output = output_of(job, row);
+        request.wanted = out.logprobs || out.top_logprobs ? LOG_SUM : 0;
+        task.shows_kept = out.kept_counts || out.kept_ids || out.kept_probs;
+        task.shows_top = out.top_count && (out.top_ids || out.top_logprobs);
+    } else if (threadIdx.x == 6 * WARP) {
+        const lk_sample_params p = params_of(job, row);
+        task.penalized = has_penalties(p);
+        task.uniform = p.draw == LK_DRAW_STABLE ? -1 : uniform_of(job, row);
+    } else if (threadIdx.x == 7 * WARP) {
+        task.skipped = sequence && !lk_sequence_samples(sequence);
+        task.yields = sequence && sequence->generated == sequence->frontier;
+        task.counts = sequence ? lk_sequence_counts(sequence, job.batch.words) : lk_counts{};
+        passes = 0;
+        store_params<1>(job, row);
     }
-    __syncthreads();
 }
 
-/* The idle_work() of row_stats(): prepares what only the draw needs. */
-__device__ void prepare_draw(const SampleJob &job, size_t row)
+/* One thread. It may follow the pass, which is safe with any parameters. */
+__device__ __noinline__ void check_task(const SampleJob &job)
 {
-    if (warp() == IDLE_WARP) {
-        const RngKey key = RngKey::of(job.params, row);
-        draw_bits[lane()] = lk_draw_bits(key.seed, key.position, key.stream, lane());
-        __syncwarp();
-        if (job.plain && lane() == 0) {
-            key.store();
-            key.check();
-        }
-    } else if (threadIdx.x == (IDLE_WARP + 1) * WARP) {
-        task.rate = lk_rate_make(task.params.temperature > 0 ? task.params.temperature : 1);
-    } else if (threadIdx.x == (IDLE_WARP + 2) * WARP && job.plain) {
-        load_logits(job, row);
-        task.uniform = -1;
-        task.penalized = false;
-        task.fast_path = job.fast_path;
-    }
+    task.status = job.batch.sequences ? LK_OK : check_params(&task.params);
 }
 
 } // namespace

@@ -1,5 +1,5 @@
 /* Kernels from logits to a masked top-k (with a window's step), or to a token's log-probability. */
-#include "backend/cuda/sampling/cutoff.cuh"
+#include "backend/cuda/sampling/few.cuh"
 #include "backend/cuda/sampling/jobs.cuh"
 #include "backend/cuda/sampling/penalties.cuh"
 
@@ -14,7 +14,7 @@ struct TopKJob : lk_topk_job {
 };
 
 /* The argmax of a row in which every score is banned: the raw values still have an order. */
-__device__ __noinline__ int32_t best_banned(const lk_logits &logits)
+__device__ __noinline__ int32_t best_banned(const lk_logits logits)
 {
     const Scores given = Scores::of(logits);
     u64 best = 0;
@@ -29,29 +29,27 @@ __device__ __noinline__ int32_t best_banned(const lk_logits &logits)
     return best ? id_of(best) : -1;
 }
 
-/* `logits` starts at the row, whose number `row` indexes the outputs. */
-__device__ void rank_row(const TopKJob &job, const lk_logits &logits, bool valid, size_t row)
+__device__ __forceinline__ void rank_row(const TopKJob &job, size_t row)
 {
     const lk_topk_output &out = job.output;
     const bool reports = is_leader() && threadIdx.x == WARP;
-    const int32_t repeated = valid ? open_row(logits, false, job.scratch) : -1;
-    if (reports)
+    if (threadIdx.x == 0)
+        request_top(out.k, job.logits.vocab, out.best_raw ? RAW_ID : 0);
+    lk_logits logits = job.logits;
+    const bool valid = select_row(logits, row);
+    logits.masks = lk_window_masks(&job.window, row) ? logits.masks : nullptr;
+    int32_t repeated = -1;
+    const Scores scores = valid ? open_row(logits, false, job.scratch, repeated) : Scores{};
+    const bool scanned = valid && repeated < 0 &&
+                         scan_row(
+                             scores, [] { return true; }, [] {});
+    const bool all_banned = scanned && out.best_raw && score_of(stats.raw_best) <= LK_BANNED;
+    if (reports) {
         put(job.repeated_id, 0, repeated);
-    unsigned count = 0;
-    bool all_banned = false;
-    if (valid && repeated < 0) {
-        const Scores scores = scores_of(logits, false, job.scratch);
-        const RowStats stats = row_stats(scores, out.k, out.best_raw ? RAW_ID : 0);
-        all_banned = out.best_raw && score_of(stats.raw_best) <= LK_BANNED;
-        if (reports) {
-            put(out.flags, row, stats.nan ? LK_FLAG_NAN : 0);
-            put(out.best_raw, row, id_of(stats.raw_best));
-        }
-        count = all_banned ? 0 : sort_top(scores, stats, out.k);
-    } else if (reports) {
-        put(out.flags, row, 0);
-        put(out.best_raw, row, -1);
+        put(out.flags, row, scanned && stats.nan ? LK_FLAG_NAN : 0);
+        put(out.best_raw, row, scanned && out.best_raw ? id_of(stats.raw_best) : -1);
     }
+    const unsigned count = scanned ? sort_top((unsigned)out.k) : 0;
     if (!is_leader())
         return;
     for (unsigned rank = threadIdx.x; rank < out.k; rank += ROW_THREADS) {
@@ -71,18 +69,10 @@ __device__ void rank_row(const TopKJob &job, const lk_logits &logits, bool valid
 
 ROW_KERNEL topk(const __grid_constant__ TopKJob job)
 {
-    __shared__ lk_logits logits;
     wait_for_dependencies();
     launch_dependents();
     EACH_ROW (row, job.logits.rows) {
-        bool valid = false;
-        if (threadIdx.x == 0) {
-            lk_logits own = job.logits;
-            valid = select_row(own, row);
-            own.masks = lk_window_masks(&job.window, row) ? own.masks : nullptr;
-            logits = own;
-        }
-        rank_row(job, logits, __syncthreads_or(valid), row);
+        rank_row(job, row);
         __syncthreads();
     }
 }
@@ -94,7 +84,7 @@ ROW_KERNEL score(lk_logits logits, const int32_t *tokens, float *out)
     EACH_ROW (row, logits.rows) {
         const Scores scores = {(const float *)logits.data + row * logits.stride, nullptr, 0,
                                (int)logits.vocab, LK_TYPE_F32};
-        const RowStats stats = row_stats(scores, 0, LOG_SUM);
+        scan_for_top(scores, 0, LOG_SUM);
         if (!is_leader() || threadIdx.x)
             continue;
         const double logprob =

@@ -31,8 +31,7 @@ struct SequenceRows {
     }
 };
 
-/* Parameters at which the sampling kernel fails with LK_ERR_LIMIT, or else with LK_ERR_ARGUMENT,
- * before it reads a logit. */
+/* Parameters at which the sampling kernel fails with LK_ERR_LIMIT, or else LK_ERR_ARGUMENT. */
 __device__ lk_sample_params failing_with(lk_status status)
 {
     lk_sample_params p = LK_SAMPLE_PARAMS_INIT;
@@ -46,18 +45,14 @@ __global__ void spread(const __grid_constant__ SampleJob job,
 {
     const lk_drafts &drafts = verify.drafts;
     wait_for_dependencies();
-    if (threadIdx.x == 0) {
-        task.params = job.shared;
-        task.status = job.status;
-    }
     const auto [first, end, padded_end, valid] = SequenceRows::of(drafts, job.logits.rows);
-    if (warp() == 0)
-        load_params(job, blockIdx.x);
+    if (threadIdx.x == 0)
+        task.params = params_of(job, blockIdx.x);
     __syncthreads();
 
     const lk_sample_params &p = task.params;
     const bool copies = end > first + 1 && lk_reads_history(&p);
-    lk_status status = task.status;
+    lk_status status = check_params(&p);
     if (status == LK_OK && lk_rows_share_bits(&drafts, &p))
         status = LK_ERR_ARGUMENT;
     if (status == LK_OK && copies && p.history_count > verify.max_history)

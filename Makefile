@@ -22,6 +22,7 @@ export MODEL PROMPT
 .PHONY: vectors verify-vectors emulate emulate-cuda arm clang no-runtime sanitize
 .PHONY: check-webgpu lavapipe browser python install-check fuzz tsan surface
 .PHONY: bench-scaling bench-adapters bench-drafts bench-extraction bench-schemas bench-server soak
+.PHONY: bench-samplers
 .PHONY: bench-peers bench-peers-cuda bench bench-translate charts lint format clean
 .NOTPARALLEL:
 
@@ -164,6 +165,11 @@ bench: python
 	$(BUILD)/logitkit-bench $(BENCH_FLAGS)
 	$(if $(BENCH_FLAGS),,$(TRANSLATE))
 	$(if $(BENCH_FLAGS),,$(ADAPTERS))
+
+# TORCH_PYTHON needs PyTorch for CUDA, Triton and apache-tvm-ffi.
+bench-samplers: python
+	PYTHON=.venv/bin/python bench/peers.sh cake vllm
+	PYTHONPATH=$(BUILD)/python $(or $(TORCH_PYTHON),python3) bench/cuda/samplers.py --json $(BUILD)/samplers.json
 
 bench-scaling: setup all
 	$(PYTHON) bench/scaling.py --build $(BUILD)

@@ -2,9 +2,9 @@
 # Builds the peers that the benchmark compares with, from pinned packages, into .peers/.
 # A peer that is already built is kept, and an interrupted build resumes.
 #
-# peers.sh [PEER...]  llama, llguidance, llama-server, flashinfer, ggml-cuda or ggml-vulkan. By
-#                     default the first two. flashinfer and ggml-cuda need nvcc. The last two
-#                     serve only beside llama.
+# peers.sh [PEER...]  llama, llguidance, llama-server, cake, vllm, flashinfer, ggml-cuda or
+#                     ggml-vulkan. By default the first two. flashinfer and ggml-cuda need nvcc.
+#                     The last two serve only beside llama.
 #
 # CUDA_ARCHS  such as "90" or "80 90"; if unset, those of this machine's GPUs
 # NATIVE      OFF builds llama.cpp for any CPU with AVX2: enough for the CUDA cases, but a weak peer
@@ -23,6 +23,10 @@ llguidance_version=1.9.1
 
 flashinfer_version=0.7.8
 flashinfer_sha256=6892a80a909c4a3b6f9b20ca60e7d748477f79432873c78d8383ae3eace8923b
+
+# Only its Triton samplers are unpacked, from the wheel for x86-64.
+vllm_version=0.36.0
+vllm_sha256=5c3646be753395bb16f0f393ff9d9c4b2200037fa76ecf3438d0cbc8d08ca675
 
 # ggml's CUDA back end includes a header that toolkits made of wheels lack. For x86-64, and Arm:
 nvml_version=13.0.87
@@ -129,22 +133,33 @@ build_ggml_vulkan() {
     echo "ggml's Vulkan back end is in $peers/vulkan"
 }
 
-# With the flags and the copy of CUB that FlashInfer's own builds use. One header includes TVM's for
-# a check in host code that is never reached, so a stand-in will do. cake.py compiles its own part
-# of this package when it runs.
-build_flashinfer() {
-    find_cuda
+# cake.py compiles the part that it needs when it runs.
+unpack_flashinfer() {
     source=$peers/source/flashinfer-python-$flashinfer_version
-    build=$peers/build/flashinfer-$flashinfer_version
     unpack flashinfer-python "$flashinfer_version" "$flashinfer_sha256" "$source" \
         flashinfer/data/include flashinfer/data/cccl flashinfer/cake_sampling.py \
         flashinfer/jit/cake_sampling.py flashinfer/data/csrc/cake_sampling \
         flashinfer/data/csrc/tvm_ffi_utils.h
+    mkdir -p "$peers/cuda"
+}
+
+unpack_vllm() {
+    unpack vllm "$vllm_version" "$vllm_sha256" "$peers/source/vllm-$vllm_version" \
+        vllm/v1/sample/ops/topk_topp_triton.py vllm/v1/worker/gpu/sample/gumbel.py \
+        vllm/v1/worker/gpu/sample/min_p.py
+}
+
+# Its older samplers, with the flags and the copy of CUB that FlashInfer's own builds use. One header
+# includes TVM's for a check in host code that is never reached, so a stand-in will do.
+build_flashinfer() {
+    find_cuda
+    unpack_flashinfer
+    build=$peers/build/flashinfer-$flashinfer_version
     data=$source/flashinfer/data
     plugin=$peers/cuda/libflashinfer.so
     stamp=$(echo "$archs" | cat - "$root"/bench/cuda/flashinfer_plugin.* | cksum)
     if [ ! -f "$plugin" ] || [ "$(cat "$build/stamp" 2>/dev/null)" != "$stamp" ]; then
-        mkdir -p "$build/tvm/ffi" "$peers/cuda"
+        mkdir -p "$build/tvm/ffi"
         printf '#include <iostream>\n#define TVM_FFI_ICHECK(ok) std::cerr\n' >"$build/tvm/ffi/error.h"
         set --
         for arch in $archs; do
@@ -183,9 +198,11 @@ for peer; do
     llama) build_llama ;;
     llama-server) build_llama_server ;;
     llguidance) install_llguidance ;;
+    cake) unpack_flashinfer ;;
+    vllm) unpack_vllm ;;
     flashinfer) build_flashinfer ;;
     ggml-cuda) build_ggml_cuda ;;
     ggml-vulkan) build_ggml_vulkan ;;
-    *) fail "there is no peer \"$peer\"; there are llama, llguidance, llama-server, flashinfer, ggml-cuda and ggml-vulkan" ;;
+    *) fail "there is no peer \"$peer\"; there are llama, llguidance, llama-server, cake, vllm, flashinfer, ggml-cuda and ggml-vulkan" ;;
     esac
 done

@@ -98,7 +98,7 @@ struct Axis {
     __device__ Axis within(int bin) const
     {
         if (linear)
-            return {order, true, origin - __fdividef(bin, scale), scale * BINS};
+            return {order, true, origin - __fdividef((float)bin, scale), scale * BINS};
         const u64 least = ((high >> shift) - (unsigned)bin) << shift;
         return between(order, least, least + (1ull << shift) - 1, 0);
     }
@@ -106,7 +106,7 @@ struct Axis {
     /* For tokens from `least` up. The reach of the linear bins affects only speed. */
     static __device__ Axis first(Order order, u64 least, const Goal &goal, int least_shift = 0)
     {
-        constexpr float GAPS = 24 << 25, SCORES = 32;
+        constexpr float GAPS = 24 * 0x1p25f, SCORES = 32;
         const float best = stats.best, span = best - score_of(least);
         if (order == BY_NEARNESS)
             return {order, true, 0, BINS / GAPS};

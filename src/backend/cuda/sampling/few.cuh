@@ -171,7 +171,7 @@ __device__ __forceinline__ int32_t draw_from_few(const lk_sample_params &p, doub
     __shared__ int32_t tokens[GUESSES];
     const unsigned k = top_count(p);
     /* The second test guesses that top-p keeps many, as its goal is far above the best weight. */
-    if (p.min_p <= 0 && (k ? k > FEW && p.top_p >= 1 : p.top_p * stats.mass > FEW / 4))
+    if (p.min_p <= 0 && (k ? k > FEW && p.top_p >= 1 : p.top_p * stats.mass > FEW / 4.0f))
         return UNDECIDED;
     const float best = stats.best;
     float least = next_score(stats.threshold);

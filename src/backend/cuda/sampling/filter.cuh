@@ -35,7 +35,7 @@ __device__ __noinline__ u64 min_p_cutoff(float min_p)
         const unsigned kept = __ballot_sync(ALL_LANES, own <= most && t.weight() >= least_weight);
         down += (u64)(__popc(kept) - 1) << shift;
     }
-    return (u64)(best - down) << ID_BITS;
+    return (best - down) << ID_BITS;
 }
 
 __device__ __noinline__ Row apply_typical_p(Row row, const lk_sample_params &p)

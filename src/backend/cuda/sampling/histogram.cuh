@@ -129,7 +129,7 @@ struct Histogram {
         cluster_barrier();
         u64 sum = (u64)at_rank(high[bin], source) << 32 | at_rank(low[bin], source);
         for (unsigned step = 1; step < cluster_size(); step *= 2)
-            sum += __shfl_xor_sync(ALL_LANES, sum, step);
+            sum += __shfl_xor_sync(ALL_LANES, sum, (int)step);
         if (source == 0)
             stage.split.masses[bin] = sum;
         cluster_barrier();

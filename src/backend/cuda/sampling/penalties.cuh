@@ -141,7 +141,7 @@ struct ScratchRow {
             m.marks[word] = m.marks[word + 1] = 0;
             tally(p, dropped, tile);
             const unsigned marks[2] = {m.marks[word], m.marks[word + 1]};
-            const PrefixSums sums = PrefixSums::of((u64)(__popc(marks[0]) + __popc(marks[1])));
+            const PrefixSums sums = PrefixSums::of((unsigned)(__popc(marks[0]) + __popc(marks[1])));
             const auto end = (int)sums.own(), total = (int)sums.total;
             m.before[word] = (uint16_t)(end - __popc(marks[1]) - __popc(marks[0]));
             m.before[word + 1] = (uint16_t)(end - __popc(marks[1]));

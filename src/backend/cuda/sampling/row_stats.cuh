@@ -59,7 +59,8 @@ __device__ inline unsigned threshold_rank(size_t k, size_t vocab)
 {
     if (!k || vocab <= LIST_CAPACITY)
         return k ? GROUPS : NO_HEAD;
-    const float missed = fast_exp2(__fdividef(k, vocab) * (GROUP_TOKENS * -(float)M_LOG2E));
+    const float missed =
+        fast_exp2(__fdividef((float)k, (float)vocab) * (GROUP_TOKENS * -(float)M_LOG2E));
     const float mean = GROUPS * (1 - missed), variance = fmaxf(mean * missed, 1e-6f);
     const float rank = mean + 3.7f * variance * rsqrtf(variance) + 2.7f * missed;
     return min((unsigned)rank, GROUPS - 1);

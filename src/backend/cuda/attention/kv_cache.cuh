@@ -118,7 +118,7 @@ template <unsigned MAX_SIZE, bool ALIGNED> struct Head {
         float sum = 0;
         for (unsigned i = 0; i < 8 * RUNS; i++)
             sum = fmaf((*this)[i], (*this)[i], sum);
-        for (unsigned step = LANES / 2; step; step /= 2)
+        for (int step = LANES / 2; step; step /= 2)
             sum += __shfl_xor_sync(ALL_LANES, sum, step);
         return rsqrtf(fmaf(sum, fast_reciprocal((float)size), epsilon));
     }
@@ -191,7 +191,7 @@ struct NormRope {
                 const Kind kind = sources[i].kind;
                 if (query_norm || key_norm) {
                     const float factor = heads[i].inverse_rms(size, epsilon);
-                    if (kind == QUERY ? query_norm : kind == KEY ? key_norm : nullptr)
+                    if ((kind == QUERY && query_norm) || (kind == KEY && key_norm))
                         heads[i].multiply([&](unsigned k) {
                             return factor * (kind == QUERY ? query_weight[k] : key_weight[k]);
                         });

@@ -112,7 +112,7 @@ void Mbarrier::expect_tx(unsigned size)
     count(*this, 0, (int32_t)size);
 }
 
-void Mbarrier::cp_async_bulk(void *to, const void *from, unsigned size)
+void Mbarrier::cp_async_bulk(void *to, const void *from, unsigned size, Reads)
 {
     check_source(from, size);
     copies_of(running_block()).push_back(start_copy(to, from, size, this));

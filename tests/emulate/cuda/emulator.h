@@ -57,6 +57,8 @@ void access(const void *address, size_t size, Access kind);
 
 /* ---- Copies, and the barriers that wait for them ---- */
 
+enum class Reads : uint8_t { AGAIN, ONCE };
+
 void cp_async(void *to, const void *from, bool exists);
 void cp_async_commit();
 void cp_async_wait(unsigned pending);
@@ -70,7 +72,7 @@ struct Mbarrier {
     void arrive_after_copies();
     void wait(unsigned parity);
     void expect_tx(unsigned size);
-    void cp_async_bulk(void *to, const void *from, unsigned size);
+    void cp_async_bulk(void *to, const void *from, unsigned size, Reads = Reads::AGAIN);
 };
 
 } // namespace emulator

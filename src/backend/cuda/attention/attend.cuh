@@ -169,7 +169,9 @@ __global__ void __launch_bounds__(Tiles::THREADS, Tiles::RESIDENT)
             merge.finish();
         }
         if constexpr (Merge<Tiles>::SHARES_SPLITS) {
-            return; /* each input has its own blocks */
+            /* Each input has its own blocks. An idle one holds its place, so that the blocks of the
+             * next matmul spread evenly. */
+            return wait_for_dependencies();
         } else {
             while (input < run.first + run.inputs)
                 input += gridDim.y;

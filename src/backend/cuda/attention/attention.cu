@@ -42,17 +42,19 @@ template <class Narrow, class Wide = Narrow, class WideWgmma = Wide> constexpr K
             sizeof(Partials<Narrow::WIDTH>)};
 }
 
-/* Wide blocks need tensor cores, and heads whose sums fit a warp's registers twice. */
-template <unsigned WIDTH> constexpr Kernels with_wide_blocks()
+/* Narrow blocks of width 128 fill an SM by two: a batch then spreads evenly, and is read sooner
+ * than by three. Wide blocks need tensor cores, and heads whose sums fit a warp's registers twice.
+ */
+template <unsigned WIDTH, unsigned STAGES> constexpr Kernels with_wide_blocks()
 {
-    return kernels_of<Tiling<uint16_t, WIDTH, 1, true, BAND, 4>,
+    return kernels_of<Tiling<uint16_t, WIDTH, 1, true, BAND, STAGES>,
                       Tiling<uint16_t, WIDTH, 1, true, 64, 4>,
                       Tiling<uint16_t, WIDTH, 1, true, 64, 4, true>>();
 }
 
 constexpr Kernels KERNELS[] = {
-    with_wide_blocks<64>(),
-    with_wide_blocks<128>(),
+    with_wide_blocks<64, 4>(),
+    with_wide_blocks<128, 5>(),
     kernels_of<Tiling<uint16_t, 128, 1, false, BAND, 4>>(),
     kernels_of<Tiling<uint16_t, 128, LK_MAX_HEAD_SIZE / 128, false, BAND, 4>>(),
     kernels_of<Tiling<float, 64, 1, false, BAND, 3>>(),

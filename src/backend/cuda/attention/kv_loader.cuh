@@ -18,6 +18,8 @@ template <class Tiles> class KvLoader
     /* LANES threads copy one key or value. Each thread works on VECTORS of a tile's positions. */
     static constexpr unsigned LANES = 8, AT_ONCE = Tiles::THREADS / LANES, VECTORS = TILE / AT_ONCE;
     static constexpr unsigned PER_16B = 16 / sizeof(T);
+    /* The wide blocks of a prompt read the same keys for a long time. */
+    static constexpr Reads READS = Tiles::NARROW ? Reads::ONCE : Reads::AGAIN;
 
     const uint32_t *const slots;           /* at this thread's first position of tile 0 */
     const char *const keys, *const values; /* at its first column of slot 0 */
@@ -68,9 +70,9 @@ template <class Tiles> class KvLoader
                                 start;
 #pragma unroll
                 for (unsigned c = 0; c < Tiles::COLUMNS; c += LANES * PER_16B)
-                    cp_async(stage.at(threadIdx.x / LANES, first_column(), i * AT_ONCE, c),
-                             from + c,
-                             (int)(i * AT_ONCE) < left && start + c + first_column() < width);
+                    cp_async(
+                        stage.at(threadIdx.x / LANES, first_column(), i * AT_ONCE, c), from + c,
+                        (int)(i * AT_ONCE) < left && start + c + first_column() < width, READS);
             }
         }
         cp_async_commit();

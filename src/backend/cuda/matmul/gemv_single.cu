@@ -14,6 +14,8 @@ constexpr unsigned WARPS = 16;
 constexpr unsigned MAX_TILES = WARPS * WARP / TILE_M; /* of a block: a thread writes each row */
 constexpr unsigned HELD = 4; /* the k-tiles of the input that a warp can hold in registers */
 
+/* The loads of the input queue behind the weights that a block has asked for by then. */
+constexpr size_t EARLY_BYTES = 80 << 10;
 constexpr size_t STATIC_BYTES = 1024; /* of shared memory: room for that of input_factors() */
 
 using PackedTile = InputTile<4>;               /* the lanes t of one input */
@@ -24,6 +26,7 @@ struct Job {
     MatmulInput in;
     unsigned block_tiles, teams, split_bits;
     PipelineShape shape;
+    unsigned early_stages; /* filled before the input is loaded */
 
     __host__ __device__ unsigned warps() const
     {
@@ -37,9 +40,11 @@ __host__ __device__ constexpr unsigned packing_warps(bool has_norm)
     return has_norm ? K_SPLITS : WARPS;
 }
 
-/* Returns the scale that divided the input. It synchronises the block. */
-template <bool HAS_NORM>
-__device__ float pack_input(const Job &job, unsigned k_tiles, unsigned warp, PackedTile *packed)
+/* Returns the scale that divided the input. It synchronises the block, and calls loaded() once
+ * the input has arrived. */
+template <bool HAS_NORM, class Loaded>
+__device__ float pack_input(const Job &job, unsigned k_tiles, unsigned warp, PackedTile *packed,
+                            Loaded loaded)
 {
     constexpr unsigned STRIDE = packing_warps(HAS_NORM), BATCH = HAS_NORM ? HELD / 2 : HELD;
     const MatmulInput &in = job.in;
@@ -64,6 +69,7 @@ __device__ float pack_input(const Job &job, unsigned k_tiles, unsigned warp, Pac
             own[first + i] = x[i];
         }
     }
+    loaded();
     const InputFactors factors = input_factors<WARPS>(statistics, in.columns, in.norm, HAS_NORM);
 
 #pragma unroll
@@ -159,16 +165,21 @@ __global__ __launch_bounds__(WARPS *WARP, 2) void gemv_single(const __grid_const
     CopyPipeline pipe({works ? job.shape.stages : 0, job.shape.stage_size, job.shape.bulk},
                       job.warps());
     Prefetcher prefetcher(p, first + team, job.teams, own_tiles, split);
+    const auto prefetch = [&](unsigned stages) {
 #pragma unroll 1
-    for (unsigned i = 0; i < job.shape.stages; i++)
-        prefetcher.issue(pipe);
+        for (unsigned i = 0; i < stages; i++)
+            prefetcher.issue(pipe);
+    };
+    const auto prefetch_rest = [&] { prefetch(job.shape.stages - job.early_stages); };
+    prefetch(job.early_stages);
 
     const auto packed = (PackedTile *)(dynamic_shared() + job.shape.size(job.warps()));
     const auto sums = (SplitSums *)(packed + p.k_tiles);
     unsigned output = output_of(p, first, tiles);
     pin_registers(output);
-    const float scale = job.in.norm.weight ? pack_input<true>(job, p.k_tiles, warp, packed)
-                                           : pack_input<false>(job, p.k_tiles, warp, packed);
+    const float scale = job.in.norm.weight
+                            ? pack_input<true>(job, p.k_tiles, warp, packed, prefetch_rest)
+                            : pack_input<false>(job, p.k_tiles, warp, packed, prefetch_rest);
     /* These are loaded now, so that their latency is hidden. */
     const float residual = output != NO_OUTPUT && p.accumulate ? p.out[output] : 0,
                 bias = output != NO_OUTPUT && p.bias ? p.bias[output] : 0;
@@ -234,6 +245,7 @@ Job job_of(const Matmul &p, const MatmulInput &in, const Gpu &gpu)
            bytes + stage <= gpu.shared_bytes - STATIC_BYTES;
          bytes += stage)
         job.shape.stages++;
+    job.early_stages = (unsigned)lk_min(job.shape.stages, lk_max(EARLY_BYTES / stage, 1));
     return job;
 }
 
@@ -259,10 +271,11 @@ bool fits_gemv_single(const Matmul &p, const MatmulInput &in, const Gpu &gpu)
 void launch_gemv_single(const Matmul &p, const MatmulInput &in, const Launch &l)
 {
     const Job job = job_of(p, in, l.gpu);
-    enqueue(
-        gemv_single,
-        {l.gpu.multiprocessors, WARPS * WARP, job.shape.size(job.warps()) + other_bytes(p, job)}, l,
-        p, job);
+    /* Every second matmul of a model has a norm. If those take half of each SM, the blocks of the
+     * others can only spread evenly too. */
+    const size_t bytes = lk_max(job.shape.size(job.warps()) + other_bytes(p, job),
+                                in.norm.weight ? l.gpu.shared_bytes / 2 : 0);
+    enqueue(gemv_single, {l.gpu.multiprocessors, WARPS * WARP, bytes}, l, p, job);
 }
 
 } // namespace lk

@@ -18,7 +18,7 @@ __device__ inline unsigned uniform_warp()
 
 /* Adds a warp's copy to the phase of a barrier. Addresses and sizes are multiples of 16. */
 __device__ inline void copy_async(bool bulk, Mbarrier &barrier, char *to, const void *from,
-                                  unsigned size)
+                                  unsigned size, Reads reads = Reads::AGAIN)
 {
     if (!bulk) {
 #pragma unroll 1
@@ -26,7 +26,7 @@ __device__ inline void copy_async(bool bulk, Mbarrier &barrier, char *to, const 
             cp_async(to + i, (const char *)from + i);
     } else if (elect_one()) {
         barrier.expect_tx(size);
-        barrier.cp_async_bulk(to, from, size);
+        barrier.cp_async_bulk(to, from, size, reads);
     }
 }
 
@@ -92,7 +92,7 @@ struct PipelineShape {
     }
 };
 
-/* A pipeline that a warp fills for itself. */
+/* A pipeline that a warp fills for itself, with weights. */
 class CopyPipeline
 {
     const PipelineShape shape;
@@ -121,7 +121,8 @@ class CopyPipeline
     /* Fills the next stage, which no thread may still be reading. */
     __device__ void fill(const void *from, unsigned size)
     {
-        copy_async(shape.bulk, barrier(producing.stage), data(producing.stage), from, size);
+        copy_async(shape.bulk, barrier(producing.stage), data(producing.stage), from, size,
+                   Reads::ONCE);
         commit_copies(shape.bulk, barrier(producing.stage));
         producing.advance(shape.stages);
     }

@@ -24,9 +24,9 @@
 /* For a bulk copy into "shared::cluster", sm_120 calls a routine of the driver, which is reported
  * to reserve gigabytes. "shared::cta" avoids that, and needs PTX 8.6, which CUDA 12.8 has. */
 #if CUDART_VERSION >= 12080
-#define OWN_SHARED "shared::cta"
+#define BULK_COPY "cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes"
 #else
-#define OWN_SHARED "shared::cluster"
+#define BULK_COPY "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
 #endif
 
 namespace lk
@@ -124,12 +124,31 @@ __device__ inline unsigned shared_address(const void *pointer)
     return (unsigned)__cvta_generic_to_shared(pointer);
 }
 
-/* Starts to copy 16 bytes from global to shared memory, or zeros if `exists` is false. */
-__device__ inline void cp_async(void *to, const void *from, bool exists = true)
+/* L2 evicts first what is read ONCE, such as a step's weights. That keeps code and activations
+ * there. */
+enum class Reads : uint8_t { AGAIN, ONCE };
+
+__device__ inline uint64_t evict_first()
 {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
-                 "l"(from), "r"(exists ? 16 : 0)
-                 : "memory");
+    uint64_t policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+    return policy;
+}
+
+/* Starts to copy 16 bytes from global to shared memory, or zeros if `exists` is false. */
+__device__ inline void cp_async(void *to, const void *from, bool exists = true,
+                                Reads reads = Reads::AGAIN)
+{
+    if (reads == Reads::ONCE)
+        asm volatile(
+            "cp.async.cg.shared.global.L2::cache_hint.L2::256B [%0], [%1], 16, %2, %3;" ::"r"(
+                shared_address(to)),
+            "l"(from), "r"(exists ? 16 : 0), "l"(evict_first())
+            : "memory");
+    else
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
+                     "l"(from), "r"(exists ? 16 : 0)
+                     : "memory");
 }
 
 __device__ inline void cp_async_commit()
@@ -198,12 +217,18 @@ struct Mbarrier {
 
     /* Starts a TMA copy, counted as expected bytes. Addresses and size are multiples of 16. */
     __device__ void cp_async_bulk([[maybe_unused]] void *to, [[maybe_unused]] const void *from,
-                                  [[maybe_unused]] unsigned size)
+                                  [[maybe_unused]] unsigned size,
+                                  [[maybe_unused]] Reads reads = Reads::AGAIN)
     {
-        ON_HOPPER(asm volatile("cp.async.bulk." OWN_SHARED ".global.mbarrier::complete_tx::bytes"
-                               " [%0], [%1], %2, [%3];" ::"r"(shared_address(to)),
-                               "l"(from), "r"(size), "r"(shared_address(this))
-                               : "memory");)
+        ON_HOPPER(if (reads == Reads::ONCE) asm volatile(
+                      BULK_COPY
+                      ".L2::cache_hint [%0], [%1], %2, [%3], %4;" ::"r"(shared_address(to)),
+                      "l"(from), "r"(size), "r"(shared_address(this)), "l"(evict_first())
+                      : "memory");)
+        ON_HOPPER(if (reads == Reads::AGAIN) asm volatile(
+                      BULK_COPY " [%0], [%1], %2, [%3];" ::"r"(shared_address(to)), "l"(from),
+                      "r"(size), "r"(shared_address(this))
+                      : "memory");)
     }
 };
 
@@ -425,6 +450,7 @@ __device__ inline uint32_t saturate_halves(float low, float high)
 } // namespace lk
 
 #undef BARRIER_WAIT
+#undef BULK_COPY
 #undef FIRST_8
 #undef FIRST_16
 #undef FIRST_32
@@ -432,7 +458,6 @@ __device__ inline uint32_t saturate_halves(float low, float high)
 #undef MMA
 #undef ON_HOPPER
 #undef ON_SM_90A
-#undef OWN_SHARED
 #undef SUMS_4
 #undef SUMS_8
 #undef SUMS_16

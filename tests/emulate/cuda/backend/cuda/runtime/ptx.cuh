@@ -11,7 +11,7 @@ namespace lk
 {
 
 using emulator::wait_for_dependencies, emulator::launch_dependents, emulator::dynamic_shared,
-    emulator::cp_async_commit, emulator::Mbarrier;
+    emulator::cp_async_commit, emulator::Mbarrier, emulator::Reads;
 constexpr auto cluster_sync = emulator::sync_cluster, cluster_sync_shared = cluster_sync,
                cluster_arrive = emulator::arrive_in_cluster,
                cluster_wait = emulator::wait_in_cluster;
@@ -46,7 +46,7 @@ inline unsigned shared_address(const void *pointer)
     return (unsigned)(uintptr_t)pointer;
 }
 
-inline void cp_async(void *to, const void *from, bool exists = true)
+inline void cp_async(void *to, const void *from, bool exists = true, Reads = Reads::AGAIN)
 {
     emulator::cp_async(to, from, exists);
 }

@@ -13,56 +13,54 @@ namespace
 
 /* The keys and values that this launch adds to a block's splits, if it also writes the cache. A
  * block cannot wait for the others, so it computes and writes all that it reads. Several blocks may
- * then write one slot, with equal bytes. Lane i looks at input i, which may be of another row that
- * shares the slot. */
+ * then write one slot, with equal bytes. An input counts even if it is of another row that shares
+ * the slot. Whole warps make each call. */
 class NewKeys
 {
-    unsigned position = 0, lanes = 0;
-    uint32_t slot = 0;
-
   public:
     struct Key {
         unsigned input, position;
         uint32_t slot;
     };
 
+  private:
+    Key own = {}; /* lane i has the i-th */
+    unsigned total = 0;
+
+  public:
     __device__ NewKeys(const Attention &job, const Work &work, bool writes_kv)
     {
         const unsigned lane = threadIdx.x % WARP;
         if (!writes_kv)
             return;
         const lk_cursor at = job.cache.cursor(min(lane, job.inputs - 1));
-        bool is_new = false;
-        if (lane < job.inputs && at.position < work.run.length &&
-            at.position / TILE % SPLITS % work.split_step == work.first_split) {
-            slot = job.cache.slot(at);
-            is_new = slot == job.cache.slot({work.run.row, at.position});
-        }
-        position = at.position;
-        lanes = __ballot_sync(ALL_LANES, is_new);
+        const bool in_splits = lane < job.inputs && at.position < work.run.length &&
+                               at.position / TILE % SPLITS % work.split_step == work.first_split;
+        own = {lane, at.position, in_splits ? job.cache.slot(at) : 0};
+        const bool is_new = in_splits && own.slot == job.cache.slot({work.run.row, at.position});
+        unsigned lanes = __ballot_sync(ALL_LANES, is_new);
+        total = __popc(lanes);
+#pragma unroll 1
+        for (unsigned i = 1; i < total; i++) /* lanes past the last key repeat it */
+            lanes &= i <= lane ? lanes - 1 : lanes;
+        own = (*this)[total ? lowest_bit(lanes) : 0];
     }
 
     __device__ unsigned count() const
     {
-        return __popc(lanes);
+        return total;
     }
 
-    /* Whole warps call these two. */
     __device__ Key operator[](unsigned nth) const
     {
-        unsigned rest = lanes;
-#pragma unroll 1
-        while (nth--)
-            rest &= rest - 1;
-        const unsigned input = lowest_bit(rest);
-        return {input, __shfl_sync(ALL_LANES, position, (int)input),
-                __shfl_sync(ALL_LANES, slot, (int)input)};
+        return {__shfl_sync(ALL_LANES, own.input, (int)nth),
+                __shfl_sync(ALL_LANES, own.position, (int)nth),
+                __shfl_sync(ALL_LANES, own.slot, (int)nth)};
     }
 
     template <class Loader> __device__ bool any_prefetched(const Loader &kv) const
     {
-        return lanes &&
-               (lanes & __ballot_sync(ALL_LANES, kv.is_prefetched(kv.stage_of(position, false))));
+        return total && __any_sync(ALL_LANES, kv.is_prefetched(kv.stage_of(own.position, false)));
     }
 };
 

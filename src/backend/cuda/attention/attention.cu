@@ -29,12 +29,13 @@ struct Kernels {
     size_t partials_bytes;
 };
 
-template <class Narrow, class Wide = Narrow, class WideWgmma = Wide> constexpr Kernels kernels_of()
+template <class Narrow, class Sharing = Narrow, class Wide = Narrow, class WideWgmma = Wide>
+constexpr Kernels kernels_of()
 {
     return {sizeof(typename Narrow::Element) == sizeof(float) ? LK_TYPE_F32 : LK_TYPE_F16,
             Narrow::WIDTH,
             Narrow::ALIGNED ? 8 : 1,
-            kernel_of<Narrow, ScratchMerge>(),
+            kernel_of<Sharing, ScratchMerge>(),
             kernel_of<Narrow>(),
             kernel_of<Wide>(),
             kernel_of<WideWgmma>(),
@@ -42,19 +43,20 @@ template <class Narrow, class Wide = Narrow, class WideWgmma = Wide> constexpr K
             sizeof(Partials<Narrow::WIDTH>)};
 }
 
-/* Narrow blocks of width 128 fill an SM by two: a batch then spreads evenly, and is read sooner
- * than by three. Wide blocks need tensor cores, and heads whose sums fit a warp's registers twice.
- */
-template <unsigned WIDTH, unsigned STAGES> constexpr Kernels with_wide_blocks()
+/* Wide blocks need tensor cores, and heads whose sums fit a warp's registers twice. The stages
+ * also set how many narrow blocks fit an SM: two of width 128 read a batch sooner than three. */
+template <unsigned WIDTH, unsigned STAGES, unsigned SHARING_STAGES>
+constexpr Kernels with_wide_blocks()
 {
     return kernels_of<Tiling<uint16_t, WIDTH, 1, true, BAND, STAGES>,
+                      Tiling<uint16_t, WIDTH, 1, true, BAND, SHARING_STAGES>,
                       Tiling<uint16_t, WIDTH, 1, true, 64, 4>,
                       Tiling<uint16_t, WIDTH, 1, true, 64, 4, true>>();
 }
 
 constexpr Kernels KERNELS[] = {
-    with_wide_blocks<64, 4>(),
-    with_wide_blocks<128, 5>(),
+    with_wide_blocks<64, 4, 6>(),
+    with_wide_blocks<128, 5, 4>(),
     kernels_of<Tiling<uint16_t, 128, 1, false, BAND, 4>>(),
     kernels_of<Tiling<uint16_t, 128, LK_MAX_HEAD_SIZE / 128, false, BAND, 4>>(),
     kernels_of<Tiling<float, 64, 1, false, BAND, 3>>(),

@@ -48,7 +48,7 @@ static void run_case(suite *s, size_t prompt_count, size_t sequences)
 {
     const gpu *g = s->gpu;
     const model_shape *shape = s->ours.shape;
-    char job[32] = "prompt";
+    char job[40] = "prompt";
     if (sequences)
         snprintf(job, sizeof job, "generate/rows=%zu", sequences);
     bench_case c;

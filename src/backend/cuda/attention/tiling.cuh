@@ -70,9 +70,9 @@ struct Tiling {
     static constexpr unsigned BAND_WARPS = NARROW ? 4 : 1,
                               THREADS = QUERIES / BAND * BAND_WARPS * WARP;
     static constexpr unsigned WIDTH = SLABS * COLUMNS;
-    static constexpr unsigned RESIDENT = !NARROW || WIDTH > 128 ? 2
-                                         : WIDTH > 64           ? 3
-                                                      : 4; /* blocks an SM, by their registers */
+    /* The blocks that an SM must have registers for. Small ones fit its shared memory by four. */
+    static constexpr bool SMALL = WIDTH <= 64 && STAGES <= 4;
+    static constexpr unsigned RESIDENT = !NARROW || WIDTH > 128 ? 2 : SMALL ? 4 : 3;
     using Stage = SharedTile<T, TILE, COLUMNS>;
 
     struct alignas(16) Shared {

@@ -20,6 +20,7 @@ static const char *const names[] = {
     [PEER_UNIFIED | PEER_FLASH] = "llama.cpp fl. uni.",
     [PEER_UNIFIED | PEER_DEVICE_GREEDY | PEER_FLASH] = "llama.cpp both uni.",
     [PEER_LARGE_BATCH | PEER_FLASH] = "llama.cpp fl. 2048",
+    [PEER_NO_CHOICE | PEER_FLASH] = "llama.cpp no choice",
 };
 
 typedef struct peer {
@@ -27,6 +28,7 @@ typedef struct peer {
     struct llama_context *context;
     struct llama_batch_ext *batch;
     struct llama_sampler_seq_config *device_greedy; /* [task->sequences], or NULL */
+    bool chooses;
     size_t steps;
     llama_token tokens[]; /* [task->sequences] */
 } peer;
@@ -85,7 +87,8 @@ static void run_steps(void *state, size_t calls)
         for (size_t sequence = 0; sequence < p->task->sequences; sequence++)
             add(p, sequence, p->tokens[sequence], position, true);
         process(p);
-        for (size_t sequence = 0; sequence < p->task->sequences; sequence++)
+        llama_synchronize(p->context);
+        for (size_t sequence = 0; p->chooses && sequence < p->task->sequences; sequence++)
             p->tokens[sequence] = pick(p, (int32_t)sequence);
     }
 }
@@ -140,6 +143,7 @@ static peer *create(struct llama_model *model, const model_task *task, unsigned 
 
     peer *p = allocate(1, sizeof *p + task->sequences * sizeof *p->tokens);
     p->task = task;
+    p->chooses = !(settings & PEER_NO_CHOICE);
     if (settings & PEER_DEVICE_GREEDY) {
         params.n_samplers = task->sequences;
         params.samplers = p->device_greedy = allocate(task->sequences, sizeof *p->device_greedy);

@@ -53,13 +53,15 @@ struct llama_model *peer_llama_load(const char *path, bool repacks);
 void peer_llama_unload(struct llama_model *model);
 
 /* Flash attention; a model that was loaded without repacking; picking the token on the GPU; one
- * KV cache for all sequences; 2,048 tokens of a prompt at a time, in place of 512. */
+ * KV cache for all sequences; 2,048 tokens of a prompt at a time, in place of 512; steps that
+ * pick no token, as in llama-batched-bench. */
 enum {
     PEER_FLASH = 1,
     PEER_UNPACKED = 2,
     PEER_DEVICE_GREEDY = 4,
     PEER_UNIFIED = 8,
-    PEER_LARGE_BATCH = 16
+    PEER_LARGE_BATCH = 16,
+    PEER_NO_CHOICE = 32
 };
 
 /* Fills logits[vocab] for the prompt, unless they stay on the GPU. Returns the greedy token. */

@@ -27,7 +27,8 @@ static void enter_peers(bench_case *c, suite *s, const model_task *task)
           *want = allocate(task->vocab, sizeof *want);
     const bool is_short = task->sequences * task->prompt_count == LARGE_PROMPT;
     for (unsigned flash = is_short ? 0 : PEER_FLASH; flash <= PEER_FLASH; flash++) {
-        const int32_t token = peer_llama_enter_model(c, s->peer, task, flash, want);
+        const unsigned spared = task->sequences > 1 ? PEER_NO_CHOICE : 0;
+        const int32_t token = peer_llama_enter_model(c, s->peer, task, flash | spared, want);
         bench_check_near(c, got, want, task->vocab, MODEL_TOLERANCE);
         if (!task->steps && !is_short)
             peer_llama_enter_model(c, s->peer, task, flash | PEER_LARGE_BATCH, want);
@@ -55,7 +56,7 @@ static void run_case(suite *s, size_t prompt_count, size_t sequences)
     if (!bench_begin(g->bench, &c, "model/%s/tokens=%zu/%s/%s/%s", job, prompt_count, shape->name,
                      format_q4_k_m.name, g->label))
         return;
-    c.turn_seconds = 0.05;
+    c.turn_seconds = 0.08;
     const size_t steps = sequences > 8 ? LARGE_STEPS / 4 : sequences ? LARGE_STEPS : 0;
     const model_task task = {shape->vocab, s->ours.ids, prompt_count,
                              steps,        1,           sequences + !sequences};

@@ -34,7 +34,9 @@ CHARTS = {
     "cuda": (
         "logitkit's speed over that of FlashInfer's cake_sampling, given probabilities",
         {
-            f"Top-k {k:,} and top-p, {n} row{'s' * (n > 1)}": f"samplers/top-{k}+top-p/peaked/rows={n}"
+            f"Top-k {k:,} and top-p, {n} row{'s' * (n > 1)}": (
+                f"samplers/top-{k}+top-p/peaked/rows={n}"
+            )
             for k in (50, 1000)
             for n in (1, 8, 64, 256)
         },

@@ -20,7 +20,8 @@ static const char *const names[] = {
     [PEER_UNIFIED | PEER_FLASH] = "llama.cpp fl. uni.",
     [PEER_UNIFIED | PEER_DEVICE_GREEDY | PEER_FLASH] = "llama.cpp both uni.",
     [PEER_LARGE_BATCH | PEER_FLASH] = "llama.cpp fl. 2048",
-    [PEER_NO_CHOICE | PEER_FLASH] = "llama.cpp no choice",
+    [PEER_NO_CHOICE] = "llama.cpp no choice",
+    [PEER_NO_CHOICE | PEER_FLASH] = "llama.cpp fl. no ch.",
 };
 
 typedef struct peer {

@@ -27,12 +27,12 @@ static void enter_peers(bench_case *c, suite *s, const model_task *task)
           *want = allocate(task->vocab, sizeof *want);
     const bool is_short = task->sequences * task->prompt_count == LARGE_PROMPT;
     for (unsigned flash = is_short ? 0 : PEER_FLASH; flash <= PEER_FLASH; flash++) {
-        const unsigned spared = task->sequences > 1 ? PEER_NO_CHOICE : 0;
+        const unsigned spared = task->steps ? PEER_NO_CHOICE : 0;
         const int32_t token = peer_llama_enter_model(c, s->peer, task, flash | spared, want);
         bench_check_near(c, got, want, task->vocab, MODEL_TOLERANCE);
         if (!task->steps && !is_short)
             peer_llama_enter_model(c, s->peer, task, flash | PEER_LARGE_BATCH, want);
-        if (!task->steps)
+        if (!task->steps || task->sequences > 64) /* a third cache would not fit */
             continue;
         const int32_t picked =
             peer_llama_enter_model(c, s->peer, task, flash | PEER_DEVICE_GREEDY, NULL);

@@ -206,12 +206,13 @@ static int32_t draw_from_spread(const search *s, const lk_spread *spread, double
                            peaked);
 }
 
-static int32_t draw_typical_p(search *s, float share)
+static int32_t draw_typical_p(search s, float share)
 {
-    const lk_spread spread = lk_approx_spread(&s->approx, &s->all, 1);
-    const float low = set_goal(s, share);
-    s->typical = &spread;
-    return draw_from_spread(s, &spread, (1.0 + share) / (1.0 - share), low, mass_of_maxima(s, low));
+    const lk_spread spread = lk_approx_spread(&s.approx, &s.all, 1);
+    const float low = set_goal(&s, share);
+    s.typical = &spread;
+    return draw_from_spread(&s, &spread, (1.0 + share) / (1.0 - share), low,
+                            mass_of_maxima(&s, low));
 }
 
 static int32_t draw_top_p(const search *s, float share, float low)
@@ -231,7 +232,7 @@ int32_t lk_draw_fast(const lk_row_draw *d)
         return LK_UNDECIDED;
     search s = {lk_approx_of(d), .all = set_at(d, 0, lk_weight_threshold(d, 1))};
     if (p->typical_p < 1)
-        return draw_typical_p(&s, p->typical_p);
+        return draw_typical_p(s, p->typical_p);
     if (p->top_p < 1 || p->min_p == 0)
         lk_approx_set(&s.approx, &s.all);
     const float low = p->top_p < 1 ? set_goal(&s, p->top_p) : 0;

@@ -56,7 +56,7 @@ ctest: setup all
 # that they share, and --assume-old then keeps them from making it again under each other's feet.
 # The oracle's threads wait for each other, so it has priority, and those of OpenMP do not spin.
 CHECKS = test lint lavapipe emulate-cuda sanitize arm install-check browser \
-         $(if $(LK_FULL),verify-vectors) emulate clang tsan no-runtime conformance
+         $(if $(LK_FULL),verify-vectors emulate clang) tsan no-runtime conformance
 IN_PAIRS = scripts/steps.sh $(BUILD)/logs
 MAKE_CHECK = $(MAKE) $(addprefix --assume-old=,configure all python bench-peers)
 

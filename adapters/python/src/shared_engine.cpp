@@ -201,7 +201,8 @@ class SharedEngine::Run : public Watch
             lk_status status = LK_OK;
             while (status == LK_OK && has_room())
                 status = prepare(items[taken++]);
-            if (status != LK_OK || (status = take_turn(news)) != LK_OK)
+            status = status == LK_OK ? take_turn(news) : status;
+            if (status != LK_OK)
                 return status;
             const bool done = taken == items.size() && requests.empty();
             if ((!news.empty() && !send(news)) ||

@@ -185,7 +185,7 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *attr, const void *)
     *attr = {};
     attr->ptxVersion = 90;
     /* Which tells the back end that the small GPU, like sm_120, has no wgmma. */
-    attr->maxThreadsPerBlock = limits.shared_bytes == MAX_DYNAMIC_BYTES ? MAX_THREADS : LANES;
+    attr->maxThreadsPerBlock = int(limits.shared_bytes == MAX_DYNAMIC_BYTES ? MAX_THREADS : LANES);
     return cudaSuccess;
 }
 

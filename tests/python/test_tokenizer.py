@@ -60,7 +60,7 @@ def train_bpe(name):
     tokenizer.train_from_iterator(varied(0, 500), trainer)
     tokenizer.add_special_tokens(["<|endoftext|>", "<|im_start|>", "<|im_end|>", "<s>"])
     tokenizer.add_special_tokens(["<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>"])
-    thoughts = ["<think>", "</think>", "<tool_response>", "</tool_response>"]
+    thoughts = ["<think>", "</think>"]  # a tool's tags stay text here, but not in transformers
     tokenizer.add_tokens([AddedToken(token, normalized=False) for token in thoughts])
 
     if name in ("flags", "qwen"):

@@ -112,7 +112,7 @@ def test_a_further_row_adds_its_cache_and_three_rows_of_logits(measure, large, t
     """Without a tokenizer, whose loading would hide the rows' memory."""
     for name in ("config.json", "model.safetensors"):
         (tmp_path / name).symlink_to(large / name)
-    steps, further = 8, 32
+    steps, further = 15, 32  # a row takes its cache in pages of 16 tokens, and this fills one
     args = ["--ids", "1,2", "--max-tokens", steps, "--top-p", 0.9, "--repetition-penalty", 1.1]
     one, many = (
         measure("generate", "-m", tmp_path, *args, "--samples", n) for n in (1, 1 + further)
